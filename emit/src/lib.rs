@@ -1,0 +1,1 @@
+//! Encoding, assembly text and ELF objects for hardie.

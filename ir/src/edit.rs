@@ -1,0 +1,253 @@
+//! Making, placing, changing and removing instructions.
+//!
+//! A pass that inserts many instructions takes a block's body with [`Function::take_body`] and appends old and new ones
+//! in order, which is linear. [`Function::insert_before`] searches the block, and suits a single edit.
+
+use smallvec::SmallVec;
+
+use crate::function::ValueData;
+use crate::{Align, Block, Case, Flags, Function, Location, Node, Opcode, SignatureId, Type, Value};
+
+impl Function {
+    #[inline]
+    pub(crate) fn add_value(&mut self, node: Node, ty: Type) -> Value {
+        self.values.add(ValueData { node, ty, uses: 0, block: Block::NONE, location: Location::NONE })
+    }
+
+    #[inline]
+    pub(crate) fn list(&mut self, opcode: Opcode, operands: &[Value], immediate: u32) -> Node {
+        let start = self.pool.len() as u32;
+        self.pool.extend_from_slice(operands);
+        Node::raw(opcode, [start, operands.len() as u32, immediate])
+    }
+
+    /// The node of an `IndirectBranch`, `Return`, `LandingPad` or `Phi`, to be used once.
+    #[inline]
+    pub fn list_node(&mut self, opcode: Opcode, operands: &[Value]) -> Node {
+        // A phi's immediate is its capacity in the pool.
+        self.list(opcode, operands, operands.len() as u32)
+    }
+
+    /// The node of a `Call` or `Invoke`, to be used once.
+    #[inline]
+    pub fn call_node(&mut self, opcode: Opcode, signature: SignatureId, callee: Value, arguments: &[Value]) -> Node {
+        let start = self.pool.len() as u32;
+        self.pool.push(callee);
+        self.pool.extend_from_slice(arguments);
+        Node::raw(opcode, [start, arguments.len() as u32 + 1, signature.0])
+    }
+
+    /// The node of a `Switch`, to be used once. The cases may come in any order.
+    pub fn switch_node(&mut self, value: Value, mut cases: Vec<Case>) -> Node {
+        cases.sort_unstable_by_key(|case| case.value);
+        self.switches.push(cases);
+        Node::raw(Opcode::Switch, [value.0, Value::NONE.0, self.switches.len() as u32 - 1])
+    }
+
+    /// Makes an instruction that is in no block yet.
+    #[inline]
+    pub fn create(&mut self, node: Node, ty: Type) -> Value {
+        let value = self.add_value(node, ty);
+        self.count_operands(value, 1);
+        value
+    }
+
+    /// Makes a copy, in no block yet, of the instruction `original` of `other`, with operands passed through `map`.
+    /// The copy has no location. To copy a phi before its operands exist, use [`Self::add_phi`].
+    pub fn import(
+        &mut self,
+        other: &Function,
+        original: Value,
+        mut map: impl FnMut(&mut Self, Value) -> Value,
+    ) -> Value {
+        let mut node = *other.stored(original);
+        if node.has_list() {
+            let operands: SmallVec<[Value; 8]> = other.operands(original).map(|operand| map(self, operand)).collect();
+            let immediate = if node.opcode == Opcode::Phi { operands.len() as u32 } else { node.immediate() };
+            node.words = self.list(node.opcode, &operands, immediate).words;
+        } else {
+            for operand in node.operands_mut() {
+                *operand = map(self, other.resolve(*operand));
+            }
+        }
+        if node.opcode == Opcode::Switch {
+            node = self.switch_node(node.words[0], other.cases(original).to_vec());
+        }
+        let copy = self.create(node, other.ty(original));
+        if matches!(node.opcode, Opcode::Load | Opcode::Store) {
+            self.set_facts(copy, other.facts(original));
+        }
+        copy
+    }
+
+    /// Adds a parameter. The caller keeps [`Self::signature`] in step.
+    pub fn add_param(&mut self, ty: Type) -> Value {
+        let param = self.add_value(Node::raw(Opcode::Param, [0, 0, self.params.len() as u32]), ty);
+        self.params.push(param);
+        param
+    }
+
+    /// Empties the list of parameters, so that a new one can be built. Replace or remove each old one.
+    pub fn take_params(&mut self) -> Vec<Value> {
+        std::mem::take(&mut self.params)
+    }
+
+    /// Adds a stack slot, and returns its address.
+    #[inline]
+    pub fn add_slot(&mut self, size: u64, align: Align) -> Value {
+        let slot = self.add_value(Node::wide(Opcode::Slot, 0, size).with_detail(align.log2() as u16), Type::PTR);
+        self.slots.push(slot);
+        slot
+    }
+
+    /// Adds a phi whose operand for every present predecessor is poison.
+    pub fn add_phi(&mut self, block: Block, ty: Type) -> Value {
+        let (count, start, poison) = (self.predecessors(block).len(), self.pool.len(), self.poison(ty));
+        self.pool.resize(start + count, poison);
+        let phi = self.create(Node::raw(Opcode::Phi, [start as u32, count as u32, count as u32]), ty);
+        self.append_phi(block, phi);
+        phi
+    }
+
+    /// Puts a phi that is in no list at the end of `block`'s phis.
+    pub fn append_phi(&mut self, block: Block, phi: Value) {
+        self.values[phi].block = block;
+        self.blocks[block].phis.push(phi);
+    }
+
+    /// Puts an instruction that is in no list just before `block`'s terminator.
+    #[inline]
+    pub fn append(&mut self, block: Block, instruction: Value) {
+        self.values[instruction].block = block;
+        self.blocks[block].body.push(instruction);
+    }
+
+    /// Puts an instruction that is in no list before `next`, which is in a body or a terminator.
+    pub fn insert_before(&mut self, next: Value, instruction: Value) {
+        let block = self.block_of(next);
+        self.values[instruction].block = block;
+        let body = &mut self.blocks[block].body;
+        body.insert(body.iter().rposition(|&other| other == next).unwrap_or(body.len()), instruction);
+    }
+
+    /// Moves `block`'s body, without the values that are gone, into `body`. Append or remove each of them.
+    #[inline]
+    pub fn take_body(&mut self, block: Block, body: &mut Vec<Value>) {
+        body.clear();
+        body.extend(self.body(block));
+        self.blocks[block].body.clear();
+    }
+
+    /// Takes the instructions that `keep` rejects out of `block`'s body. Append or remove each of them.
+    pub fn retain_body(&mut self, block: Block, mut keep: impl FnMut(&Self, Value) -> bool) {
+        let mut body = std::mem::take(&mut self.blocks[block].body);
+        body.retain(|&mut value| !self.is_gone(value) && keep(self, value));
+        self.blocks[block].body = body;
+    }
+
+    /// Changes operand `index` of `instruction`.
+    #[inline]
+    pub fn set_operand(&mut self, instruction: Value, index: usize, operand: Value) {
+        let (old, new) = (self.operand(instruction, index), self.resolve(operand));
+        self.values[old].uses -= 1;
+        self.values[new].uses += 1;
+        let node = &mut self.values[instruction].node;
+        if node.has_list() {
+            self.pool[node.words[0].0 as usize + index] = new;
+        } else {
+            node.words[index] = new;
+        }
+    }
+
+    /// Makes `instruction` compute `node` instead, in its place and with its type and users.
+    #[inline]
+    pub fn set_node(&mut self, instruction: Value, node: Node) {
+        self.count_operands(instruction, -1);
+        self.values[instruction].node = node;
+        self.count_operands(instruction, 1);
+    }
+
+    /// Changes the flags of `instruction`.
+    #[inline]
+    pub fn set_flags(&mut self, instruction: Value, flags: Flags) {
+        self.values[instruction].node.flags = flags;
+    }
+
+    /// Changes the type of an instruction. The caller mends its users.
+    pub fn set_type(&mut self, instruction: Value, ty: Type) {
+        self.values[instruction].ty = ty;
+    }
+
+    /// Removes `old`, which is neither a constant nor a terminator, and gives its uses to `new`.
+    #[inline]
+    pub fn replace(&mut self, old: Value, new: Value) {
+        let new = self.resolve(new);
+        debug_assert!(old != new && !self.is_gone(old) && !self.opcode(old).is_constant());
+        self.set_node(old, Node::raw(Opcode::Forward, [new.0, 0, 0]));
+        self.values[new].uses += std::mem::take(&mut self.values[old].uses);
+    }
+
+    /// Removes an instruction or a slot. Whatever still uses it must be removed too.
+    #[inline]
+    pub fn remove(&mut self, value: Value) {
+        debug_assert!(!self.is_gone(value) && !self.opcode(value).is_constant());
+        self.set_node(value, Node::raw(Opcode::Removed, [0; 3]));
+    }
+
+    /// Drops what is gone from the lists, and points all operands straight at their values. Linear in the function.
+    pub fn sweep(&mut self) {
+        for value in self.values() {
+            self.shorten_forward(value);
+        }
+        let (values, pool) = (&mut self.values, &mut self.pool);
+        for value in values.ids() {
+            let mut node = values[value].node;
+            let operands = match node.has_list() {
+                true => &mut pool[node.words[0].0 as usize..][..node.words[1].0 as usize],
+                false => node.operands_mut(),
+            };
+            for operand in operands {
+                if values[*operand].node.opcode == Opcode::Forward {
+                    *operand = values[*operand].node.words[0];
+                }
+            }
+            values[value].node = node;
+        }
+        let present = |value: Value| !matches!(values[value].node.opcode, Opcode::Removed | Opcode::Forward);
+        self.slots.retain(|&slot| present(slot));
+        for block in self.blocks.iter_mut() {
+            block.phis.retain(|&mut phi| present(phi));
+            block.body.retain(|&mut instruction| present(instruction));
+        }
+    }
+
+    /// Points every link of the chain from `value` at its end.
+    #[inline]
+    fn shorten_forward(&mut self, mut value: Value) {
+        let end = self.resolve(value);
+        while value != end {
+            value = std::mem::replace(&mut self.values[value].node.words[0], end);
+        }
+    }
+
+    #[inline]
+    fn count_operands(&mut self, instruction: Value, change: i32) {
+        let node = self.values[instruction].node;
+        if node.has_list() {
+            for position in node.words[0].0..node.words[0].0 + node.words[1].0 {
+                self.count_use(self.pool[position as usize], change);
+            }
+        } else {
+            for &operand in node.operands() {
+                self.count_use(operand, change);
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn count_use(&mut self, operand: Value, change: i32) {
+        let operand = self.resolve(operand);
+        let uses = &mut self.values[operand].uses;
+        *uses = uses.wrapping_add_signed(change);
+    }
+}

@@ -1,0 +1,45 @@
+//! The SSA IR of hardie: the vocabulary that the reader, the middle end and the selector share.
+//!
+//! Its meaning is that of the LLVM Language Reference, poison included, with one change: `undef` and uninitialized
+//! memory are some fixed value, never poison.
+//!
+//! A [`Module`] holds symbols and data. Bodies ([`Function`]) live apart from it and share nothing mutable, so each is
+//! read, optimized and compiled on whichever thread is free.
+
+mod builder;
+mod compact;
+mod constant;
+mod context;
+mod debug;
+mod dominators;
+mod edit;
+mod error;
+mod function;
+mod graph;
+mod id;
+mod loops;
+mod module;
+mod node;
+mod opcode;
+mod signature;
+mod target;
+mod types;
+pub mod x86;
+
+pub use builder::Builder;
+pub use context::{AliasType, AliasTypeData, Context};
+pub use debug::{DebugNode, Location, LocationData, VariableRecord};
+pub use dominators::{Dominators, reverse_postorder};
+pub use error::Error;
+pub use function::{Block, Case, Facts, Function, Operands, Predecessor, Successor, Value};
+pub use id::{Id, IdVec};
+pub use loops::{Loop, Loops};
+pub use module::{
+    Bodies, Comdat, DataRelocation, FunctionInfo, Global, GlobalData, GlobalKind, Initializer, Linkage, Module,
+    Structor, TlsModel, UnnamedAddress, Variable, Visibility,
+};
+pub use node::{Access, Align, Flags, FloatPredicate, IntPredicate, MathFunction, Node, Ordering, RmwOperation};
+pub use opcode::{Opcode, Shape};
+pub use signature::{Attributes, Convention, MemoryEffects, Param, ParamFlags, Signature, SignatureId};
+pub use target::{Features, RelocationModel, Target};
+pub use types::{Aggregate, Type, mask, sign_extend};

@@ -1,0 +1,179 @@
+//! What a function, or one call of it, says about its parameters and its behaviour.
+
+#![allow(missing_docs, reason = "flags and variants named after LLVM's need no gloss")]
+
+use bitflags::bitflags;
+use smallvec::SmallVec;
+
+use crate::{Align, Type, define_id};
+
+define_id! {
+    /// An interned [`Signature`].
+    SignatureId, "signature"
+}
+
+/// A calling convention.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Convention {
+    /// The System V convention.
+    #[default]
+    C,
+    /// `fastcc`. Arguments and results travel as in [`Convention::C`].
+    Fast,
+}
+
+bitflags! {
+    /// Attributes of a parameter or a result.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct ParamFlags: u32 {
+        /// Zero-extended to 32 bits by whoever passes it.
+        const ZERO_EXTEND = 1 << 0;
+        /// Sign-extended to 32 bits by whoever passes it.
+        const SIGN_EXTEND = 1 << 1;
+        /// The callee gets its own copy of the [`Param::bytes`] bytes that this points to.
+        const BY_VALUE = 1 << 2;
+        /// Points to [`Param::bytes`] bytes for the result.
+        const STRUCT_RETURN = 1 << 3;
+        /// A static chain, passed in a register of its own.
+        const NEST = 1 << 4;
+        /// Set by legalization on the low half of an `i128`: both halves go in registers, or both in an aligned slot.
+        const PAIR = 1 << 5;
+        /// `noalias`.
+        const NO_ALIAS = 1 << 8;
+        /// `captures(none)`.
+        const NO_CAPTURE = 1 << 9;
+        /// `nonnull`.
+        const NON_NULL = 1 << 10;
+        /// `noundef`.
+        const NO_UNDEF = 1 << 11;
+        /// Nothing is written through it.
+        const NO_WRITE = 1 << 12;
+        /// Nothing is read through it.
+        const NO_READ = 1 << 13;
+    }
+}
+
+impl ParamFlags {
+    /// The flags that change how a value is passed. The others are facts, which may be dropped.
+    pub const ABI: Self = Self::from_bits_retain(0xff);
+}
+
+/// A parameter or a result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Param {
+    /// Its type.
+    pub ty: Type,
+    /// Its attributes.
+    pub flags: ParamFlags,
+    /// The alignment of what it points to; always given for `BY_VALUE`.
+    pub align: Align,
+    /// The size of a `BY_VALUE` or `STRUCT_RETURN` object; otherwise how many bytes are dereferenceable.
+    pub bytes: u32,
+}
+
+impl From<Type> for Param {
+    fn from(ty: Type) -> Self {
+        Self { ty, flags: ParamFlags::empty(), align: Align::ONE, bytes: 0 }
+    }
+}
+
+impl Param {
+    /// Whether both are passed in the same way.
+    pub fn passes_like(&self, other: &Param) -> bool {
+        self.ty == other.ty
+            && self.flags & ParamFlags::ABI == other.flags & ParamFlags::ABI
+            && (!self.flags.contains(ParamFlags::BY_VALUE) || (self.bytes, self.align) == (other.bytes, other.align))
+    }
+}
+
+bitflags! {
+    /// Attributes of a function or a call, named after LLVM's.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct Attributes: u32 {
+        const NO_UNWIND = 1 << 0;
+        const NO_RETURN = 1 << 1;
+        const WILL_RETURN = 1 << 2;
+        const MUST_PROGRESS = 1 << 3;
+        const NO_RECURSE = 1 << 4;
+        const RETURNS_TWICE = 1 << 5;
+        const COLD = 1 << 6;
+        const HOT = 1 << 7;
+        const NO_INLINE = 1 << 8;
+        const ALWAYS_INLINE = 1 << 9;
+        const INLINE_HINT = 1 << 10;
+        const OPT_NONE = 1 << 11;
+        const OPT_SIZE = 1 << 12;
+        const MIN_SIZE = 1 << 13;
+        /// `nobuiltin`: the callee is not the library function of that name.
+        const NO_BUILTIN = 1 << 14;
+        /// `"no-builtins"` or any `"no-builtin-*"`: in this body, no call is a known library function and none is invented.
+        const NO_BUILTINS_INSIDE = 1 << 15;
+        const NULL_POINTER_IS_VALID = 1 << 16;
+        /// `uwtable`: unwind tables even where nothing unwinds.
+        const UNWIND_TABLE = 1 << 17;
+        /// `"frame-pointer"="all"`.
+        const FRAME_POINTER = 1 << 18;
+        /// `"frame-pointer"="non-leaf"`.
+        const FRAME_POINTER_NON_LEAF = 1 << 19;
+        const NO_RED_ZONE = 1 << 20;
+        /// `"probe-stack"="inline-asm"`.
+        const PROBE_STACK = 1 << 21;
+        /// `nonlazybind`: called through the GOT.
+        const NON_LAZY_BIND = 1 << 22;
+        /// `"disable-tail-calls"="true"`.
+        const NO_TAIL_CALLS = 1 << 23;
+        /// `"stackrealign"`: the stack may be misaligned on entry.
+        const REALIGN_STACK = 1 << 24;
+        /// `noduplicate` or `convergent`: a call of it is never copied.
+        const NO_DUPLICATE = 1 << 25;
+        /// `"no-jump-tables"="true"`.
+        const NO_JUMP_TABLES = 1 << 26;
+    }
+}
+
+bitflags! {
+    /// The memory that a call may touch, as in LLVM's `memory(...)`. "Other" is everything not reached through an argument.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+    pub struct MemoryEffects: u8 {
+        const READ_ARGUMENTS = 1;
+        const WRITE_ARGUMENTS = 2;
+        const READ_OTHER = 4;
+        const WRITE_OTHER = 8;
+        const READ = 1 | 4;
+        const WRITE = 2 | 8;
+    }
+}
+
+/// The type and attributes of a function, or of one call.
+///
+/// A call's signature lists every argument, the variadic ones too. It holds only what the call itself says: for a
+/// direct call, the callee's attributes apply as well.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Signature {
+    /// How arguments are passed.
+    pub convention: Convention,
+    /// The result, `void` if there is none.
+    pub result: Param,
+    /// The parameters or arguments.
+    pub params: SmallVec<[Param; 4]>,
+    /// For a variadic function, how many parameters are fixed.
+    pub variadic: Option<u32>,
+    /// What is known of its behaviour, and asked of its code.
+    pub attributes: Attributes,
+    /// The memory it may touch.
+    pub memory: MemoryEffects,
+}
+
+impl Signature {
+    /// A C signature with no attributes.
+    pub fn new(result: Type, params: &[Type]) -> Self {
+        Self {
+            convention: Convention::C,
+            result: result.into(),
+            params: params.iter().map(|&ty| ty.into()).collect(),
+            variadic: None,
+            attributes: Attributes::empty(),
+            memory: MemoryEffects::all(),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Legalization and instruction selection for hardie.

@@ -1,0 +1,1 @@
+//! The middle end of hardie: analyses and passes.

@@ -1,0 +1,1 @@
+//! Reads LLVM IR into the IR of hardie.

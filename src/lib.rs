@@ -1,0 +1,1 @@
+//! An optimizing x86-64 back end.
