@@ -1,1 +1,18 @@
-//! The machine IR of hardie, and its table of x86-64 instructions.
+//! The machine IR of hardie, and its one table of x86-64 instructions.
+//!
+//! The selector makes a [`Function`] in SSA form over virtual registers, with block parameters. Register allocation
+//! turns it into one over physical registers, with its frame laid out. The emitter orders its blocks and encodes it.
+
+mod function;
+mod inst;
+mod register;
+mod row;
+mod table;
+
+pub use function::{
+    Binding, Block, BlockData, Clause, Constant, Frame, Function, Handler, JumpTable, Literal, Site, Slot, Span,
+};
+pub use inst::{Address, Base, Condition, Inst, Reference, Width};
+pub use register::{Class, Reg, RegSet};
+pub use row::{Encoding, FlagUse, Immediate, Map, ModRm, Operand, Place, Role, Row};
+pub use table::Op;

@@ -1,0 +1,191 @@
+//! One machine instruction.
+
+use hardie_ir::Global;
+
+use crate::{Constant, JumpTable, Op, Reg, Slot};
+
+/// The operand size of an instruction that comes in several.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[allow(missing_docs)]
+pub enum Width {
+    Byte = 1,
+    Word = 2,
+    Long = 4,
+    Quad = 8,
+}
+
+impl Width {
+    /// The narrowest width that holds `bits` bits, or `Quad`.
+    #[inline]
+    pub const fn holding(bits: u32) -> Width {
+        match bits {
+            0..=8 => Width::Byte,
+            9..=16 => Width::Word,
+            17..=32 => Width::Long,
+            _ => Width::Quad,
+        }
+    }
+
+    /// In bytes.
+    #[inline]
+    pub const fn bytes(self) -> u8 {
+        self as u8
+    }
+}
+
+/// A test of the flags. The first sixteen have their hardware numbers; the last two serve only `Branch`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+#[rustfmt::skip]
+pub enum Condition {
+    Overflow, NoOverflow, Below, AboveOrEqual, Equal, NotEqual, BelowOrEqual, Above,
+    Sign, NoSign, Parity, NoParity, Less, GreaterOrEqual, LessOrEqual, Greater,
+    /// Floating-point inequality.
+    NotEqualOrParity,
+    /// Floating-point equality.
+    EqualAndNoParity,
+}
+
+impl Condition {
+    /// Every condition, by number.
+    #[rustfmt::skip]
+    pub const ALL: [Condition; 18] = {
+        use Condition::*;
+        [
+            Overflow, NoOverflow, Below, AboveOrEqual, Equal, NotEqual, BelowOrEqual, Above, Sign, NoSign, Parity,
+            NoParity, Less, GreaterOrEqual, LessOrEqual, Greater, NotEqualOrParity, EqualAndNoParity,
+        ]
+    };
+
+    /// True exactly where `self` is false.
+    #[inline]
+    pub fn inverse(self) -> Condition {
+        Self::ALL[self as usize ^ 1]
+    }
+
+    /// How a mnemonic ends.
+    pub fn suffix(self) -> &'static str {
+        ["o", "no", "b", "ae", "e", "ne", "be", "a", "s", "ns", "p", "np", "l", "ge", "le", "g", "ne|p", "e&np"]
+            [self as usize]
+    }
+}
+
+/// How an address refers to a global.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reference {
+    /// The global itself, relative to `rip`. As the target of a call, through the PLT if need be.
+    Direct,
+    /// Its entry in the GOT, relative to `rip`.
+    Got,
+    /// The GOT entry that holds its offset from the thread pointer, relative to `rip`.
+    GotThreadOffset,
+    /// Its offset from the thread pointer, to be added to the index register.
+    ThreadOffset,
+    /// Its offset in its module's thread-local block, to be added to the index register.
+    ModuleOffset,
+}
+
+/// What an address starts from. Only the first two, and the offsets of thread-locals, allow an index once allocated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Base {
+    /// Address 0.
+    None,
+    /// A register.
+    Reg(Reg),
+    /// The thread's own segment, `%fs`.
+    ThreadSegment,
+    /// A global.
+    Global(Global, Reference),
+    /// One of the function's constants, relative to `rip`.
+    Constant(Constant),
+    /// One of the function's jump tables, relative to `rip`.
+    JumpTable(JumpTable),
+    /// A stack slot. This and the two below allow an index, and become registers when the frame is laid out.
+    Slot(Slot),
+    /// The first argument that the caller passed on the stack.
+    Incoming,
+    /// The lowest stack address above the arguments of calls, where a dynamic allocation starts.
+    AboveOutgoing,
+}
+
+/// `base + index * scale + displacement`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Address {
+    pub base: Base,
+    /// Or [`Reg::NONE`].
+    pub index: Reg,
+    /// 1, 2, 4 or 8.
+    pub scale: u8,
+    pub displacement: i32,
+}
+
+impl Address {
+    /// What an instruction without a memory operand holds.
+    pub const NONE: Address = Address::at(Base::None, 0);
+
+    /// `base + displacement`.
+    #[inline]
+    pub const fn at(base: Base, displacement: i32) -> Address {
+        Address { base, index: Reg::NONE, scale: 1, displacement }
+    }
+
+    /// The address `bytes` further on.
+    #[inline]
+    pub const fn plus(self, bytes: i32) -> Address {
+        Address { displacement: self.displacement + bytes, ..self }
+    }
+}
+
+/// An instruction. Its [`Row`](crate::Row) says which fields mean something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Inst {
+    /// Its row.
+    pub op: Op,
+    /// One of the row's widths; unused if the row has none.
+    pub width: Width,
+    /// For a row whose encoding takes a condition, and for branches.
+    pub condition: Condition,
+    /// One for each of the row's operands, then [`Reg::NONE`]. Before allocation, only `rsp` and `rbp` appear as physical.
+    pub regs: [Reg; 5],
+    /// Where the operand that is [`Reg::MEMORY`] lies, or the target of a direct call.
+    pub address: Address,
+    /// The immediate, sign-extended from the width; or the index of a [`Site`](crate::Site) or a jump table.
+    pub immediate: i64,
+}
+
+impl Inst {
+    /// An instruction with these operands, and no address or immediate yet.
+    #[inline]
+    pub fn new(op: Op, width: Width, operands: &[Reg]) -> Inst {
+        debug_assert_eq!(operands.len(), op.row().operands().len(), "operands of {op:?}");
+        let regs = std::array::from_fn(|index| operands.get(index).copied().unwrap_or(Reg::NONE));
+        Inst { op, width, condition: Condition::Overflow, regs, address: Address::NONE, immediate: 0 }
+    }
+
+    /// An instruction with no operands.
+    #[inline]
+    pub fn bare(op: Op) -> Inst {
+        Inst::new(op, Width::Quad, &[])
+    }
+
+    /// The same with this address.
+    #[inline]
+    pub fn at(self, address: Address) -> Inst {
+        Inst { address, ..self }
+    }
+
+    /// The same with this immediate.
+    #[inline]
+    pub fn with(self, immediate: i64) -> Inst {
+        Inst { immediate, ..self }
+    }
+
+    /// The same with this condition.
+    #[inline]
+    pub fn when(self, condition: Condition) -> Inst {
+        Inst { condition, ..self }
+    }
+}
+
+const _: () = assert!(size_of::<Inst>() == 56);

@@ -1,0 +1,161 @@
+//! Physical and virtual registers.
+
+use std::fmt;
+
+/// A register file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// The general-purpose registers.
+    Int,
+    /// The XMM registers, for scalars and vectors alike.
+    Vector,
+}
+
+/// A register: its class in the low bit, then its number. The first 16 numbers of a class are the physical registers.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Reg(u32);
+
+const PHYSICAL: u32 = 16;
+
+#[allow(missing_docs)]
+impl Reg {
+    /// No register.
+    pub const NONE: Reg = Reg(u32::MAX);
+    /// In place of a register operand: the instruction's address.
+    pub const MEMORY: Reg = Reg(u32::MAX - 1);
+
+    pub const RAX: Reg = Reg::gpr(0);
+    pub const RCX: Reg = Reg::gpr(1);
+    pub const RDX: Reg = Reg::gpr(2);
+    pub const RBX: Reg = Reg::gpr(3);
+    pub const RSP: Reg = Reg::gpr(4);
+    pub const RBP: Reg = Reg::gpr(5);
+    pub const RSI: Reg = Reg::gpr(6);
+    pub const RDI: Reg = Reg::gpr(7);
+    pub const R8: Reg = Reg::gpr(8);
+    pub const R9: Reg = Reg::gpr(9);
+    pub const R10: Reg = Reg::gpr(10);
+    pub const R11: Reg = Reg::gpr(11);
+}
+
+impl Reg {
+    /// The physical register with this hardware number.
+    #[inline]
+    pub const fn physical(class: Class, number: u8) -> Reg {
+        Reg((number as u32) << 1 | class as u32)
+    }
+
+    /// The general-purpose register with this hardware number.
+    pub const fn gpr(number: u8) -> Reg {
+        Reg::physical(Class::Int, number)
+    }
+
+    /// `xmm0` to `xmm15`.
+    pub const fn xmm(number: u8) -> Reg {
+        Reg::physical(Class::Vector, number)
+    }
+
+    /// Virtual register `index`. The two classes share one numbering.
+    #[inline]
+    pub const fn virtual_at(class: Class, index: u32) -> Reg {
+        Reg((index + PHYSICAL) << 1 | class as u32)
+    }
+
+    /// Its register file.
+    #[inline]
+    pub const fn class(self) -> Class {
+        if self.0 & 1 == 0 { Class::Int } else { Class::Vector }
+    }
+
+    /// Whether it is a physical register.
+    #[inline]
+    pub const fn is_physical(self) -> bool {
+        self.0 < 2 * PHYSICAL
+    }
+
+    /// Whether it is a virtual register.
+    #[inline]
+    pub const fn is_virtual(self) -> bool {
+        self.0 >= 2 * PHYSICAL && self.0 < Self::MEMORY.0
+    }
+
+    /// The hardware number of a physical register.
+    #[inline]
+    pub const fn number(self) -> u8 {
+        (self.0 >> 1) as u8
+    }
+
+    /// The index of a virtual register.
+    #[inline]
+    pub const fn virtual_index(self) -> usize {
+        ((self.0 >> 1) - PHYSICAL) as usize
+    }
+
+    /// The name, without `%`, of the low `bytes` bytes of a physical register.
+    pub fn name(self, bytes: u8) -> &'static str {
+        #[rustfmt::skip]
+        const NAMES: [[&str; 16]; 5] = [
+            ["al", "cl", "dl", "bl", "spl", "bpl", "sil", "dil", "r8b", "r9b", "r10b", "r11b", "r12b", "r13b", "r14b", "r15b"],
+            ["ax", "cx", "dx", "bx", "sp", "bp", "si", "di", "r8w", "r9w", "r10w", "r11w", "r12w", "r13w", "r14w", "r15w"],
+            ["eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi", "r8d", "r9d", "r10d", "r11d", "r12d", "r13d", "r14d", "r15d"],
+            ["rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15"],
+            ["xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15"],
+        ];
+        let row = if self.class() == Class::Vector { 4 } else { bytes.trailing_zeros() as usize };
+        NAMES[row][usize::from(self.number())]
+    }
+}
+
+impl fmt::Debug for Reg {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::NONE => out.write_str("none"),
+            Self::MEMORY => out.write_str("memory"),
+            _ if self.is_physical() => write!(out, "%{}", self.name(8)),
+            _ => write!(out, "%{}{}", if self.class() == Class::Int { "v" } else { "x" }, self.virtual_index()),
+        }
+    }
+}
+
+/// A set of physical registers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RegSet(u32);
+
+impl RegSet {
+    /// What a System V call preserves, apart from the stack pointer.
+    pub const CALLEE_SAVED: RegSet =
+        RegSet::of(&[Reg::RBX, Reg::RBP, Reg::gpr(12), Reg::gpr(13), Reg::gpr(14), Reg::gpr(15)]);
+    /// What a System V call may change.
+    pub const CALLER_SAVED: RegSet = RegSet(!Self::CALLEE_SAVED.0).without(Reg::RSP);
+
+    /// The set of `registers`.
+    pub const fn of(registers: &[Reg]) -> RegSet {
+        match registers {
+            [] => RegSet(0),
+            [first, rest @ ..] => Self::of(rest).with(*first),
+        }
+    }
+
+    /// The set with `register` added.
+    #[inline]
+    pub const fn with(self, register: Reg) -> RegSet {
+        RegSet(self.0 | 1 << register.0)
+    }
+
+    /// The set with `register` taken out.
+    #[inline]
+    pub const fn without(self, register: Reg) -> RegSet {
+        RegSet(self.0 & !(1 << register.0))
+    }
+
+    /// Whether `register` is in it.
+    #[inline]
+    pub const fn contains(self, register: Reg) -> bool {
+        self.0 >> register.0 & 1 != 0
+    }
+
+    /// Its registers, by ascending number.
+    pub fn iter(self) -> impl DoubleEndedIterator<Item = Reg> + Clone {
+        (0..2 * PHYSICAL).map(Reg).filter(move |&register| self.contains(register))
+    }
+}
