@@ -21,9 +21,11 @@ mod loops;
 mod module;
 mod node;
 mod opcode;
+pub mod print;
 mod signature;
 mod target;
 mod types;
+mod verify;
 pub mod x86;
 
 pub use builder::Builder;
@@ -43,3 +45,4 @@ pub use opcode::{Opcode, Shape};
 pub use signature::{Attributes, Convention, MemoryEffects, Param, ParamFlags, Signature, SignatureId};
 pub use target::{Features, RelocationModel, Target};
 pub use types::{Aggregate, Type, mask, sign_extend};
+pub use verify::{Culprit, Fault, verify, verify_definition, verify_module, verify_structure};

@@ -1,0 +1,232 @@
+//! Everything in a module's text but the bodies.
+
+use std::collections::BTreeSet;
+
+use hashbrown::HashMap;
+
+use super::attributes::{binding, header, placement, shows_comdat, unnamed_address};
+use super::spelling::{address, commas, identifier, quoted, symbol, when};
+use crate::{
+    Comdat, DataRelocation, Global, GlobalData, GlobalKind, Initializer, Linkage, Module, RelocationModel, Structor,
+    Type, Variable,
+};
+
+/// The longest run of zeros that is spelled out at the end of a string.
+const SPELLED_ZEROS: u64 = 16;
+
+/// Prints the globals that `is_live` accepts. `body` gives what [`function`](super::function) printed for a function;
+/// one without a text is printed as a declaration.
+pub fn module<'a>(
+    module: &Module,
+    is_live: impl Fn(Global) -> bool,
+    body: impl Fn(Global) -> Option<&'a str>,
+    out: &mut String,
+) {
+    let live = || module.globals.entries().filter(|(global, _)| is_live(*global));
+    preamble(module, out);
+    let comdats: BTreeSet<Comdat> = live().filter_map(|(_, data)| data.comdat.filter(|_| shows_comdat(data))).collect();
+    let names: BTreeSet<_> = comdats.iter().map(|&comdat| &module.comdats[comdat]).collect();
+    paragraph(out, |out| names.iter().for_each(|name| put!(out, "${} = comdat any\n", identifier(name))));
+    paragraph(out, |out| {
+        live().for_each(|(global, _)| data(module, global, out));
+        structors(module, "ctors", &module.constructors, &is_live, out);
+        structors(module, "dtors", &module.destructors, &is_live, out);
+        for (name, retained) in [("used", true), ("compiler.used", false)] {
+            let listed = live().filter(|(_, data)| (data.used || data.retained) && data.retained == retained);
+            let entries: Vec<_> = listed.map(|(global, _)| format!("ptr {}", symbol(module, global))).collect();
+            appending(name, "ptr", &entries, ", section \"llvm.metadata\"", out);
+        }
+    });
+    let (mut metadata, mut intrinsics) = (Metadata::default(), BTreeSet::new());
+    for text in live().filter_map(|(global, _)| body(global)) {
+        let (definition, declarations) = text.rsplit_once("\n}\n").expect("a body ends with a brace");
+        out.push('\n');
+        metadata.number(definition, out);
+        out.push_str("\n}\n");
+        intrinsics.extend(declarations.lines());
+    }
+    paragraph(out, |out| {
+        for (global, data) in
+            live().filter(|(global, data)| body(*global).is_none() && !data.name.starts_with(b"llvm."))
+        {
+            if let Some(info) = data.function() {
+                header(module, global, module.context.signature(info.signature), false, out);
+                out.push('\n');
+            }
+        }
+        intrinsics.iter().for_each(|line| put!(out, "{line}\n"));
+    });
+    paragraph(out, |out| metadata.number(&flags(module), out));
+    paragraph(out, |out| out.push_str(&metadata.definitions));
+}
+
+/// Puts an empty line before what `write` appends, if it appends anything.
+fn paragraph(out: &mut String, write: impl FnOnce(&mut String)) {
+    out.push('\n');
+    let start = out.len();
+    write(out);
+    if out.len() == start {
+        out.pop();
+    }
+}
+
+fn preamble(module: &Module, out: &mut String) {
+    if !module.name.is_empty() {
+        put!(out, "source_filename = {}\n", quoted(&module.name));
+    }
+    let wide = when(module.context.align(Type::I128).bytes() == 16, "-i128:128");
+    put!(out, "target datalayout = \"e-m:e-p270:32:32-p271:32:32-p272:64:64-i64:64{wide}-f80:128-n8:16:32:64-S128\"\n");
+    put!(out, "target triple = {}\n", quoted(module.target.triple.as_bytes()));
+}
+
+fn flags(module: &Module) -> String {
+    let flags = [
+        (module.target.relocation_model == RelocationModel::Pic, r#"!{i32 8, !"PIC Level", i32 2}"#),
+        (module.target.executable, r#"!{i32 7, !"PIE Level", i32 2}"#),
+        (module.semantic_interposition, r#"!{i32 1, !"SemanticInterposition", i32 1}"#),
+        (module.runtime_calls_use_got, r#"!{i32 7, !"RtLibUseGOT", i32 1}"#),
+    ];
+    let present: Vec<_> = flags.iter().filter_map(|&(set, flag)| set.then_some(flag)).collect();
+    if present.is_empty() { String::new() } else { format!("!llvm.module.flags = !{{{}}}\n", commas(&present)) }
+}
+
+/// Prints a variable, an alias or an indirect function.
+fn data(module: &Module, global: Global, out: &mut String) {
+    let data = &module.globals[global];
+    let start = |out: &mut String| {
+        let significance = unnamed_address(data).trim_start();
+        put!(
+            out,
+            "{} = {}{significance}{}",
+            symbol(module, global),
+            binding(data),
+            when(!significance.is_empty(), " ")
+        );
+    };
+    match &data.kind {
+        GlobalKind::Function(_) | GlobalKind::Label { .. } => return,
+        GlobalKind::Variable(own) => {
+            start(out);
+            variable(module, data, own, out);
+        }
+        GlobalKind::Alias { target, offset } => {
+            start(out);
+            match module.globals[*target].variable() {
+                Some(variable) => put!(out, "alias [{} x i8]", variable.size.saturating_sub(*offset as u64)),
+                None => out.push_str("alias void ()"),
+            }
+            put!(out, ", {}{}", when(*offset == 0, "ptr "), address(module, *target, *offset));
+        }
+        GlobalKind::IFunc { resolver } => {
+            start(out);
+            put!(out, "ifunc void (), ptr {}", symbol(module, *resolver));
+        }
+    }
+    out.push('\n');
+}
+
+fn variable(module: &Module, data: &GlobalData, variable: &Variable, out: &mut String) {
+    out.push_str(when(variable.externally_initialized, "externally_initialized "));
+    out.push_str(if variable.constant && data.linkage != Linkage::Common { "constant " } else { "global " });
+    match variable.initializer.as_ref().map(|initializer| pieces(module, initializer, variable.size)).as_deref() {
+        None => put!(out, "[{} x i8]", variable.size),
+        Some([]) => out.push_str("[0 x i8] zeroinitializer"),
+        Some([(ty, value)]) => put!(out, "{ty} {value}"),
+        Some(pieces) => {
+            let values = pieces.iter().map(|(ty, value)| format!("{ty} {value}"));
+            put!(out, "<{{ {} }}> <{{ {} }}>", commas(pieces.iter().map(|(ty, _)| ty)), commas(values));
+        }
+    }
+    put!(out, "{}", placement(module, data, ", "));
+}
+
+/// The types and values of the strings, zeros and addresses that make up an initializer.
+fn pieces(module: &Module, initializer: &Initializer, size: u64) -> Vec<(String, String)> {
+    let mut pieces = Vec::new();
+    let mut start = 0;
+    for relocation in initializer.relocations.iter().map(Some).chain([None]) {
+        let end = relocation.map_or(size, |relocation| relocation.offset);
+        let stored = |offset: u64| offset.min(initializer.bytes.len() as u64) as usize;
+        let bytes = &initializer.bytes[stored(start)..stored(end)];
+        let mut bytes = bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)].to_vec();
+        let mut zeros = end - start - bytes.len() as u64;
+        if !bytes.is_empty() {
+            if zeros <= SPELLED_ZEROS {
+                bytes.resize(bytes.len() + std::mem::take(&mut zeros) as usize, 0);
+            }
+            pieces.push((format!("[{} x i8]", bytes.len()), format!("c{}", quoted(&bytes))));
+        }
+        if zeros > 0 {
+            pieces.push((format!("[{zeros} x i8]"), "zeroinitializer".into()));
+        }
+        if let Some(relocation) = relocation {
+            pieces.push(relocated(module, relocation));
+            start = end + u64::from(relocation.size);
+        }
+    }
+    pieces
+}
+
+fn relocated(module: &Module, relocation: &DataRelocation) -> (String, String) {
+    let target = address(module, relocation.target, relocation.addend);
+    let ty = format!("i{}", 8 * relocation.size);
+    let value = match relocation.minus {
+        None if relocation.size == 8 => return ("ptr".into(), target.to_string()),
+        None => return (ty.clone(), format!("ptrtoint (ptr {target} to {ty})")),
+        Some(minus) => {
+            format!("sub (i64 ptrtoint (ptr {target} to i64), i64 ptrtoint (ptr {} to i64))", symbol(module, minus))
+        }
+    };
+    if relocation.size == 8 { (ty, value) } else { (ty.clone(), format!("trunc (i64 {value} to {ty})")) }
+}
+
+fn structors(module: &Module, name: &str, list: &[Structor], is_live: impl Fn(Global) -> bool, out: &mut String) {
+    const ENTRY: &str = "{ i32, ptr, ptr }";
+    let entry = |structor: &Structor| {
+        let key = structor.key.map_or("null".into(), |key| symbol(module, key).to_string());
+        format!("{ENTRY} {{ i32 {}, ptr {}, ptr {key} }}", structor.priority, symbol(module, structor.function))
+    };
+    let entries: Vec<_> = list.iter().filter(|structor| structor.key.is_none_or(&is_live)).map(entry).collect();
+    appending(&format!("global_{name}"), ENTRY, &entries, "", out);
+}
+
+fn appending(name: &str, ty: &str, entries: &[String], placement: &str, out: &mut String) {
+    if !entries.is_empty() {
+        put!(out, "@llvm.{name} = appending global [{} x {ty}] [{}]{placement}\n", entries.len(), commas(entries));
+    }
+}
+
+/// Metadata nodes, numbered in the order in which they first end.
+#[derive(Default)]
+struct Metadata {
+    numbers: HashMap<String, usize>,
+    definitions: String,
+}
+
+impl Metadata {
+    /// Appends `text` with each node that it spells out replaced by its number.
+    fn number(&mut self, text: &str, out: &mut String) {
+        let (mut open, mut in_string, mut copied) = (Vec::new(), false, 0);
+        for (position, byte) in text.bytes().enumerate() {
+            in_string ^= byte == b'"';
+            // After `= ` comes the list of a named node, which stays.
+            let opens = byte == b'!' && text[position..].starts_with("!{") && !text[..position].ends_with("= ");
+            if in_string || !(opens || (byte == b'}' && !open.is_empty())) {
+                continue;
+            }
+            out.push_str(&text[std::mem::replace(&mut copied, position + 1)..=position]);
+            if opens {
+                open.push(out.len() - 1);
+            } else if let Some(start) = open.pop() {
+                let next = self.numbers.len();
+                let number = *self.numbers.entry_ref(&out[start..]).or_insert(next);
+                if number == next {
+                    put!(self.definitions, "!{number} = {}\n", &out[start..]);
+                }
+                out.truncate(start);
+                put!(out, "!{number}");
+            }
+        }
+        out.push_str(&text[copied..]);
+    }
+}
