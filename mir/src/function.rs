@@ -115,8 +115,6 @@ pub struct Frame {
     pub probe: bool,
     /// Whether `rsp` may be misaligned on entry.
     pub realign: bool,
-    /// Whether a vector register ever holds more than 8 bytes that matter.
-    pub wide_vectors: bool,
 }
 
 /// What a landing pad handles, for the exception table.

@@ -147,7 +147,7 @@ pub struct Inst {
     /// For a row whose encoding takes a condition, and for branches.
     pub condition: Condition,
     /// One for each of the row's operands, then [`Reg::NONE`]. Before allocation, only `rsp` and `rbp` appear as physical.
-    pub regs: [Reg; 5],
+    pub regs: [Reg; 6],
     /// Where the operand that is [`Reg::MEMORY`] lies, or the target of a direct call.
     pub address: Address,
     /// The immediate, sign-extended from the width; or the index of a [`Site`](crate::Site) or a jump table.

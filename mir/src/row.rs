@@ -162,7 +162,7 @@ pub struct Row {
     pub features: Features,
     widths: u8,
     count: u8,
-    operands: [Operand; 5],
+    operands: [Operand; 6],
 }
 
 impl Row {
@@ -189,7 +189,7 @@ impl Row {
         let blank = Operand { role: Role::Use, place: Place::Tied, class: Class::Int, size: 0 };
         let encoding = if encoding.is_empty() { None } else { Some(parse_encoding(encoding.as_bytes())) };
         let widths = parse_widths(widths.as_bytes());
-        let mut row = Row { mnemonic, encoding, flags, features, widths, count: 0, operands: [blank; 5] };
+        let mut row = Row { mnemonic, encoding, flags, features, widths, count: 0, operands: [blank; 6] };
         let mut rest = operands.as_bytes();
         while !rest.is_empty() {
             let word;

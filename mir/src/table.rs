@@ -144,6 +144,8 @@ table! {
     LockSub         "sub*"         "bwlq" "+m r"             "lock 29 /r"          Writes;
     LockXor         "xor*"         "bwlq" "+m r"             "lock 31 /r"          Writes;
     Mfence          "mfence"       ""     ""                 "0F AE F0"            Keeps;
+    RepMovsb        "rep movsb"    ""     "=di.8 =si.8 =cx.8 di.8 si.8 cx.8" "F3 A4" Keeps;
+    RepStosb        "rep stosb"    ""     "=di.8 =cx.8 di.8 ax.1 cx.8" "F3 AA" Keeps;
     PrefetchNta     "prefetchnta"  ""     "@m.1"             "0F 18 /0"            Keeps;
     PrefetchT0      "prefetcht0"   ""     "@m.1"             "0F 18 /1"            Keeps;
     PrefetchT1      "prefetcht1"   ""     "@m.1"             "0F 18 /2"            Keeps;
