@@ -283,6 +283,11 @@ impl Module {
 pub trait Bodies: Sync {
     /// The verified body of the defined function `global`. Any thread may ask, and may ask again.
     fn load(&self, module: &Module, global: Global) -> Result<Function, Error>;
+
+    /// A cheap guess at the size of that body, in any unit, so that large ones can be started first.
+    fn size(&self, _global: Global) -> usize {
+        0
+    }
 }
 
 /// Bodies held in memory.

@@ -1,1 +1,20 @@
-//! The middle end of hardie: analyses and passes.
+//! The middle end of hardie: IR to IR.
+//!
+//! [`optimize`] loads the bodies that matter, runs the passes on them in parallel, and hands each survivor to the
+//! caller's code generator. `passes.rs` holds the table of passes and the pipeline; `driver` holds the schedule.
+
+mod activity;
+mod analysis;
+mod driver;
+mod edit;
+mod fold;
+mod inline;
+mod options;
+mod passes;
+mod summary;
+mod unit;
+
+pub use activity::{Activity, in_function, in_stage};
+pub use driver::{Optimized, optimize};
+pub use options::{Bisection, Level, Options};
+pub use passes::{Pass, UnknownPass};

@@ -1,0 +1,4 @@
+//! Analyses that several passes share.
+
+pub mod cold;
+pub mod touches;

@@ -1,0 +1,91 @@
+//! Decides which bodies are loaded and when each pass runs on them.
+//!
+//! Whatever a task reads was finished before it on every schedule, and results are gathered in module order. So the
+//! output and the reported error do not depend on the number of threads.
+
+mod graph;
+mod phases;
+mod queue;
+mod reach;
+mod runner;
+mod stream;
+
+use std::time::Duration;
+
+use hardie_ir::{Attributes, Bodies, Error, Function, Global, GlobalKind, IdVec, Module};
+use rayon::prelude::*;
+
+use crate::{Level, Options};
+use runner::Runner;
+
+/// The result of [`optimize`].
+pub struct Optimized<T> {
+    /// What must be emitted, or declared if it has no definition or is `available_externally`.
+    pub live: IdVec<Global, bool>,
+    /// What `finish` gave for each live function that this module defines, in module order.
+    pub functions: Vec<(Global, T)>,
+    /// With `time_passes`, the time of `load` and of each pass that ran, summed over all threads.
+    pub times: Vec<(&'static str, Duration)>,
+    /// What `print_after` printed, in module order. Under bisection, also a comment for each pass that ran.
+    pub printed: String,
+}
+
+/// Turns an optimized body into whatever the caller wants.
+type Finish<'a> = &'a (dyn Fn(&Module, Global, Function) -> Result<(), Error> + Sync);
+
+/// Optimizes `module` on the current rayon pool, and calls `finish` for each function that must be emitted.
+///
+/// The body that `finish` gets is swept, and has no unreachable blocks. Of several errors, those of loading come first
+/// when optimizing, and then the one whose function is first in the module.
+pub fn optimize<T: Send>(
+    module: &mut Module,
+    bodies: &dyn Bodies,
+    options: &Options,
+    finish: impl Fn(&Module, Global, Function) -> Result<T, Error> + Sync,
+) -> Result<Optimized<T>, Error> {
+    let functions = std::sync::Mutex::new(Vec::new());
+    let keep = |module: &Module, global, function| {
+        let result = finish(module, global, function)?;
+        queue::lock(&functions).push((global, result));
+        Ok(())
+    };
+    let runner = Runner::new(module, bodies, options, &keep);
+    let live = run(module, &runner)?;
+    let (times, printed) = runner.into_reports();
+    let mut functions = std::mem::take(&mut *queue::lock(&functions));
+    functions.sort_unstable_by_key(|&(global, _)| global);
+    Ok(Optimized { live, functions, times, printed })
+}
+
+fn run(module: &mut Module, runner: &Runner) -> Result<IdVec<Global, bool>, Error> {
+    if runner.options.verify_each {
+        let defined: Vec<Global> = module.globals.ids().filter(|&global| has_body(module, global)).collect();
+        defined.into_par_iter().for_each(|global| drop(runner.load(module, global)));
+        runner.first_error()?;
+    }
+    let streams = runner.options.passes.as_ref().map_or(runner.options.level == Level::O0, Vec::is_empty);
+    let live = if streams { stream::run(module, runner) } else { phases::run(module, runner)? };
+    runner.first_error().map(|()| live)
+}
+
+fn has_body(module: &Module, global: Global) -> bool {
+    module.globals[global].function().is_some_and(|function| function.defined)
+}
+
+fn is_always_inline(module: &Module, global: Global) -> bool {
+    module.signature(global).is_some_and(|signature| signature.attributes.contains(Attributes::ALWAYS_INLINE))
+}
+
+/// Gives the first personality among `donors` to every function without one, so that any of them can take in a callee's
+/// landing pads while the module is shared. A personality does nothing in a function without landing pads.
+fn share_personality(module: &mut Module, donors: impl Fn(&Module, Global) -> bool) {
+    let mut donors = module.globals.ids().filter(|&global| donors(module, global));
+    let Some(shared) = donors.find_map(|global| module.globals[global].function()?.personality) else { return };
+    for data in module.globals.iter_mut() {
+        if let GlobalKind::Function(function) = &mut data.kind
+            && function.defined
+        {
+            function.personality.get_or_insert(shared);
+        }
+    }
+}

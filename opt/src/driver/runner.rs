@@ -1,0 +1,175 @@
+//! Runs steps on one function, with the timing, printing, verification and switches that the options ask for.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use hardie_ir::{
+    Attributes, Bodies, Error, Function, Global, IdVec, Module, print, reverse_postorder, verify, verify_definition,
+    verify_structure,
+};
+
+use super::queue::lock;
+use super::reach::body_references;
+use super::{Finish, is_always_inline};
+use crate::passes::Step;
+use crate::unit::Unit;
+use crate::{Options, Pass, in_function, in_stage};
+
+/// Work that is timed like a pass, though nothing can switch it off.
+#[derive(Clone, Copy)]
+pub enum Chore {
+    Load,
+    Compact,
+    Summarize,
+}
+
+const CHORE_NAMES: [&str; 3] = ["load", "compact", "summarize"];
+
+fn timer_names() -> impl Iterator<Item = &'static str> {
+    CHORE_NAMES.into_iter().chain(Pass::ALL.iter().map(|pass| pass.name()))
+}
+
+pub struct Runner<'a> {
+    pub options: &'a Options,
+    pub bodies: &'a dyn Bodies,
+    finish: Finish<'a>,
+    /// Whether anything in the module asks to be inlined always. Most modules are spared the search.
+    has_mandatory_inlining: bool,
+    nanoseconds: Vec<AtomicU64>,
+    /// For bisection, how many passes have run on each function.
+    steps_taken: IdVec<Global, AtomicUsize>,
+    printed: Mutex<Vec<(Global, String)>>,
+    errors: Mutex<Vec<(Global, Error)>>,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(module: &Module, bodies: &'a dyn Bodies, options: &'a Options, finish: Finish<'a>) -> Self {
+        Self {
+            options,
+            bodies,
+            finish,
+            has_mandatory_inlining: module.globals.ids().any(|global| is_always_inline(module, global)),
+            nanoseconds: timer_names().map(|_| 0.into()).collect(),
+            steps_taken: module.globals.ids().map(|_| 0.into()).collect(),
+            printed: Mutex::default(),
+            errors: Mutex::default(),
+        }
+    }
+
+    /// The body of `global` without its unreachable blocks. An error is kept for [`Self::first_error`].
+    pub fn load(&self, module: &Module, global: Global) -> Option<Function> {
+        let load = || self.chore(Chore::Load, || self.bodies.load(module, global));
+        let mut function = self.record(global, in_function(&module.globals[global].name, load))?;
+        if function.block_count() > 1 {
+            function.remove_unreachable_blocks();
+        }
+        Some(function)
+    }
+
+    /// Hands a body to the caller, after telling `referenced` what it needs.
+    pub fn finish(
+        &self,
+        module: &Module,
+        global: Global,
+        mut function: Function,
+        referenced: impl FnOnce(Vec<Global>),
+    ) {
+        function.sweep();
+        referenced(body_references(&function));
+        self.record(global, (self.finish)(module, global, function));
+    }
+
+    fn record<T>(&self, global: Global, result: Result<T, Error>) -> Option<T> {
+        result.map_err(|error| lock(&self.errors).push((global, error))).ok()
+    }
+
+    pub fn first_error(&self) -> Result<(), Error> {
+        lock(&self.errors).iter().min_by_key(|(global, _)| *global).map_or(Ok(()), |(_, error)| Err(error.clone()))
+    }
+
+    pub fn into_reports(self) -> (Vec<(&'static str, Duration)>, String) {
+        let times = self.nanoseconds.into_iter().map(|total| Duration::from_nanos(total.into_inner()));
+        let mut printed = lock(&self.printed);
+        printed.sort_by_key(|&(global, _)| global);
+        let text = printed.iter().map(|(_, text)| text.as_str()).collect();
+        (timer_names().zip(times).filter(|(_, time)| !time.is_zero()).collect(), text)
+    }
+
+    pub fn chore<T>(&self, chore: Chore, work: impl FnOnce() -> T) -> T {
+        in_stage(CHORE_NAMES[chore as usize], || self.timed(chore as usize, work))
+    }
+
+    /// Renumbers `function` densely, with its blocks in reverse postorder.
+    pub fn compact(&self, function: &mut Function) {
+        self.chore(Chore::Compact, || function.compact(&reverse_postorder(function)));
+    }
+
+    fn timed<T>(&self, timer: usize, work: impl FnOnce() -> T) -> T {
+        let start = self.options.time_passes.then(Instant::now);
+        let result = work();
+        if let Some(start) = start {
+            self.nanoseconds[timer].fetch_add(start.elapsed().as_nanos() as u64, Ordering::Relaxed);
+        }
+        result
+    }
+
+    /// Runs `steps`, and says whether any changed the function.
+    pub fn run(&self, steps: &[Step], function: &mut Function, unit: &mut Unit) -> bool {
+        let mut changed = false;
+        for step in steps {
+            let (pass, after) = match *step {
+                Step::Run(pass) => (pass, &[][..]),
+                Step::Then(pass, after) => (pass, after),
+            };
+            if self.admits(pass, unit) && self.run_pass(pass, function, unit) {
+                self.run(after, function, unit);
+                changed = true;
+            }
+        }
+        changed
+    }
+
+    fn admits(&self, pass: Pass, unit: &Unit) -> bool {
+        if pass == Pass::AlwaysInline {
+            return self.has_mandatory_inlining;
+        }
+        if unit.attributes.contains(Attributes::OPT_NONE)
+            || self.options.disabled.contains(&pass)
+            || (self.options.passes.is_none() && !pass.belongs_to(unit.level))
+        {
+            return false;
+        }
+        self.options.bisect.is_none_or(|bisection| {
+            let name = &unit.module.globals[unit.global].name;
+            let step = self.steps_taken[unit.global].fetch_add(1, Ordering::Relaxed);
+            let admitted = bisection.admits(name, step);
+            if admitted {
+                self.print(unit.global, format!("; step {} on {name:?}: {}\n", step + 1, pass.name()));
+            }
+            admitted
+        })
+    }
+
+    fn run_pass(&self, pass: Pass, function: &mut Function, unit: &mut Unit) -> bool {
+        in_stage(pass.name(), || {
+            let changed = self.timed(CHORE_NAMES.len() + pass as usize, || pass.run(function, unit));
+            if self.options.print_after.contains(&pass) {
+                let mut text = format!("; after {}\n", pass.name());
+                print::function(unit.module, unit.global, function, &mut text);
+                self.print(unit.global, text);
+            }
+            if self.options.verify_each {
+                let verdict = verify_structure(function)
+                    .and_then(|()| verify(unit.module, function))
+                    .and_then(|()| verify_definition(unit.module, unit.global, function));
+                verdict.unwrap_or_else(|fault| panic!("the pass left invalid IR: {fault}"));
+            }
+            changed
+        })
+    }
+
+    fn print(&self, global: Global, text: String) {
+        lock(&self.printed).push((global, text));
+    }
+}

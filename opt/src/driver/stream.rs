@@ -1,0 +1,60 @@
+//! The unoptimized build: each body goes from the reader to the code generator in one task.
+
+use std::sync::OnceLock;
+
+use hardie_ir::{Global, IdVec, Module};
+
+use super::reach::{Reach, roots};
+use super::runner::Runner;
+use super::{has_body, is_always_inline, queue, share_personality};
+use crate::in_function;
+use crate::inline::Inlinable;
+use crate::passes::UNOPTIMIZED;
+use crate::summary::Summary;
+use crate::unit::{Summaries, Unit};
+
+/// The `alwaysinline` bodies as they are in the input, each loaded when it is first asked for.
+struct Mandatory<'a> {
+    module: &'a Module,
+    runner: &'a Runner<'a>,
+    loaded: IdVec<Global, OnceLock<Option<Box<Summary>>>>,
+}
+
+impl Summaries for Mandatory<'_> {
+    fn get(&self, global: Global, _visible: bool) -> Option<&Summary> {
+        let Self { module, runner, .. } = *self;
+        if !has_body(module, global) || !is_always_inline(module, global) {
+            return None;
+        }
+        let summarize = || {
+            let mut body = runner.load(module, global)?;
+            runner.compact(&mut body);
+            let signature = module.context.signature(body.signature).clone();
+            let inlinable = Inlinable::new(body, &Unit::new(module, global, runner.options.level), None).ok();
+            Some(Box::new(Summary { signature, inlinable }))
+        };
+        self.loaded[global].get_or_init(summarize).as_deref()
+    }
+}
+
+/// Returns the live globals.
+pub fn run(module: &mut Module, runner: &Runner) -> IdVec<Global, bool> {
+    let steps = if runner.options.passes.is_some() { &[] } else { UNOPTIMIZED };
+    share_personality(module, |module, global| !steps.is_empty() && is_always_inline(module, global));
+    let module = &*module;
+    let reach = Reach::new(module, false);
+    let mandatory = Mandatory { module, runner, loaded: module.globals.ids().map(|_| OnceLock::new()).collect() };
+    let task = |global| (runner.bodies.size(global), global);
+    queue::run(
+        |submit| reach.mark(roots(module), |global| submit(task(global))),
+        |(_, global), submit| {
+            let Some(mut function) = runner.load(module, global) else { return };
+            in_function(&module.globals[global].name, || {
+                let mut unit = Unit { summaries: Some(&mandatory), ..Unit::new(module, global, runner.options.level) };
+                runner.run(steps, &mut function, &mut unit);
+                runner.finish(module, global, function, |next| reach.mark(next, |global| submit(task(global))));
+            });
+        },
+    );
+    reach.into_set()
+}

@@ -1,0 +1,202 @@
+//! Replaces calls by the bodies of their callees.
+//!
+//! Callees are optimized first, so a decision sees their real size. A body is copied only if it is small, or if this is
+//! its only call and it has not already absorbed a long chain of callees. Both bound the work per call, so a tree or a
+//! chain of calls takes linear time.
+
+mod cost;
+mod splice;
+mod unwind;
+
+use hardie_ir::{Attributes, Block, Flags, Function, Global, Opcode, Value};
+
+pub use cost::{LIKELY_INLINED_SIZE, size};
+
+use crate::unit::Unit;
+use cost::Budget;
+use splice::Splicer;
+
+/// A function stops taking in even `alwaysinline` callees at this many values, or this many levels deep.
+const MAX_MANDATORY_VALUES: usize = 1 << 20;
+const MAX_MANDATORY_DEPTH: usize = 256;
+
+/// A caller must have these if its callee does.
+const INHERITED: Attributes =
+    Attributes::NULL_POINTER_IS_VALID.union(Attributes::NO_BUILTINS_INSIDE).union(Attributes::PROBE_STACK);
+
+/// A finished body that may be copied into callers.
+pub struct Inlinable {
+    /// Compacted, with its blocks in reverse postorder.
+    pub body: Function,
+    global: Global,
+    only_caller: Option<Global>,
+    size: u32,
+    /// The bytes of its slots.
+    frame: u64,
+    height: u32,
+    /// The functions that it still calls and was allowed to know.
+    visible: Vec<Global>,
+    has_landing_pads: bool,
+    has_dynamic_allocas: bool,
+    /// Whether it looks at its own frame or insists on reusing it, so that only `alwaysinline` justifies inlining.
+    is_frame_bound: bool,
+}
+
+impl Inlinable {
+    /// Gives the body back if no caller could or would inline it.
+    pub fn new(body: Function, unit: &Unit, only_caller: Option<Global>) -> Result<Self, Box<Function>> {
+        let size = size(&body);
+        let is_wanted = unit.attributes.contains(Attributes::ALWAYS_INLINE)
+            || (cost::may_pay(size, only_caller.is_some())
+                && !unit.attributes.intersects(Attributes::NO_INLINE | Attributes::OPT_NONE));
+        let has_labels = unit.module.globals[unit.global].function().is_some_and(|info| !info.labels.is_empty());
+        if !is_wanted || has_labels || unit.module.is_opaque(unit.global) {
+            return Err(Box::new(body));
+        }
+        let mut inlinable = Self {
+            global: unit.global,
+            only_caller,
+            size,
+            frame: cost::frame_size(&body),
+            height: unit.height,
+            visible: Vec::new(),
+            has_landing_pads: false,
+            has_dynamic_allocas: false,
+            is_frame_bound: false,
+            body,
+        };
+        if inlinable.survey(unit) { Ok(inlinable) } else { Err(Box::new(inlinable.body)) }
+    }
+
+    /// Notes what the body holds, and says whether all of it can work in another frame.
+    fn survey(&mut self, unit: &Unit) -> bool {
+        let body = &self.body;
+        for value in body.values() {
+            match body.opcode(value) {
+                Opcode::VaStart | Opcode::IndirectBranch => return false,
+                Opcode::LandingPad => self.has_landing_pads = true,
+                Opcode::DynamicAlloca => self.has_dynamic_allocas = true,
+                Opcode::FrameAddress | Opcode::ReturnAddress => self.is_frame_bound = true,
+                Opcode::Call | Opcode::Invoke => {
+                    let (callee, attributes) = (body.direct_callee(value), unit.call(body, value).attributes);
+                    if callee == Some(self.global)
+                        || attributes.intersects(Attributes::RETURNS_TWICE | Attributes::NO_DUPLICATE)
+                    {
+                        return false;
+                    }
+                    self.is_frame_bound |= body.flags(value).contains(Flags::MUST_TAIL);
+                    self.visible.extend(callee.filter(|callee| unit.visible.binary_search(callee).is_ok()));
+                }
+                _ => {}
+            }
+        }
+        true
+    }
+}
+
+/// The callee of `call`, if inlining it there would be correct.
+fn candidate<'a>(function: &Function, unit: &Unit<'a>, call: Value) -> Option<&'a Inlinable> {
+    let summary = unit.summary(function.direct_callee(call)?)?;
+    let callee = summary.inlinable.as_ref()?;
+    let (inner, outer) = (unit.module.globals[callee.global].function()?, unit.module.globals[unit.global].function()?);
+    let site = unit.module.context.signature(function.stored(call).signature());
+    let is_correct = callee.global != unit.global
+        && !site.attributes.contains(Attributes::NO_INLINE)
+        && !function.flags(call).contains(Flags::MUST_TAIL)
+        && outer.features.includes(inner.features)
+        && unit.attributes.contains(summary.signature.attributes & INHERITED)
+        && (!callee.has_landing_pads || inner.personality == outer.personality)
+        && unit.call(function, call).matches_callee();
+    is_correct.then_some(callee)
+}
+
+fn calls(function: &Function) -> impl Iterator<Item = Value> {
+    function.values().filter(|&value| matches!(function.opcode(value), Opcode::Call | Opcode::Invoke))
+}
+
+/// Inlines the calls that are worth it.
+pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
+    let mut sites: Vec<_> = calls(function).filter_map(|call| Some((call, candidate(function, unit, call)?))).collect();
+    if sites.is_empty() {
+        return false;
+    }
+    let mut budget = Budget::new(function, unit);
+    sites.retain(|&(call, callee)| budget.admits(function, unit, call, callee));
+    inline_all(function, unit, &sites, |_, _| {});
+    clean_up(function, !sites.is_empty())
+}
+
+/// Inlines the calls of `alwaysinline` functions, and those that this brings in, except around a cycle.
+pub fn run_mandatory(function: &mut Function, unit: &mut Unit) -> bool {
+    // Each inlined callee, with the entry for the callee that its call came from.
+    let mut history: Vec<(Global, Option<usize>)> = Vec::new();
+    let mut pending: Vec<(Value, Option<usize>)> = calls(function).map(|call| (call, None)).collect();
+    let mut room = MAX_MANDATORY_VALUES;
+    for _ in 0..MAX_MANDATORY_DEPTH {
+        let (first, mut sites) = (history.len(), Vec::new());
+        for (call, origin) in pending.drain(..) {
+            let Some(callee) = candidate(function, unit, call) else { continue };
+            let mut ancestors = std::iter::successors(origin, |&entry| history[entry].1);
+            if unit.call(function, call).attributes.contains(Attributes::ALWAYS_INLINE)
+                && ancestors.all(|entry| history[entry].0 != callee.global)
+                && let Some(left) = room.checked_sub(callee.body.value_count())
+            {
+                room = left;
+                history.push((callee.global, origin));
+                sites.push((call, callee));
+            }
+        }
+        if sites.is_empty() {
+            break;
+        }
+        inline_all(function, unit, &sites, |site, call| pending.push((call, Some(first + site))));
+        pending.sort_unstable();
+    }
+    clean_up(function, !history.is_empty())
+}
+
+/// A callee that never returns, or never unwinds, leaves blocks that nothing reaches.
+fn clean_up(function: &mut Function, changed: bool) -> bool {
+    if changed {
+        function.remove_unreachable_blocks();
+    }
+    changed
+}
+
+/// Inlines `sites`, which are sorted by call. Tells `exposed` of each copied call, with the position of its site.
+fn inline_all(
+    function: &mut Function,
+    unit: &mut Unit,
+    sites: &[(Value, &Inlinable)],
+    mut exposed: impl FnMut(usize, Value),
+) {
+    let mut splicer = Splicer::default();
+    splicer.prepare_pads(function, sites);
+    let mut blocks: Vec<Block> = sites.iter().map(|&(call, _)| function.block_of(call)).collect();
+    blocks.sort_unstable();
+    blocks.dedup();
+    let bodies = sites.iter().map(|(_, callee)| &callee.body);
+    function.reserve(bodies.clone().map(Function::value_count).sum(), bodies.map(|body| body.block_count() - 1).sum());
+    let mut instructions = Vec::new();
+    for mut block in blocks {
+        function.take_body(block, &mut instructions);
+        instructions.push(function.terminator(block));
+        for &instruction in &instructions {
+            let opcode = function.opcode(instruction);
+            if matches!(opcode, Opcode::Call | Opcode::Invoke)
+                && let Ok(site) = sites.binary_search_by_key(&instruction, |&(call, _)| call)
+            {
+                block = splicer.splice(function, unit, block, instruction, sites[site].1);
+                splicer.copied_calls.drain(..).for_each(|call| exposed(site, call));
+            } else if !opcode.is_terminator() {
+                function.append(block, instruction);
+            }
+        }
+    }
+    for (_, callee) in sites {
+        unit.height = unit.height.max(callee.height + 1);
+        unit.visible.extend(&callee.visible);
+    }
+    unit.visible.sort_unstable();
+    unit.visible.dedup();
+}

@@ -1,0 +1,96 @@
+//! The table of passes, and the pipeline.
+//!
+//! Between passes a function is valid and has no unreachable blocks. A pass says whether it changed anything.
+
+use std::fmt;
+use std::str::FromStr;
+
+use hardie_ir::Function;
+
+use crate::unit::Unit;
+use crate::{Level, inline};
+
+macro_rules! passes {
+    ($($(#[$doc:meta])* $pass:ident $name:literal $run:path,)*) => {
+        /// A transformation of one function.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Pass { $($(#[$doc])* $pass,)* }
+
+        impl Pass {
+            /// Every pass.
+            pub const ALL: &[Pass] = &[$(Pass::$pass,)*];
+
+            /// Its name on the command line.
+            pub fn name(self) -> &'static str {
+                match self { $(Pass::$pass => $name,)* }
+            }
+
+            pub(crate) fn run(self, function: &mut Function, unit: &mut Unit) -> bool {
+                match self { $(Pass::$pass => $run(function, unit),)* }
+            }
+        }
+    };
+}
+
+passes! {
+    /// Inlines `alwaysinline` calls. It is needed for correctness, so nothing switches it off.
+    AlwaysInline "always-inline" inline::run_mandatory,
+    /// Inlines the calls that the cost model favors.
+    Inline "inline" inline::run,
+}
+
+/// A line of the pipeline.
+pub(crate) enum Step {
+    /// Runs the pass.
+    Run(Pass),
+    /// Runs the pass and, if it changed something, the steps that clean up after it.
+    Then(Pass, &'static [Step]),
+}
+
+use Pass::*;
+use Step::{Run, Then};
+
+/// Runs on each body as it is loaded, so that whole-module facts and inlining costs are those of clean code.
+pub(crate) const EARLY: &[Step] = &[];
+
+/// Runs on each function, callees first.
+pub(crate) const MAIN: &[Step] = &[Run(AlwaysInline), Then(Inline, &[])];
+
+/// Runs on the functions that survive inlining.
+pub(crate) const LATE: &[Step] = &[];
+
+/// The whole pipeline of `-O0`.
+pub(crate) const UNOPTIMIZED: &[Step] = &[Run(AlwaysInline)];
+
+impl Pass {
+    /// Reads names separated by commas; `none` is the empty list.
+    pub fn parse_list(list: &str) -> Result<Vec<Pass>, UnknownPass> {
+        if list == "none" { Ok(Vec::new()) } else { list.split(',').map(|name| name.trim().parse()).collect() }
+    }
+
+    /// Whether the standard pipeline of `level` has it.
+    pub(crate) fn belongs_to(self, _level: Level) -> bool {
+        true
+    }
+}
+
+impl FromStr for Pass {
+    type Err = UnknownPass;
+
+    fn from_str(name: &str) -> Result<Pass, UnknownPass> {
+        Pass::ALL.iter().copied().find(|pass| pass.name() == name).ok_or_else(|| UnknownPass(name.into()))
+    }
+}
+
+/// A name that is not in the table of passes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnknownPass(String);
+
+impl fmt::Display for UnknownPass {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let names: Vec<_> = Pass::ALL.iter().map(|pass| pass.name()).collect();
+        write!(out, "there is no pass `{}`; the passes are {}", self.0, names.join(", "))
+    }
+}
+
+impl std::error::Error for UnknownPass {}
