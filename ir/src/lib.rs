@@ -17,6 +17,8 @@ mod error;
 mod function;
 mod graph;
 mod id;
+#[cfg(feature = "interpreter")]
+pub mod interpret;
 mod loops;
 mod module;
 mod node;

@@ -1,0 +1,431 @@
+//! The common functions of the C library, on the interpreter's memory.
+
+use bstr::ByteSlice;
+use rustc_apfloat::Float;
+use rustc_apfloat::ieee::Double;
+
+use super::call::Pending;
+use super::data::Byte;
+use super::limb::{Limb, Limbs};
+use super::memory::Region;
+use super::variadic::VaList;
+use super::{Cause, Interpreter, Outcome, undefined};
+use crate::{Align, Error, Global, Opcode, Signature, Type, mask};
+
+const NULL: Limb = Limb::known(0);
+const WHOLE: u64 = u64::MAX;
+const MALLOC_ALIGN: Align = Align::of(16);
+
+/// The first arguments of a call, each of one limb. Missing ones are poison.
+type Arguments = [Limb; 4];
+
+/// Where `setjmp` was called.
+#[derive(Clone, Copy)]
+pub(super) struct Jump {
+    depth: usize,
+    serial: u64,
+    position: usize,
+    stack_height: usize,
+}
+
+/// A `qsort` in progress: a binary insertion sort, which is stable like glibc's and needs no stack.
+pub(super) struct Sort {
+    base: Limb,
+    count: u64,
+    size: u64,
+    compare: Limb,
+    /// The element to insert. Those before it are sorted.
+    next: u64,
+    /// Where it may belong.
+    range: std::ops::Range<u64>,
+}
+
+fn number(value: impl TryInto<i64>) -> Limb {
+    Limb::known(value.try_into().unwrap_or(i64::MAX) as u64)
+}
+
+impl Interpreter<'_> {
+    /// Runs the innermost frame's call of a function that the module only declares.
+    pub(super) fn call_library(&mut self, callee: Global, signature: &Signature, limbs: &[Limb]) -> Outcome<()> {
+        let name = &*self.module.globals[callee].name.to_str_lossy();
+        let arguments: Arguments = std::array::from_fn(|index| limbs.get(index).copied().unwrap_or(Limb::POISON));
+        let [first, second, third, _] = arguments;
+        if let Some(outcome) = self.call_control(name, arguments) {
+            return outcome;
+        }
+        if let Some(outcome) = self.call_exception_runtime(name, [first, second, third]) {
+            return outcome;
+        }
+        if let Some(result) = self.call_runtime(name, limbs) {
+            return self.deliver(result?);
+        }
+        let mut result = self.call_printf(name, signature, limbs, arguments)?;
+        for family in [Self::call_output, Self::call_memory, Self::call_string, Self::call_scalar] {
+            if result.is_none() {
+                result = family(self, name, arguments)?;
+            }
+        }
+        let result = result.ok_or_else(|| Error::unsupported(format!("interpreting a call of `@{name}`")))?;
+        let kept = mask(signature.result.ty.bits().clamp(1, 64));
+        self.deliver(Limbs::from_slice(&[Limb { bits: result.bits & kept, unknown: result.unknown & kept, ..result }]))
+    }
+
+    fn size(&self, argument: Limb) -> Outcome<u64> {
+        self.memory.observe_number(argument, "passing a library function")
+    }
+
+    fn byte(&self, pointer: Limb, index: u64) -> Outcome<u8> {
+        let byte = self.memory.load_word(pointer.plus(index), Type::I8)?;
+        Ok(self.memory.observe_number(byte, "a library function reads")? as u8)
+    }
+
+    /// The bytes before the terminator, at most `limit` of them.
+    pub(super) fn string(&self, pointer: Limb, limit: u64) -> Outcome<Vec<u8>> {
+        (0..limit).map(|index| self.byte(pointer, index)).take_while(|byte| *byte != Ok(0)).collect()
+    }
+
+    fn put_bytes(&mut self, pointer: Limb, bytes: &[u8]) -> Outcome<()> {
+        let target = self.memory.write(pointer, bytes.len() as u64, Align::ONE)?;
+        target.iter_mut().zip(bytes).for_each(|(target, &byte)| *target = Byte::known(byte));
+        Ok(())
+    }
+
+    /// Writes `text` and a terminator, and gives the terminator's address.
+    fn put_string(&mut self, pointer: Limb, text: &[u8]) -> Outcome<Limb> {
+        self.put_bytes(pointer, &[text, &[0]].concat())?;
+        Ok(pointer.plus(text.len() as u64))
+    }
+
+    pub(super) fn new_string(&mut self, text: &[u8]) -> Outcome<Limb> {
+        let copy = self.memory.allocate(text.len() as u64 + 1, MALLOC_ALIGN, Region::Heap)?;
+        self.put_string(copy, text)?;
+        Ok(copy)
+    }
+
+    /// The functions that do not simply return.
+    fn call_control(&mut self, name: &str, [first, second, third, fourth]: Arguments) -> Option<Outcome<()>> {
+        Some(match name {
+            "exit" => self.size(first).and_then(|status| Err(Cause::Exit(status as i32))),
+            "abort" | "__assert_fail" | "_ZSt9terminatev" => Err(Cause::Abort),
+            "setjmp" | "_setjmp" | "sigsetjmp" | "__sigsetjmp" => {
+                let (depth, stack_height) = (self.frames.len(), self.stack.len());
+                let jump = Jump { depth, serial: self.frame().serial, position: self.frame().position, stack_height };
+                self.jumps.insert(first.bits, jump);
+                self.deliver(Limbs::from_slice(&[NULL]))
+            }
+            "longjmp" | "_longjmp" | "siglongjmp" | "__longjmp_chk" => self.long_jump(first, second),
+            "qsort" => self.size(second).and_then(|count| {
+                let size = self.size(third)?;
+                self.memory.write(first, count.saturating_mul(size), Align::ONE)?;
+                self.sort(Box::new(Sort { base: first, count, size, compare: fourth, next: 1, range: 0..1 }))
+            }),
+            _ => return None,
+        })
+    }
+
+    fn long_jump(&mut self, buffer: Limb, value: Limb) -> Outcome<()> {
+        let is_live = |jump: &Jump| self.frames.get(jump.depth - 1).is_some_and(|frame| frame.serial == jump.serial);
+        let Some(jump) = self.jumps.get(&buffer.bits).copied().filter(is_live) else {
+            return undefined("a `longjmp` to a frame that has ended, or without a `setjmp`");
+        };
+        let value = self.size(value)?.max(1);
+        self.frames.truncate(jump.depth);
+        self.release_stack(jump.stack_height)?;
+        (self.frame().position, self.frame().pending) = (jump.position, None);
+        self.deliver(Limbs::from_slice(&[Limb::known(value)]))
+    }
+
+    /// Asks for the next comparison, or ends the call.
+    fn sort(&mut self, sort: Box<Sort>) -> Outcome<()> {
+        if sort.next >= sort.count {
+            return self.deliver(Limbs::new());
+        }
+        let arguments =
+            [sort.range.start.midpoint(sort.range.end), sort.next].map(|index| sort.base.plus(index * sort.size));
+        let compare = sort.compare;
+        self.frame().pending = Some(Pending::Sort(sort));
+        self.enter_at(compare, &[Type::PTR.into(); 2], &arguments)
+    }
+
+    pub(super) fn continue_sort(&mut self, mut sort: Box<Sort>, order: Limb) -> Outcome<()> {
+        let middle = sort.range.start.midpoint(sort.range.end);
+        if self.size(order)? as i32 > 0 {
+            sort.range.end = middle;
+        } else {
+            sort.range.start = middle + 1;
+        }
+        if sort.range.is_empty() {
+            let (start, length) = (sort.range.start * sort.size, (sort.next + 1 - sort.range.start) * sort.size);
+            self.memory.write(sort.base.plus(start), length, Align::ONE)?.rotate_right(sort.size as usize);
+            sort.next += 1;
+            sort.range = 0..sort.next;
+        }
+        self.sort(sort)
+    }
+
+    /// Writes to a standard stream; to the standard output if there is none.
+    fn print(&mut self, stream: Option<Limb>, text: &[u8]) -> Outcome<Limb> {
+        let name =
+            |stream: Limb| self.memory.global_at(stream.bits).map(|global| &self.module.globals[global].name[..]);
+        let writer = match stream.map_or(Some(&b"stdout"[..]), name) {
+            Some(b"stdout") => &mut self.stdout,
+            Some(b"stderr") => &mut self.stderr,
+            _ => return undefined("writing to something that is not a stream"),
+        };
+        writer.write_all(text).map_err(|error| Error::new(format!("cannot write the program's output: {error}")))?;
+        Ok(number(text.len()))
+    }
+
+    fn call_printf(
+        &mut self,
+        name: &str,
+        call: &Signature,
+        limbs: &[Limb],
+        arguments: Arguments,
+    ) -> Outcome<Option<Limb>> {
+        let plain = name.strip_prefix('v').unwrap_or(name);
+        let template = match plain {
+            "printf" => 0,
+            "fprintf" | "sprintf" => 1,
+            "snprintf" => 2,
+            _ => return Ok(None),
+        };
+        let height = self.stack.len();
+        let list = match plain == name {
+            true => self.spill_arguments(&call.params, template as u32 + 1, limbs)?,
+            false => VaList::load(&self.memory, arguments[template + 1])?,
+        };
+        let text = self.format(arguments[template], list)?;
+        self.release_stack(height)?;
+        let room = if plain == "snprintf" { self.size(arguments[1])? } else { WHOLE };
+        match plain {
+            "printf" => self.print(None, &text)?,
+            "fprintf" => self.print(Some(arguments[0]), &text)?,
+            _ if room == 0 => NULL,
+            _ => self.put_string(arguments[0], &text[..text.len().min(room as usize - 1)])?,
+        };
+        Ok(Some(number(text.len())))
+    }
+
+    fn call_output(&mut self, name: &str, [first, second, third, fourth]: Arguments) -> Outcome<Option<Limb>> {
+        Ok(Some(match name {
+            // Only the sign of these two results is specified.
+            "puts" => self.print(None, &[&self.string(first, WHOLE)?[..], b"\n"].concat())?.doubted_if(true),
+            "fputs" => self.print(Some(second), &self.string(first, WHOLE)?)?.doubted_if(true),
+            "putchar" | "putc" | "fputc" => {
+                let byte = self.size(first)? as u8;
+                self.print((name != "putchar").then_some(second), &[byte])?;
+                number(byte)
+            }
+            "fwrite" => {
+                let length = self.size(second)?.saturating_mul(self.size(third)?);
+                let bytes = (0..length).map(|index| self.byte(first, index)).collect::<Outcome<Vec<u8>>>()?;
+                self.print(Some(fourth), &bytes)?;
+                if length == 0 { NULL } else { third }
+            }
+            "fflush" => number(-i64::from(self.stdout.flush().and(self.stderr.flush()).is_err())),
+            _ => return Ok(None),
+        }))
+    }
+
+    /// Allocates as `malloc` does, which fails on an absurd size.
+    fn allocate(&mut self, size: u64, align: Align) -> Outcome<Limb> {
+        if size >> 47 != 0 { Ok(NULL) } else { self.memory.allocate(size, align.max(MALLOC_ALIGN), Region::Heap) }
+    }
+
+    fn free(&mut self, pointer: Limb) -> Outcome<()> {
+        match self.memory.observe(pointer, "freeing")? {
+            0 => Ok(()),
+            address => self.memory.free(address, Region::Heap),
+        }
+    }
+
+    fn call_memory(&mut self, name: &str, [first, second, third, _]: Arguments) -> Outcome<Option<Limb>> {
+        Ok(Some(match name {
+            "malloc" | "_Znwm" | "_Znam" => self.allocate(self.size(first)?, MALLOC_ALIGN)?,
+            "aligned_alloc" | "memalign" => self.allocate(self.size(second)?, Align::of(self.size(first)?))?,
+            "posix_memalign" => {
+                let object = self.allocate(self.size(third)?, Align::of(self.size(second)?))?;
+                self.memory.store_word(first, Type::PTR, object)?;
+                number(if object == NULL { 12 } else { 0 })
+            }
+            "calloc" => {
+                let size = self.size(first)?.saturating_mul(self.size(second)?);
+                let object = self.allocate(size, MALLOC_ALIGN)?;
+                self.memory.fill(object, if object == NULL { 0 } else { size }, NULL)?;
+                object
+            }
+            "realloc" => {
+                let size = self.size(second)?;
+                let object = self.allocate(size, MALLOC_ALIGN)?;
+                if object != NULL {
+                    let old_size = self.memory.object_at(first.bits).map_or(0, |old| old.size);
+                    self.memory.copy(object, first, size.min(old_size))?;
+                    self.free(first)?;
+                }
+                object
+            }
+            "free" | "_ZdlPv" | "_ZdlPvm" | "_ZdaPv" | "_ZdaPvm" | "__cxa_free_exception" => {
+                self.free(first).map(|()| NULL)?
+            }
+            "memcpy" => self.bulk(Opcode::Memcpy, first, second, self.size(third)?).map(|()| first)?,
+            "mempcpy" => {
+                self.bulk(Opcode::Memcpy, first, second, self.size(third)?).map(|()| first.plus(third.bits))?
+            }
+            "memmove" => self.bulk(Opcode::Memmove, first, second, self.size(third)?).map(|()| first)?,
+            "memset" => self.bulk(Opcode::Memset, first, second, self.size(third)?).map(|()| first)?,
+            "bzero" => self.bulk(Opcode::Memset, first, NULL, self.size(second)?).map(|()| first)?,
+            "memcmp" | "bcmp" => self.compare_bytes(first, second, self.size(third)?, false)?,
+            "memchr" => {
+                let (wanted, mut found) = (self.size(second)? as u8, NULL);
+                for index in 0..self.size(third)? {
+                    if self.byte(first, index)? == wanted {
+                        found = first.plus(index);
+                        break;
+                    }
+                }
+                found
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// Only the sign of the result is specified.
+    fn compare_bytes(&self, left: Limb, right: Limb, limit: u64, stops_at_zero: bool) -> Outcome<Limb> {
+        for index in 0..limit {
+            let (left, right) = (self.byte(left, index)?, self.byte(right, index)?);
+            if left != right {
+                return Ok(Limb { unknown: i32::MAX as u64, ..number(i32::from(left) - i32::from(right)) });
+            }
+            if stops_at_zero && left == 0 {
+                break;
+            }
+        }
+        Ok(NULL)
+    }
+
+    fn call_string(&mut self, name: &str, [first, second, third, _]: Arguments) -> Outcome<Option<Limb>> {
+        let text = |pointer| self.string(pointer, WHOLE);
+        let at = |index: Option<usize>| index.map_or(NULL, |index| first.plus(index as u64));
+        Ok(Some(match name {
+            "strlen" => number(text(first)?.len()),
+            "strnlen" => number(self.string(first, self.size(second)?)?.len()),
+            "strcmp" | "strcoll" => self.compare_bytes(first, second, WHOLE, true)?,
+            "strncmp" => self.compare_bytes(first, second, self.size(third)?, true)?,
+            "strchr" => at([text(first)?, vec![0]].concat().find_byte(self.size(second)? as u8)),
+            "strrchr" => at([text(first)?, vec![0]].concat().rfind_byte(self.size(second)? as u8)),
+            "strstr" => at(text(first)?.find(text(second)?)),
+            "strpbrk" => at(text(first)?.find_byteset(text(second)?)),
+            "strspn" | "strcspn" => {
+                let set = text(second)?;
+                number(text(first)?.iter().take_while(|byte| set.contains(byte) == (name == "strspn")).count())
+            }
+            "strdup" => self.new_string(&text(first)?)?,
+            "strndup" => self.new_string(&self.string(first, self.size(second)?)?)?,
+            "stpcpy" => self.put_string(first, &text(second)?)?,
+            "strcpy" => self.put_string(first, &text(second)?).map(|_| first)?,
+            "strcat" | "strncat" => {
+                let limit = if name == "strcat" { WHOLE } else { self.size(third)? };
+                self.put_string(at(Some(text(first)?.len())), &self.string(second, limit)?).map(|_| first)?
+            }
+            "strncpy" => {
+                let copied = self.string(second, self.size(third)?)?;
+                self.memory.fill(first, third.bits, NULL)?;
+                self.put_bytes(first, &copied).map(|()| first)?
+            }
+            "atoi" | "atol" | "atoll" => self.parse_integer(first, NULL, 10, true)?,
+            "strtol" | "strtoll" | "__isoc23_strtol" | "__isoc23_strtoll" => {
+                self.parse_integer(first, second, self.size(third)? as u32, true)?
+            }
+            "strtoul" | "strtoull" | "__isoc23_strtoul" | "__isoc23_strtoull" => {
+                self.parse_integer(first, second, self.size(third)? as u32, false)?
+            }
+            "atof" => self.parse_float(first, NULL)?,
+            "strtod" => self.parse_float(first, second)?,
+            _ => return Ok(None),
+        }))
+    }
+
+    fn set_end(&mut self, end: Limb, position: Limb) -> Outcome<()> {
+        if end == NULL { Ok(()) } else { self.memory.store_word(end, Type::PTR, position) }
+    }
+
+    fn parse_integer(&mut self, start: Limb, end: Limb, base: u32, signed: bool) -> Outcome<Limb> {
+        let text = self.string(start, WHOLE)?;
+        let trimmed = text.trim_ascii_start();
+        let unsigned = trimmed.strip_prefix(b"-").or(trimmed.strip_prefix(b"+")).unwrap_or(trimmed);
+        let (base, digits) = match (base, unsigned) {
+            (0 | 16, [b'0', b'x' | b'X', digit, ..]) if digit.is_ascii_hexdigit() => (16, &unsigned[2..]),
+            (0, [b'0', ..]) => (8, unsigned),
+            (0, _) => (10, unsigned),
+            _ => (base.clamp(2, 36), unsigned),
+        };
+        let values: Vec<u32> = digits.iter().map_while(|&digit| char::from(digit).to_digit(base)).collect();
+        let length = if values.is_empty() { 0 } else { text.len() - digits.len() + values.len() };
+        self.set_end(end, start.plus(length as u64))?;
+        let magnitude =
+            values.iter().fold(0, |sum: i128, &digit| (sum * i128::from(base) + i128::from(digit)).min(1 << 64));
+        let exact = if trimmed.starts_with(b"-") { -magnitude } else { magnitude };
+        let clamped = match signed {
+            true => exact.clamp(i64::MIN.into(), i64::MAX.into()),
+            false if magnitude >> 64 != 0 => u64::MAX.into(),
+            false => exact,
+        };
+        if clamped != exact {
+            const OUT_OF_RANGE: i32 = 34;
+            self.memory.store_word(self.memory.errno, Type::I32, number(OUT_OF_RANGE))?;
+        }
+        Ok(Limb::known(clamped as u64))
+    }
+
+    fn parse_float(&mut self, start: Limb, end: Limb) -> Outcome<Limb> {
+        let text = self.string(start, WHOLE)?;
+        let trimmed = text.trim_ascii_start();
+        let longest = trimmed.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte)).count();
+        let parse = |length: usize| {
+            let prefix = trimmed[..length].to_str().ok()?;
+            let hexadecimal = || {
+                let complete = if prefix.contains(['p', 'P']) { prefix.to_owned() } else { format!("{prefix}p0") };
+                complete
+                    .parse::<Double>()
+                    .ok()
+                    .filter(|_| prefix.contains(['x', 'X']))
+                    .map(|number| number.to_bits() as u64)
+            };
+            Some((prefix.parse().map(f64::to_bits).ok().or_else(hexadecimal)?, text.len() - trimmed.len() + length))
+        };
+        let (bits, length) = (1..=longest).rev().find_map(parse).unwrap_or((0, 0));
+        self.set_end(end, start.plus(length as u64))?;
+        Ok(Limb::known(bits))
+    }
+
+    fn call_scalar(&mut self, name: &str, [first, second, ..]: Arguments) -> Outcome<Option<Limb>> {
+        let byte = || self.size(first).map(|bits| u8::try_from(bits).ok());
+        // Any number but zero may stand for true.
+        let class =
+            |test: fn(&u8) -> bool| byte().map(|byte| byte.filter(test).map_or(NULL, |_| number(1).doubted_if(true)));
+        Ok(Some(match name {
+            "abs" => number((self.size(first)? as i32).wrapping_abs()),
+            "labs" | "llabs" => number((self.size(first)? as i64).wrapping_abs()),
+            "tolower" => byte()?.map_or(first, |byte| number(byte.to_ascii_lowercase())),
+            "toupper" => byte()?.map_or(first, |byte| number(byte.to_ascii_uppercase())),
+            "isalnum" => class(u8::is_ascii_alphanumeric)?,
+            "isalpha" => class(u8::is_ascii_alphabetic)?,
+            "isdigit" => class(u8::is_ascii_digit)?,
+            "isxdigit" => class(u8::is_ascii_hexdigit)?,
+            "islower" => class(u8::is_ascii_lowercase)?,
+            "isupper" => class(u8::is_ascii_uppercase)?,
+            "ispunct" => class(u8::is_ascii_punctuation)?,
+            "isprint" => class(|byte| (b' '..=b'~').contains(byte))?,
+            "isspace" => class(|byte| matches!(byte, b' ' | b'\t'..=b'\r'))?,
+            "__errno_location" => self.memory.errno,
+            "atexit" | "__cxa_atexit" => {
+                self.exit_handlers.push((first, second));
+                NULL
+            }
+            "__cxa_guard_acquire" => number(self.byte(first, 0)? == 0),
+            "__cxa_guard_release" => self.put_bytes(first, &[1]).map(|()| NULL)?,
+            _ => return Ok(None),
+        }))
+    }
+}
