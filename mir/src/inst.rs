@@ -135,6 +135,21 @@ impl Address {
     pub const fn plus(self, bytes: i32) -> Address {
         Address { displacement: self.displacement + bytes, ..self }
     }
+
+    /// The base register, index register and scale that encode it in the fewest bytes. Either may be [`Reg::NONE`].
+    #[inline]
+    pub fn registers(&self) -> (Reg, Reg, u8) {
+        let base = if let Base::Reg(base) = self.base { base } else { Reg::NONE };
+        // `rbp` and `r13` need a displacement as a base, and `rsp` cannot be an index.
+        let better_as_index = || self.displacement == 0 && (base == Reg::RBP || base == Reg::gpr(13));
+        match (base, self.index, self.scale) {
+            (_, Reg::NONE, _) => (base, Reg::NONE, 1),
+            (Reg::NONE, index, 1) => (index, Reg::NONE, 1),
+            (Reg::NONE, index, 2) => (index, index, 1),
+            (_, index, 1) if index == Reg::RSP || better_as_index() => (index, base, 1),
+            registers => registers,
+        }
+    }
 }
 
 /// An instruction. Its [`Row`](crate::Row) says which fields mean something.

@@ -5,6 +5,7 @@
 
 mod function;
 mod inst;
+pub mod print;
 mod register;
 mod row;
 mod table;

@@ -1,0 +1,165 @@
+//! Entries of `.eh_frame`, which tell an unwinder where the caller's registers are at each instruction.
+//!
+//! Each function's entry is written on its own thread, behind a common entry that is then cut off. The module later gets
+//! one common entry for each personality routine.
+
+use gimli::write::{
+    Address, CallFrameInstruction, CommonInformationEntry, EhFrame, EndianVec, FrameDescriptionEntry, FrameTable,
+    RelocateWriter, RelocationTarget,
+};
+use gimli::{DwEhPe, Encoding, Format, LittleEndian, Register, X86_64, constants};
+use hardie_ir::{Attributes, Global};
+use hardie_mir::{Class, Inst, Op, Reg};
+
+use crate::Job;
+use crate::relocation::{Kind, Part, Relocation, Target};
+
+/// A 32-bit distance.
+pub const RELATIVE: DwEhPe = DwEhPe(constants::DW_EH_PE_pcrel.0 | constants::DW_EH_PE_sdata4.0);
+/// A 32-bit distance to a word that holds the address.
+pub const INDIRECT: DwEhPe = DwEhPe(constants::DW_EH_PE_indirect.0 | RELATIVE.0);
+
+/// Where a function's entry holds its distance from the common entry.
+pub const COMMON_ENTRY_FIELD: usize = 4;
+
+/// The symbols that gimli is given.
+const INSTRUCTIONS: usize = 0;
+const EXCEPTIONS: usize = 1;
+const PERSONALITY: usize = 2;
+
+/// Whether an unwinder may come through the function of `job`.
+pub fn is_needed(job: Job) -> bool {
+    let attributes = job.attributes();
+    !attributes.contains(Attributes::NO_UNWIND)
+        || attributes.contains(Attributes::UNWIND_TABLE)
+        || !job.function.handlers.is_empty()
+}
+
+/// Turns a function's `Cfi` pseudo-instructions, in the order of its code, into DWARF's.
+pub struct Tracker {
+    frame_register: Reg,
+    remembered: Option<Reg>,
+}
+
+impl Default for Tracker {
+    fn default() -> Self {
+        Tracker { frame_register: Reg::RSP, remembered: None }
+    }
+}
+
+impl Tracker {
+    /// What `inst` changes, once it has run.
+    pub fn after(&mut self, inst: &Inst) -> Option<CallFrameInstruction> {
+        let (register, offset) = (inst.regs[0], inst.immediate as i32);
+        Some(match inst.op {
+            Op::CfiFrame if register == self.frame_register => CallFrameInstruction::CfaOffset(offset),
+            Op::CfiFrame => {
+                self.frame_register = register;
+                CallFrameInstruction::Cfa(dwarf_register(register), offset)
+            }
+            Op::CfiSaved => CallFrameInstruction::Offset(dwarf_register(register), offset),
+            Op::CfiRemember => {
+                self.remembered = Some(self.frame_register);
+                CallFrameInstruction::RememberState
+            }
+            Op::Return | Op::TailCall => {
+                self.frame_register = self.remembered.take()?;
+                CallFrameInstruction::RestoreState
+            }
+            _ => return None,
+        })
+    }
+}
+
+fn dwarf_register(register: Reg) -> Register {
+    const LOW: [Register; 8] =
+        [X86_64::RAX, X86_64::RCX, X86_64::RDX, X86_64::RBX, X86_64::RSP, X86_64::RBP, X86_64::RSI, X86_64::RDI];
+    let number = register.number();
+    match register.class() {
+        Class::Int => LOW.get(usize::from(number)).copied().unwrap_or(Register(number.into())),
+        Class::Vector => Register(X86_64::XMM0.0 + u16::from(number)),
+    }
+}
+
+/// A common entry followed by one function's.
+pub struct Entries {
+    bytes: EndianVec<LittleEndian>,
+    relocations: Vec<gimli::write::Relocation>,
+    personality: Option<Global>,
+}
+
+impl RelocateWriter for Entries {
+    type Writer = EndianVec<LittleEndian>;
+
+    fn writer(&self) -> &Self::Writer {
+        &self.bytes
+    }
+
+    fn writer_mut(&mut self) -> &mut Self::Writer {
+        &mut self.bytes
+    }
+
+    fn relocate(&mut self, relocation: gimli::write::Relocation) {
+        self.relocations.push(relocation);
+    }
+}
+
+impl Entries {
+    /// For a function of `length` bytes. It has an exception table exactly if it has a `personality`.
+    pub fn new(
+        personality: Option<Global>,
+        length: u32,
+        changes: impl Iterator<Item = (u32, CallFrameInstruction)>,
+    ) -> Entries {
+        let symbol = |symbol| Address::Symbol { symbol, addend: 0 };
+        let encoding = Encoding { address_size: 8, format: Format::Dwarf32, version: 1 };
+        let mut common = CommonInformationEntry::new(encoding, 1, -8, X86_64::RA);
+        common.fde_address_encoding = RELATIVE;
+        common.add_instruction(CallFrameInstruction::Cfa(X86_64::RSP, 8));
+        common.add_instruction(CallFrameInstruction::Offset(X86_64::RA, -8));
+        let mut entry = FrameDescriptionEntry::new(symbol(INSTRUCTIONS), length);
+        if personality.is_some() {
+            common.personality = Some((INDIRECT, symbol(PERSONALITY)));
+            common.lsda_encoding = Some(RELATIVE);
+            entry.lsda = Some(symbol(EXCEPTIONS));
+        }
+        for (offset, change) in changes.filter(|&(offset, _)| offset < length) {
+            entry.add_instruction(offset, change);
+        }
+        let mut table = FrameTable::default();
+        let common = table.add_cie(common);
+        table.add_fde(common, entry);
+        let mut section =
+            EhFrame(Entries { bytes: EndianVec::new(LittleEndian), relocations: Vec::new(), personality });
+        table.write_eh_frame(&mut section).expect("registers are saved at multiples of 8");
+        section.0
+    }
+
+    /// The common entry.
+    pub fn common(&self) -> (&[u8], impl Iterator<Item = Relocation>) {
+        self.piece(0, self.common_length())
+    }
+
+    /// The function's entry.
+    pub fn function(&self) -> (&[u8], impl Iterator<Item = Relocation>) {
+        self.piece(self.common_length(), self.bytes.slice().len())
+    }
+
+    fn common_length(&self) -> usize {
+        let length = self.bytes.slice().first_chunk().expect("an entry starts with its length");
+        length.len() + u32::from_le_bytes(*length) as usize
+    }
+
+    fn piece(&self, start: usize, end: usize) -> (&[u8], impl Iterator<Item = Relocation>) {
+        let inside = self.relocations.iter().filter(move |relocation| (start..end).contains(&relocation.offset));
+        let relocations = inside.map(move |relocation| {
+            let target = match (relocation.target, self.personality) {
+                (RelocationTarget::Symbol(PERSONALITY), Some(personality)) => Target::Pointer(personality),
+                (RelocationTarget::Symbol(EXCEPTIONS), _) => Target::Part(Part::Exceptions),
+                _ => Target::Part(Part::Instructions),
+            };
+            Relocation { offset: (relocation.offset - start) as u32, kind: Kind::Relative(4), target, addend: 0 }
+        });
+        (&self.bytes.slice()[start..end], relocations)
+    }
+}

@@ -1,0 +1,218 @@
+//! One function as assembly.
+
+use std::fmt::{self, Display, Formatter};
+
+use gimli::constants::{DW_EH_PE_omit, DW_EH_PE_uleb128};
+use hardie_ir::Global;
+use hardie_mir::{Base, Block, Inst, Op, Reference, print};
+
+use super::names::{self, Spelling};
+use crate::exceptions::{self, Actions, CallSite};
+use crate::layout::{CODE_ALIGN, Layout, Step};
+use crate::plan::Needs;
+use crate::{Job, frame};
+
+/// The assembly of one function, with its tables, ready to be placed.
+#[derive(Clone, Debug)]
+pub struct Text {
+    pub(crate) instructions: Box<str>,
+    pub(crate) jump_tables: Box<str>,
+    pub(crate) exceptions: Box<str>,
+    /// The globals that the instructions name.
+    pub(crate) references: Box<[Global]>,
+    pub(crate) needs: Needs,
+}
+
+impl Text {
+    pub(crate) fn new(job: Job, layout: &Layout) -> Text {
+        let mut writer = Writer {
+            job,
+            needs: Needs::new(job, layout),
+            has_frame: frame::is_needed(job),
+            out: String::new(),
+            tracker: frame::Tracker::default(),
+            references: Vec::new(),
+            calls: Vec::new(),
+            call_count: 0,
+        };
+        writer.write_instructions(layout);
+        writer.references.sort_unstable();
+        writer.references.dedup();
+        Text {
+            jump_tables: writer.jump_tables(layout).into(),
+            exceptions: writer.needs.personality.map(|_| writer.exceptions()).unwrap_or_default().into(),
+            instructions: writer.out.into(),
+            references: writer.references.into(),
+            needs: writer.needs,
+        }
+    }
+}
+
+struct Writer<'a> {
+    job: Job<'a>,
+    needs: Needs,
+    has_frame: bool,
+    out: String,
+    tracker: frame::Tracker,
+    references: Vec<Global>,
+    /// Their places are the numbers of calls.
+    calls: Vec<CallSite<u32>>,
+    call_count: u32,
+}
+
+/// The label of the thing called `name` in the function of `job`.
+fn label(job: Job, name: impl Display) -> impl Display {
+    let function = job.global.0;
+    fmt::from_fn(move |out| write!(out, ".L{function}_{name}"))
+}
+
+fn spell(job: Job, out: &mut Formatter, base: Base) -> fmt::Result {
+    match base {
+        Base::Global(global, Reference::Direct) => Spelling::of_address(job.module, global).fmt(out),
+        Base::Global(global, _) => Spelling::of_symbol(job.module, global).fmt(out),
+        Base::Constant(constant) => names::literal(job.function.constants[constant]).fmt(out),
+        Base::JumpTable(table) => label(job, format_args!("{table:?}")).fmt(out),
+        _ => unreachable!("the frame is not laid out"),
+    }
+}
+
+impl Writer<'_> {
+    fn write_instructions(&mut self, layout: &Layout) {
+        let job = self.job;
+        if self.has_frame {
+            line!(&mut self.out, "\t.cfi_startproc");
+        }
+        if let Some(personality) = self.needs.personality {
+            line!(&mut self.out, "\t.cfi_personality {}, {}", frame::INDIRECT.0, names::pointer(personality));
+            line!(&mut self.out, "\t.cfi_lsda {}, {}", frame::RELATIVE.0, label(job, "exceptions"));
+        }
+        for &step in layout.steps() {
+            let out = &mut self.out;
+            match step {
+                Step::Align => line!(out, "\t.p2align {}", CODE_ALIGN.ilog2()),
+                Step::Block(block) => line!(out, "{}:", label(job, block.0)),
+                Step::Label(global) => line!(out, "{}:", Spelling::Place(global)),
+                Step::Run(span) => job.function.insts[span.range()].iter().for_each(|inst| self.write_inst(inst)),
+                Step::Invoke { inst, pad, handler } => {
+                    self.write_call(&job.function.insts[inst as usize], Some((pad, handler)));
+                }
+                Step::Jump(condition, target) => {
+                    line!(
+                        out,
+                        "\tj{} {}",
+                        condition.map_or("mp", |condition| condition.suffix()),
+                        label(job, target.0)
+                    );
+                }
+                Step::Nop => line!(out, "\tnop"),
+                Step::Trap => line!(out, "\tint3"),
+            }
+        }
+        if self.has_frame {
+            line!(&mut self.out, "\t.cfi_endproc");
+        }
+    }
+
+    fn write_inst(&mut self, inst: &Inst) {
+        match inst.op {
+            Op::Call => self.write_call(inst, None),
+            Op::ZeroVector => self.write_plain(&Inst::new(Op::Xorps, inst.width, &[inst.regs[0]; 3])),
+            Op::TlsAddress | Op::TlsModule => self.find_thread_local(inst),
+            Op::Mark => line!(&mut self.out, "1:"),
+            Op::BranchToMark => line!(&mut self.out, "\tj{} 1b", inst.condition.suffix()),
+            Op::CfiFrame | Op::CfiSaved | Op::CfiRemember if !self.has_frame => {}
+            _ => self.write_plain(inst),
+        }
+        if self.has_frame && self.tracker.after(inst).is_some() && inst.op.is_terminator() {
+            line!(&mut self.out, "\t.cfi_restore_state");
+        }
+    }
+
+    fn write_plain(&mut self, inst: &Inst) {
+        let job = self.job;
+        if let Base::Global(global, _) = inst.address.base {
+            self.references.push(global);
+        }
+        line!(&mut self.out, "\t{}", print::instruction(inst, &|out, base| spell(job, out, base)));
+    }
+
+    fn write_call(&mut self, inst: &Inst, landing: Option<(Block, u32)>) {
+        if self.needs.personality.is_none() {
+            return self.write_plain(inst);
+        }
+        let call = self.call_count;
+        self.call_count += 1;
+        line!(&mut self.out, "{}{call}:", label(self.job, "call"));
+        self.write_plain(inst);
+        line!(&mut self.out, "{}{call}:", label(self.job, "return"));
+        exceptions::add_call(&mut self.calls, CallSite { start: call, end: call, landing });
+    }
+
+    fn find_thread_local(&mut self, inst: &Inst) {
+        let Job { module, options, .. } = self.job;
+        let Base::Global(variable, _) = inst.address.base else { unreachable!("a thread-local is a global") };
+        self.references.extend([variable, options.tls_get_addr]);
+        let (variable, finder) =
+            (Spelling::of_symbol(module, variable), Spelling::of_symbol(module, options.tls_get_addr));
+        let out = &mut self.out;
+        if inst.op == Op::TlsAddress {
+            line!(out, "\t.byte 0x66\n\tleaq {variable}@TLSGD(%rip), %rdi");
+            line!(out, "\t.byte {}0x66, 0x48", if module.runtime_calls_use_got { "" } else { "0x66, " });
+        } else {
+            line!(out, "\tleaq {variable}@TLSLD(%rip), %rdi");
+        }
+        if module.runtime_calls_use_got {
+            line!(out, "\tcall *{finder}@GOTPCREL(%rip)");
+        } else {
+            line!(out, "\tcall {finder}@PLT");
+        }
+    }
+
+    fn jump_tables(&self, layout: &Layout) -> String {
+        let mut out = String::new();
+        for (table, blocks) in self.job.function.jump_tables.entries() {
+            let start = label(self.job, format!("{table:?}"));
+            line!(&mut out, "{start}:");
+            for &block in blocks {
+                match layout.destination(block) {
+                    Some(block) => line!(&mut out, "\t.long {}-{start}", label(self.job, block.0)),
+                    None => line!(&mut out, "\t.long 0"),
+                }
+            }
+        }
+        out
+    }
+
+    fn exceptions(&self) -> String {
+        let job = self.job;
+        let table = Actions::new(job.function);
+        let [whole, header, calls, actions, types, call, after, entry] =
+            ["exceptions", "header", "calls", "actions", "types", "call", "return", "0"].map(|name| label(job, name));
+        let mut text = String::new();
+        let out = &mut text;
+        line!(out, "{whole}:\n\t.byte {}", DW_EH_PE_omit.0);
+        if table.has_types() {
+            line!(out, "\t.byte {}\n\t.uleb128 {types}-{header}\n{header}:", frame::INDIRECT.0);
+        } else {
+            line!(out, "\t.byte {}", DW_EH_PE_omit.0);
+        }
+        line!(out, "\t.byte {}\n\t.uleb128 {actions}-{calls}\n{calls}:", DW_EH_PE_uleb128.0);
+        for &CallSite { start, end, landing } in &self.calls {
+            let (pad, action) = landing.map_or((0, 0), |(pad, handler)| (pad.0, table.first[handler as usize]));
+            let pad = label(job, pad);
+            line!(out, "\t.uleb128 {call}{start}-{entry}, {after}{end}-{call}{start}, {pad}-{entry}, {action}");
+        }
+        line!(out, "{actions}:");
+        if table.has_types() {
+            line!(out, "\t.ascii {}", names::string(&table.actions));
+            for ty in job.function.caught_types.iter().rev() {
+                match ty {
+                    Some(ty) => line!(out, "\t.long {}-.", names::pointer(*ty)),
+                    None => line!(out, "\t.long 0"),
+                }
+            }
+            line!(out, "{types}:\n\t.ascii {}", names::string(&table.filters));
+        }
+        text
+    }
+}
