@@ -1,1 +1,49 @@
 //! Reads LLVM IR into the IR of hardie.
+//!
+//! [`read`] takes in a module's symbols and data, and only finds its bodies. Each body is decoded and verified when it
+//! is asked for, on the thread that asks.
+//!
+//! `text` knows only syntax. What a construct means, and whether it is supported, is decided in `translate`.
+
+mod limits;
+mod pool;
+mod render;
+mod text;
+mod translate;
+
+use hardie_ir::{Bodies, Error, Function, Global, Module};
+
+pub use render::render;
+
+type Result<T> = std::result::Result<T, Error>;
+
+/// What the command line says about the target.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Replaces the module's triple, like `-mtriple`.
+    pub triple: Option<String>,
+    /// The CPU of the functions that name none, like `-mcpu`.
+    pub cpu: Option<String>,
+    /// Changes to every function's features, such as `+avx2,-bmi`, like `-mattr`.
+    pub features: Option<String>,
+}
+
+/// The bodies of a module that has been [`read`].
+pub struct Reader<'a>(text::Reader<'a>);
+
+/// Reads all of a module but its bodies.
+pub fn read<'a>(input: &'a [u8], options: &Options) -> Result<(Module, Reader<'a>)> {
+    limits::INPUT.check(input.len() as u64)?;
+    if input.starts_with(b"BC\xc0\xde") {
+        return Err(Error::unsupported("bitcode"));
+    }
+    let (module, reader) = text::read(input, options)?;
+    hardie_ir::verify_module(&module)?;
+    Ok((module, Reader(reader)))
+}
+
+impl Bodies for Reader<'_> {
+    fn load(&self, module: &Module, global: Global) -> Result<Function> {
+        self.0.load(module, global).map_err(|error| error.in_function(&module.globals[global].name))
+    }
+}

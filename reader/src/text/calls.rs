@@ -1,0 +1,117 @@
+//! The syntax of `call`, `invoke` and `landingpad`.
+
+use hardie_ir::{Flags, Type, Value};
+
+use super::body::BodyParser;
+use super::parser::Parameters;
+use crate::Result;
+use crate::translate::attributes::FunctionAttributes;
+use crate::translate::module::{Symbol, apply_attributes};
+use crate::translate::{Call, Callee, Intrinsic, Kind, require};
+
+impl BodyParser<'_, '_> {
+    pub fn tail_call(&mut self, tail: Flags) -> Result<Value> {
+        self.parser.expect_word("call")?;
+        self.call(tail, false)
+    }
+
+    pub fn call(&mut self, tail: Flags, is_invoke: bool) -> Result<Value> {
+        let (parser, call) = (&mut self.parser, &mut self.lists.call);
+        (call.tail, call.fast_math, call.targets) = (tail, parser.fast_math_flags(), None);
+        call.signature.convention = parser.convention()?;
+        let ty = if parser.rest().starts_with(b"void @") {
+            parser.at += "void ".len();
+            call.signature.result = Type::VOID.into();
+            None
+        } else {
+            let attributes = parser.param_attributes()?;
+            parser.address_space()?;
+            let ty = parser.ty()?;
+            // A callee that is refused says more than its result's type does.
+            Some((ty, attributes, (ty.kind == Kind::Function).then(|| std::mem::take(&mut parser.parameters))))
+        };
+        let callee = self.callee()?;
+        let mut declared = None;
+        if let Some((ty, attributes, parameters)) = ty {
+            self.lists.call.signature.result = attributes.param(self.parser.context, ty.result()?)?;
+            declared = parameters;
+        }
+        self.arguments(callee, declared)?;
+
+        let mut attributes = FunctionAttributes::default();
+        self.parser.function_attributes(&mut attributes)?;
+        attributes.check()?;
+        apply_attributes(&mut self.lists.call.signature, &attributes);
+        if self.parser.eat(b'[') {
+            self.parser.list(b']', |parser| {
+                Call::check_bundle(&parser.string()?, callee)?;
+                parser.skip_parentheses()
+            })?;
+        }
+        if is_invoke {
+            let normal = self.parser.expect_word("to").and_then(|()| self.target())?;
+            let unwind = self.parser.expect_word("unwind").and_then(|()| self.target())?;
+            self.lists.call.targets = Some([normal, unwind]);
+        }
+        self.body.call(callee, &self.lists.call)
+    }
+
+    fn callee(&mut self) -> Result<Callee> {
+        let start = self.parser.cursor;
+        match start.peek() {
+            b'@' => match self.parser.symbol()? {
+                Symbol::Intrinsic(Intrinsic::Unsupported) => {
+                    Err(Intrinsic::refuse(start.moved_to(start.at).name()?.text()).at(start.span()))
+                }
+                Symbol::Intrinsic(intrinsic) => Ok(Callee::Intrinsic(intrinsic)),
+                symbol => Ok(Callee::Value(self.body.global(symbol.global()?, 0))),
+            },
+            b'a' if start.is_at("asm") => Err(Call::refuse_assembly().at(start.span())),
+            _ => self.value(Type::PTR).map(Callee::Value),
+        }
+    }
+
+    /// `declared` is there if the call spells its function type.
+    fn arguments(&mut self, callee: Callee, declared: Option<Parameters>) -> Result<()> {
+        let call = &mut self.lists.call;
+        call.arguments.clear();
+        call.signature.params.clear();
+        call.signature.variadic = None;
+        if callee.ignores_arguments() {
+            return self.parser.skip_parentheses();
+        }
+        self.parser.expect(b'(')?;
+        let mut has_more = self.parser.peek() != b')';
+        while has_more {
+            if self.parser.peek() == b'.' {
+                return Err(Call::refuse_forwarding());
+            }
+            let (ty, attributes) = (self.parser.value_type()?, self.parser.param_attributes()?);
+            let value = self.value(ty)?;
+            self.lists.call.arguments.push(value);
+            self.lists.call.signature.params.push(attributes.param(self.parser.context, ty)?);
+            has_more = self.parser.eat(b',');
+        }
+        self.parser.expect(b')')?;
+        if let Some(Parameters { types, variadic }) = declared {
+            let signature = &mut self.lists.call.signature;
+            let fixed = signature.params.iter().take(if variadic { types.len() } else { usize::MAX });
+            require(
+                fixed.map(|param| param.ty).eq(types.iter().copied()),
+                "the arguments do not fit the function's type",
+            )?;
+            signature.variadic = variadic.then_some(types.len() as u32);
+        }
+        Ok(())
+    }
+
+    pub fn landing_pad(&mut self) -> Result<Value> {
+        let (ty, cleanup) = (self.parser.value_type()?, self.parser.eat_word("cleanup"));
+        self.lists.values.clear();
+        while self.parser.eat_word("catch") || self.parser.eat_word("filter") {
+            let clause = self.typed_value()?;
+            self.lists.values.push(clause);
+        }
+        self.body.landing_pad(ty, cleanup, &self.lists.values)
+    }
+}

@@ -1,0 +1,125 @@
+//! Calls, `invoke` and landing pads.
+
+use std::hash::BuildHasher;
+
+use bstr::ByteSlice;
+use hardie_ir::{Context, Error, Flags, Node, Opcode, Signature, SignatureId, Type, Value};
+use hashbrown::{DefaultHashBuilder, HashTable};
+
+use super::control::Exit;
+use super::{Body, Intrinsic, Label, require};
+use crate::Result;
+
+/// What a call runs.
+#[derive(Clone, Copy)]
+pub enum Callee {
+    Value(Value),
+    Intrinsic(Intrinsic),
+}
+
+impl Callee {
+    /// Whether a reader should skip the arguments, which may be metadata.
+    #[inline]
+    pub fn ignores_arguments(self) -> bool {
+        matches!(self, Self::Intrinsic(Intrinsic::Dropped | Intrinsic::True))
+    }
+}
+
+/// One call, in memory that is used again for the next.
+pub struct Call {
+    /// With a parameter for each argument.
+    pub signature: Signature,
+    pub arguments: Vec<Value>,
+    /// Those of a tail call.
+    pub tail: Flags,
+    pub fast_math: Flags,
+    /// For an `invoke`, where it goes on and where it unwinds to.
+    pub targets: Option<[Label; 2]>,
+}
+
+impl Default for Call {
+    fn default() -> Self {
+        let (signature, none) = (Signature::new(Type::VOID, &[]), Flags::empty());
+        Self { signature, arguments: Vec::new(), tail: none, fast_math: none, targets: None }
+    }
+}
+
+impl Call {
+    /// Refuses an operand bundle, unless it belongs to an `llvm.assume`, where it is a hint.
+    pub fn check_bundle(tag: &[u8], callee: Callee) -> Result<()> {
+        match callee {
+            Callee::Intrinsic(Intrinsic::Assume) => Ok(()),
+            _ => Err(Error::unsupported(format_args!("the operand bundle `{}`", tag.as_bstr()))),
+        }
+    }
+
+    pub fn refuse_assembly() -> Error {
+        Error::unsupported("inline assembly")
+    }
+
+    pub fn refuse_forwarding() -> Error {
+        Error::unsupported("a `musttail` call that passes on variadic arguments")
+    }
+}
+
+/// The signatures that one thread has met, which spare it the context's lock.
+#[derive(Default)]
+pub struct SignatureCache {
+    known: HashTable<(u64, SignatureId)>,
+    hasher: DefaultHashBuilder,
+}
+
+impl SignatureCache {
+    pub fn intern(&mut self, context: &Context, signature: &Signature) -> SignatureId {
+        let hash = self.hasher.hash_one(signature);
+        let same = |&(other, id): &(u64, SignatureId)| other == hash && context.signature(id) == signature;
+        let entry = self.known.entry(hash, same, |known| known.0);
+        entry.or_insert_with(|| (hash, context.intern_signature(signature))).get().1
+    }
+}
+
+impl Body<'_> {
+    /// A `call` or `invoke`. Without a result, it gives `NONE` or a value of type `void`.
+    #[inline]
+    pub fn call(&mut self, callee: Callee, call: &Call) -> Result<Value> {
+        match callee {
+            Callee::Value(callee) => Ok(self.call_function(callee, call)),
+            Callee::Intrinsic(intrinsic) => self.call_intrinsic(intrinsic, call),
+        }
+    }
+
+    fn call_function(&mut self, callee: Value, call: &Call) -> Value {
+        let signature = self.tables.signatures.intern(&self.module.context, &call.signature);
+        let opcode = if call.targets.is_some() { Opcode::Invoke } else { Opcode::Call };
+        let (node, ty) =
+            (self.function.call_node(opcode, signature, callee, &call.arguments), call.signature.result.ty);
+        match call.targets {
+            Some(targets) => self.terminate(node, ty, &targets),
+            None => self.push(node.with_flags(call.tail), ty),
+        }
+    }
+
+    /// No intrinsic unwinds.
+    fn call_intrinsic(&mut self, intrinsic: Intrinsic, call: &Call) -> Result<Value> {
+        let (result, expected) = (self.expand(intrinsic, call)?, call.signature.result.ty);
+        let found = result.some().map_or(Type::VOID, |result| self.ty(result));
+        if found != expected {
+            return Err(super::mismatch(self.context(), "the result of this intrinsic", found, expected));
+        }
+        if let Some(targets) = call.targets {
+            self.build().terminate(Node::new(Opcode::Jump, &[]), Type::VOID, &[]);
+            self.leave(Exit::FirstEdge, &targets);
+        }
+        Ok(result)
+    }
+
+    pub fn landing_pad(&mut self, ty: Type, cleanup: bool, clauses: &[Value]) -> Result<Value> {
+        require(self.at_start, "a `landingpad` must be the first instruction after the phis of its block")?;
+        if ty != self.tables.types.plain_structure(&self.module.context, &[Type::PTR, Type::I32], false) {
+            return Err(Error::unsupported("a `landingpad` of a type other than `{ ptr, i32 }`"));
+        }
+        let flags = if cleanup { Flags::CLEANUP } else { Flags::empty() };
+        let node = self.function.list_node(Opcode::LandingPad, clauses);
+        Ok(self.push(node.with_flags(flags), ty))
+    }
+}

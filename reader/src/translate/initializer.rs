@@ -1,0 +1,162 @@
+//! Turns a constant into the bytes and relocations of a variable.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use hardie_ir::{Context, DataRelocation, Error, Global, Initializer, Opcode};
+
+use super::constant::constant_offset;
+use super::{Constant, Form, Operator};
+use crate::Result;
+use crate::limits::{self, Limit};
+
+/// Counts the bytes that all initializers of a module take.
+pub struct DataBudget {
+    limit: Limit,
+    spent: AtomicU64,
+}
+
+impl DataBudget {
+    pub fn new(input_size: usize) -> Self {
+        Self { limit: limits::initialized_bytes(input_size), spent: AtomicU64::new(0) }
+    }
+
+    fn spend(&self, bytes: u64) -> Result<()> {
+        self.limit.check(bytes)?;
+        self.limit.check(self.spent.fetch_add(bytes, Ordering::Relaxed) + bytes)
+    }
+}
+
+/// Small steps of growth are not counted against the budget one by one.
+const ALLOWANCE: u64 = 1 << 10;
+
+/// The contents of a variable that holds `constant`, whose size must be within the limit.
+pub fn lay_out(context: &Context, constant: &Constant, budget: &DataBudget) -> Result<Initializer> {
+    let mut writer = Writer { context, budget, allowed: ALLOWANCE, result: Initializer::default() };
+    writer.write(constant, 0)?;
+    let bytes = &mut writer.result.bytes;
+    bytes.truncate(bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1));
+    Ok(writer.result)
+}
+
+struct Writer<'a> {
+    context: &'a Context,
+    budget: &'a DataBudget,
+    allowed: u64,
+    result: Initializer,
+}
+
+impl Writer<'_> {
+    fn write(&mut self, constant: &Constant, offset: u64) -> Result<()> {
+        let ty = constant.ty;
+        match &constant.form {
+            Form::Zero | Form::Undef | Form::Poison | Form::Bits(0) => Ok(()),
+            Form::Bits(bits) => self.put(offset, &bits.to_le_bytes()[..8 - bits.leading_zeros() as usize / 8]),
+            Form::Wide(words) => {
+                let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+                self.put(offset, &bytes[..ty.bits().div_ceil(8) as usize])
+            }
+            Form::Data(bytes) => self.put(offset, bytes),
+            Form::Elements(lanes) if ty.is_vector() && !ty.element().bits().is_multiple_of(8) => {
+                self.put(offset, &pack_bits(lanes, ty.element().bits() as usize)?)
+            }
+            Form::Elements(elements) => (0..).zip(elements).try_for_each(|(index, element)| {
+                let start = match ty.is_vector() {
+                    true => u64::from(index * element.ty.bits() / 8),
+                    false => self.context.field_offset(ty, index),
+                };
+                self.write(element, offset + start)
+            }),
+            Form::Address(..) | Form::Operation(..) => self.relocate(constant, offset),
+        }
+    }
+
+    /// Offsets only ever ascend.
+    fn put(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+        let end = offset + bytes.len() as u64;
+        if end > self.allowed {
+            self.budget.spend(end + ALLOWANCE - self.allowed)?;
+            self.allowed = end + ALLOWANCE;
+        }
+        self.result.bytes.resize(offset as usize, 0);
+        self.result.bytes.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn relocate(&mut self, constant: &Constant, offset: u64) -> Result<()> {
+        let (ty, size) = (constant.ty, constant.ty.bits() / 8);
+        match Sum::of(self.context, constant) {
+            Some(Sum { plus: None, minus: None, addend }) => self.write(&Constant::bits(ty, addend as u64), offset),
+            Some(Sum { plus: Some(target), minus, addend }) if matches!(ty.bits(), 8 | 16 | 32 | 64) => {
+                self.result.relocations.push(DataRelocation { offset, size: size as u8, target, minus, addend });
+                Ok(())
+            }
+            _ => Err(Error::unsupported("an initializer that is neither an address nor a difference of two")),
+        }
+    }
+}
+
+/// The bytes of a vector whose lanes of `width` bits do not start at whole bytes.
+fn pack_bits(lanes: &[Constant], width: usize) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; (lanes.len() * width).div_ceil(8)];
+    for (index, lane) in lanes.iter().enumerate() {
+        let words = match &lane.form {
+            Form::Bits(bits) => std::slice::from_ref(bits),
+            Form::Wide(words) => words,
+            Form::Undef | Form::Poison => &[],
+            _ => return Err(Error::unsupported("an address in a lane that is not whole bytes")),
+        };
+        for bit in (0..width.min(64 * words.len())).filter(|bit| words[bit / 64] >> (bit % 64) & 1 != 0) {
+            let position = index * width + bit;
+            bytes[position / 8] |= 1 << (position % 8);
+        }
+    }
+    Ok(bytes)
+}
+
+/// `plus - minus + addend`, truncated to the type of the constant that it stands for.
+#[derive(Clone, Copy)]
+pub struct Sum {
+    pub plus: Option<Global>,
+    pub minus: Option<Global>,
+    pub addend: i64,
+}
+
+impl Sum {
+    /// `None` for what a linker cannot compute.
+    pub fn of(context: &Context, constant: &Constant) -> Option<Sum> {
+        let number = |addend| Sum { plus: None, minus: None, addend };
+        let ty = constant.ty;
+        if !ty.is_scalar() || ty.bits() > 64 {
+            return None;
+        }
+        match &constant.form {
+            &Form::Bits(bits) => Some(number(constant.as_signed().unwrap_or(bits as i64))),
+            &Form::Address(global, offset) => Some(Sum { plus: Some(global), ..number(offset) }),
+            Form::Operation(operator, operands) => {
+                let first = Sum::of(context, &operands[0])?;
+                match *operator {
+                    Operator::Cast(Opcode::Trunc | Opcode::PtrToInt | Opcode::IntToPtr | Opcode::Bitcast) => {
+                        (ty.bits() <= operands[0].ty.bits()).then_some(first)
+                    }
+                    Operator::Binary(Opcode::Add) => first.add(Sum::of(context, &operands[1])?),
+                    Operator::Binary(Opcode::Sub) => {
+                        let Sum { plus, minus, addend } = Sum::of(context, &operands[1])?;
+                        first.add(Sum { plus: minus, minus: plus, addend: addend.wrapping_neg() })
+                    }
+                    Operator::Address(source) => {
+                        first.add(number(constant_offset(context, source, &operands[1..]).ok()??))
+                    }
+                    _ => None,
+                }
+            }
+            _ => None,
+        }
+    }
+
+    fn add(self, other: Sum) -> Option<Sum> {
+        let either = |left: Option<Global>, right| left.zip(right).is_none().then_some(left.or(right));
+        let (plus, minus) = (either(self.plus, other.plus)?, either(self.minus, other.minus)?);
+        let addend = self.addend.wrapping_add(other.addend);
+        Some(if plus == minus { Sum { plus: None, minus: None, addend } } else { Sum { plus, minus, addend } })
+    }
+}

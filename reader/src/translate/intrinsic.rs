@@ -1,0 +1,352 @@
+//! The table of intrinsics, and the translation of those on integers and memory.
+
+use bstr::ByteSlice;
+use hardie_ir::{Align, Error, Flags, IntPredicate, MathFunction, Node, Opcode, Ordering, Type, Value};
+
+use super::float::Extreme;
+use super::vector::{Masked, Reduction};
+use super::{Body, Call, require};
+use crate::{Result, limits};
+
+/// How a call of an intrinsic is translated.
+#[derive(Clone, Copy)]
+pub enum Intrinsic {
+    /// The opcode of the same name, with the same operands.
+    Plain(Opcode),
+    /// An opcode of one operand, which gets this flag if the second argument is true.
+    Flagged(Opcode, Flags),
+    Math(MathFunction),
+    /// The operation, and the test of its overflow.
+    WithOverflow(Opcode, Opcode),
+    Bulk(Opcode, Flags),
+    Lifetime(Opcode),
+    Frame(Opcode),
+    /// The predicate for "greater".
+    ThreeWay(IntPredicate),
+    /// The shift that undoes it.
+    SaturatingShift(Opcode),
+    SaturatingConversion(Opcode),
+    Extreme(Extreme),
+    Reduce(Reduction),
+    Masked(Masked),
+    /// Gives its first argument.
+    Identity,
+    /// A hint. Its arguments are not even read.
+    Dropped,
+    AddressOfReturnAddress,
+    Assume,
+    Canonicalize,
+    CountTrailingLanes,
+    Expect,
+    ExpectWithProbability,
+    Frexp,
+    IsClass,
+    LoadRelative,
+    Modf,
+    ObjectSize,
+    Prefetch,
+    Reverse,
+    SideEffect,
+    SinCos,
+    Trap,
+    True,
+    VaCopy,
+    Unsupported,
+}
+
+impl Intrinsic {
+    /// The intrinsic called `llvm.` and then `name`, with or without the types that it is overloaded on.
+    pub fn named(name: &[u8]) -> Self {
+        use Opcode::*;
+        match without_types(name) {
+            b"abs" => Self::Flagged(Abs, Flags::NSW),
+            b"ctlz" => Self::Flagged(Ctlz, Flags::NON_ZERO),
+            b"cttz" => Self::Flagged(Cttz, Flags::NON_ZERO),
+            b"uadd.with.overflow" => Self::WithOverflow(Add, UAddOverflow),
+            b"sadd.with.overflow" => Self::WithOverflow(Add, SAddOverflow),
+            b"usub.with.overflow" => Self::WithOverflow(Sub, USubOverflow),
+            b"ssub.with.overflow" => Self::WithOverflow(Sub, SSubOverflow),
+            b"umul.with.overflow" => Self::WithOverflow(Mul, UMulOverflow),
+            b"smul.with.overflow" => Self::WithOverflow(Mul, SMulOverflow),
+            b"memcpy" => Self::Bulk(Memcpy, Flags::empty()),
+            b"memcpy.inline" => Self::Bulk(Memcpy, Flags::INLINE),
+            b"memmove" => Self::Bulk(Memmove, Flags::empty()),
+            b"memset" => Self::Bulk(Memset, Flags::empty()),
+            b"memset.inline" => Self::Bulk(Memset, Flags::INLINE),
+            b"lifetime.start" => Self::Lifetime(LifetimeStart),
+            b"lifetime.end" => Self::Lifetime(LifetimeEnd),
+            b"frameaddress" => Self::Frame(FrameAddress),
+            b"returnaddress" => Self::Frame(ReturnAddress),
+            b"ucmp" => Self::ThreeWay(IntPredicate::Ugt),
+            b"scmp" => Self::ThreeWay(IntPredicate::Sgt),
+            b"ushl.sat" => Self::SaturatingShift(LShr),
+            b"sshl.sat" => Self::SaturatingShift(AShr),
+            b"fptoui.sat" => Self::SaturatingConversion(FpToUi),
+            b"fptosi.sat" => Self::SaturatingConversion(FpToSi),
+            b"minimum" => Self::Extreme(Extreme::Minimum),
+            b"maximum" => Self::Extreme(Extreme::Maximum),
+            b"minimumnum" => Self::Extreme(Extreme::MinimumNumber),
+            b"maximumnum" => Self::Extreme(Extreme::MaximumNumber),
+            b"masked.load" => Self::Masked(Masked::Load),
+            b"masked.store" => Self::Masked(Masked::Store),
+            b"masked.gather" => Self::Masked(Masked::Gather),
+            b"masked.scatter" => Self::Masked(Masked::Scatter),
+            b"masked.expandload" => Self::Masked(Masked::Expand),
+            b"masked.compressstore" => Self::Masked(Masked::Compress),
+            b"arithmetic.fence" => Self::Plain(Freeze),
+            // The address of a thread-local global is already this thread's once it is an operand.
+            b"threadlocal.address"
+            | b"annotation"
+            | b"ptr.annotation"
+            | b"ssa.copy"
+            | b"launder.invariant.group"
+            | b"strip.invariant.group" => Self::Identity,
+            b"dbg.declare"
+            | b"dbg.value"
+            | b"dbg.assign"
+            | b"dbg.label"
+            | b"dbg.addr"
+            | b"donothing"
+            | b"va_end"
+            | b"experimental.noalias.scope.decl"
+            | b"invariant.start"
+            | b"invariant.end"
+            | b"var.annotation"
+            | b"codeview.annotation"
+            | b"fake.use"
+            | b"pseudoprobe"
+            | b"clear_cache" => Self::Dropped,
+            b"addressofreturnaddress" => Self::AddressOfReturnAddress,
+            b"assume" => Self::Assume,
+            b"canonicalize" => Self::Canonicalize,
+            b"experimental.cttz.elts" => Self::CountTrailingLanes,
+            b"expect" => Self::Expect,
+            b"expect.with.probability" => Self::ExpectWithProbability,
+            b"frexp" => Self::Frexp,
+            b"is.fpclass" => Self::IsClass,
+            b"load.relative" => Self::LoadRelative,
+            b"modf" => Self::Modf,
+            b"objectsize" => Self::ObjectSize,
+            b"prefetch" => Self::Prefetch,
+            b"vector.reverse" | b"experimental.vector.reverse" => Self::Reverse,
+            b"sideeffect" => Self::SideEffect,
+            b"sincos" => Self::SinCos,
+            b"trap" | b"ubsantrap" => Self::Trap,
+            b"allow.runtime.check" | b"allow.ubsan.check" => Self::True,
+            b"va_copy" => Self::VaCopy,
+            other => (PLAIN.iter().find(|opcode| opcode.name().as_bytes() == other).map(|&opcode| Self::Plain(opcode)))
+                .or_else(|| MathFunction::from_name(other).map(Self::Math))
+                .or_else(|| Reduction::named(other.strip_prefix(b"vector.reduce.")?).map(Self::Reduce))
+                .unwrap_or(Self::Unsupported),
+        }
+    }
+
+    /// Refuses the unsupported intrinsic with this whole name.
+    pub fn refuse(name: &[u8]) -> Error {
+        Error::unsupported(format_args!("the intrinsic `{}`", name.as_bstr()))
+    }
+}
+
+const PLAIN: &[Opcode] = {
+    use Opcode::*;
+    &[
+        UMin,
+        UMax,
+        SMin,
+        SMax,
+        UAddSat,
+        SAddSat,
+        USubSat,
+        SSubSat,
+        Fshl,
+        Fshr,
+        Ctpop,
+        Bswap,
+        BitReverse,
+        FAbs,
+        Sqrt,
+        CopySign,
+        MinNum,
+        MaxNum,
+        Fma,
+        FMulAdd,
+        IsConstant,
+        PtrMask,
+        StackSave,
+        StackRestore,
+        VaStart,
+        DebugTrap,
+        TypeId,
+    ]
+};
+
+/// Cuts `name` before its first part that spells a type, such as `i32`, `v4f32`, `p0` or `sl_i64i64s`.
+fn without_types(name: &[u8]) -> &[u8] {
+    let is_type = |part: &[u8]| match part {
+        [b'i' | b'f' | b'v' | b'p' | b'a', digit, ..] | [b'b', b'f', digit, ..] => digit.is_ascii_digit(),
+        _ => false,
+    };
+    let is_struct = |part: &[u8]| part.starts_with(b"sl_") || part.starts_with(b"s_");
+    let end = memchr::memchr_iter(b'.', name).find(|&dot| is_type(&name[dot + 1..]) || is_struct(&name[dot + 1..]));
+    &name[..end.unwrap_or(name.len())]
+}
+
+#[cold]
+pub(super) fn wrong_arguments() -> Error {
+    Error::new("the arguments do not fit this intrinsic")
+}
+
+/// Fails unless the arguments are as `fit` says.
+#[inline]
+pub(super) fn check_arguments(fit: bool) -> Result<()> {
+    if fit { Ok(()) } else { Err(wrong_arguments()) }
+}
+
+impl Body<'_> {
+    /// The result of the call, or `NONE`, or an instruction of type `void`.
+    pub(super) fn expand(&mut self, intrinsic: Intrinsic, call: &Call) -> Result<Value> {
+        let (arguments, ty) = (&*call.arguments, call.signature.result.ty);
+        let fast_math = |node: Node| node.with_flags(call.fast_math & node.opcode.allowed_flags());
+        Ok(match (intrinsic, arguments) {
+            (Intrinsic::Lifetime(opcode), [size @ .., address]) => self.lifetime(opcode, size.first(), *address),
+            (Intrinsic::Dropped, _) if ty == Type::VOID => Value::NONE,
+            (Intrinsic::Dropped, _) => self.function.undef(ty),
+            (Intrinsic::Identity, &[value, ..]) => value,
+            (Intrinsic::True, _) => self.function.int(Type::I1, 1),
+            (Intrinsic::Plain(opcode), _) if arity(opcode) == arguments.len() => {
+                self.push(fast_math(Node::new(opcode, arguments)), ty)
+            }
+            (Intrinsic::Math(function), _) if 1 + usize::from(function.is_binary()) == arguments.len() => {
+                self.push(fast_math(Node::math(function, arguments)), ty)
+            }
+            (Intrinsic::Flagged(opcode, flag), &[value, set]) => {
+                let flags = if self.immediate(set)? == 0 { Flags::empty() } else { flag };
+                self.apply(opcode, &[value], flags)
+            }
+            (Intrinsic::WithOverflow(operation, test), &[_, _]) => {
+                let (result, overflow) =
+                    (self.build().apply(operation, arguments), self.build().apply(test, arguments));
+                self.pair(result, overflow)
+            }
+            (Intrinsic::Bulk(opcode, flags), &[destination, source, length, volatile]) => {
+                let flags = if self.immediate(volatile)? == 0 { flags } else { flags | Flags::VOLATILE };
+                let (operands, params) = ([destination, source, self.unsigned_word(length)?], &call.signature.params);
+                self.push(Node::bulk(opcode, operands, params[0].align, params[1].align).with_flags(flags), Type::VOID)
+            }
+            (Intrinsic::Assume, &[condition]) if self.function.as_bits(condition) == Some(1) => Value::NONE,
+            (Intrinsic::Assume, &[_]) => self.push(Node::new(Opcode::Assume, arguments), Type::VOID),
+            (Intrinsic::Expect, &[value, expected]) => self.expect(value, expected, true),
+            (Intrinsic::Trap, _) => self.push(Node::new(Opcode::Trap, &[]), Type::VOID),
+            _ => return self.expand_rare(intrinsic, call),
+        })
+    }
+
+    fn expand_rare(&mut self, intrinsic: Intrinsic, call: &Call) -> Result<Value> {
+        limits::VALUES.check(self.function.value_count() as u64)?;
+        let ty = call.signature.result.ty;
+        Ok(match (intrinsic, &*call.arguments) {
+            (Intrinsic::Frame(opcode), &[level]) => {
+                self.push(Node::frame_query(opcode, self.immediate(level)? as u32), Type::PTR)
+            }
+            (Intrinsic::AddressOfReturnAddress, []) => {
+                let frame = self.push(Node::frame_query(Opcode::FrameAddress, 0), Type::PTR);
+                self.build().offset(frame, 8)
+            }
+            (Intrinsic::Prefetch, &[address, _, locality, _]) => {
+                self.push(Node::prefetch(address, self.immediate(locality)?.min(3) as u32), Type::VOID)
+            }
+            (Intrinsic::ExpectWithProbability, &[value, expected, probability]) => {
+                self.expect(value, expected, f64::from_bits(self.immediate(probability)?) >= 0.9)
+            }
+            (Intrinsic::ObjectSize, &[address, minimum, ..]) if ty.is_int() => {
+                let unknown = self.function.int(Type::I64, if self.immediate(minimum)? == 0 { -1 } else { 0 });
+                let size = self.push(Node::new(Opcode::ObjectSize, &[address, unknown]), Type::I64);
+                self.build().resize(size, ty, Opcode::SExt)
+            }
+            (Intrinsic::LoadRelative, &[base, offset]) if self.ty(offset).is_int() => self.load_relative(base, offset),
+            (Intrinsic::SideEffect, []) => {
+                self.fence(Ordering::SeqCst, true);
+                Value::NONE
+            }
+            (Intrinsic::VaCopy, &[destination, source]) => self.copy_va_list(destination, source),
+            (Intrinsic::ThreeWay(greater), &[left, right]) => self.three_way(greater, left, right, ty)?,
+            (Intrinsic::SaturatingShift(back), &[value, count]) => self.saturating_shift(back, value, count)?,
+            (Intrinsic::Reduce(_) | Intrinsic::Masked(_) | Intrinsic::CountTrailingLanes | Intrinsic::Reverse, _) => {
+                self.expand_vector(intrinsic, call)?
+            }
+            _ => self.expand_float(intrinsic, call)?,
+        })
+    }
+
+    /// An argument that must be a constant.
+    pub(super) fn immediate(&self, argument: Value) -> Result<u64> {
+        self.function.as_bits(argument).ok_or_else(|| Error::new("an argument of this intrinsic must be a constant"))
+    }
+
+    /// Before LLVM 22 a marker had a size, and any pointer.
+    fn lifetime(&mut self, opcode: Opcode, size: Option<&Value>, address: Value) -> Value {
+        let covers = |&size: &Value| self.function.as_bits(size) >= Some(self.function.stored(address).bits());
+        match self.function.opcode(address) {
+            Opcode::Slot if size.is_none_or(covers) => return self.push(Node::new(opcode, &[address]), Type::VOID),
+            Opcode::DynamicAlloca | Opcode::Poison | Opcode::Undef => {}
+            _ => self.lost_lifetime = true,
+        }
+        Value::NONE
+    }
+
+    fn expect(&mut self, value: Value, expected: Value, is_likely: bool) -> Value {
+        if is_likely && self.ty(value).is_int() && self.function.as_bits(expected).is_some() {
+            self.build().apply(Opcode::Expect, &[value, expected])
+        } else {
+            value
+        }
+    }
+
+    fn load_relative(&mut self, base: Value, offset: Value) -> Value {
+        let code = &mut self.build();
+        let offset = code.resize(offset, Type::I64, Opcode::SExt);
+        let entry = code.push(Node::index(base, offset, 1), Type::PTR);
+        let distance = code.load(Type::I32, entry, Align::of(4));
+        let distance = code.cast(Opcode::SExt, distance, Type::I64);
+        code.push(Node::index(base, distance, 1), Type::PTR)
+    }
+
+    fn three_way(&mut self, greater: IntPredicate, left: Value, right: Value, ty: Type) -> Result<Value> {
+        require(ty.element().is_int() && ty.element().bits() > 1, "a three-way compare gives at least two bits")?;
+        let code = &mut self.build();
+        let [above, below] = [greater, greater.swapped()].map(|predicate| {
+            let holds = code.icmp(predicate, left, right);
+            code.cast(Opcode::ZExt, holds, ty)
+        });
+        Ok(code.apply(Opcode::Sub, &[above, below]))
+    }
+
+    fn saturating_shift(&mut self, back: Opcode, value: Value, count: Value) -> Result<Value> {
+        let ty = self.ty(value);
+        check_arguments(ty.element().is_int())?;
+        let code = &mut self.build();
+        let shifted = code.apply(Opcode::Shl, &[value, count]);
+        let restored = code.apply(back, &[shifted, count]);
+        let exact = code.icmp(IntPredicate::Eq, restored, value);
+        let mut bound = code.int(ty, -1);
+        if back == Opcode::AShr {
+            let sign = code.apply_int(Opcode::AShr, value, i64::from(ty.element().bits() - 1));
+            let largest = low_ones(code, ty, ty.element().bits() - 1);
+            bound = code.apply(Opcode::Xor, &[sign, largest]);
+        }
+        Ok(code.select(exact, shifted, bound))
+    }
+}
+
+/// The integer of type `ty` whose low `count` bits are set, in every lane.
+pub(super) fn low_ones(function: &mut hardie_ir::Function, ty: Type, count: u32) -> Value {
+    let mut words = vec![u64::MAX; count as usize / 64];
+    words.push((1 << (count % 64)) - 1);
+    let lane = function.wide_constant(ty.element(), &words);
+    function.splat(ty, lane)
+}
+
+fn arity(opcode: Opcode) -> usize {
+    use hardie_ir::Shape::{Fixed, Float, Int};
+    if let Int(count) | Float(count) | Fixed(count) = opcode.shape() { count.into() } else { usize::MAX }
+}

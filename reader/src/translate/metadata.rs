@@ -1,0 +1,209 @@
+//! The metadata that matters to code: access types, ranges, branch weights and module flags.
+//!
+//! A node is decoded only when something asks for it. A hint of an unexpected shape is ignored.
+
+use std::borrow::Cow;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use bstr::ByteSlice;
+use hardie_ir::{AliasType, AliasTypeData, Context, Error, Facts, Flags, Module, Opcode, Type, Value};
+use smallvec::SmallVec;
+
+use super::{Body, Label};
+use crate::{Result, limits};
+
+/// Names a node to its [`Source`]. Most ids should be dense.
+pub type NodeId = usize;
+
+pub enum Operand<'a> {
+    Node(NodeId),
+    String(Cow<'a, [u8]>),
+    /// An integer of at most 64 bits.
+    Int(Type, u64),
+    Other,
+}
+
+pub type Operands<'a> = SmallVec<[Operand<'a>; 4]>;
+
+/// The metadata of one input.
+pub trait Source {
+    /// The operands of a tuple; none for any other node.
+    fn operands(&self, context: &Context, node: NodeId) -> Result<Operands<'_>>;
+    /// Where the access types of its tags are remembered.
+    fn tags(&self) -> &TagCache;
+}
+
+/// The access type of each node that has been used as a TBAA tag. All threads fill it, with equal answers.
+#[derive(Default)]
+pub struct TagCache(Box<[AtomicU32]>);
+
+const UNSEEN: u32 = 0;
+const UNTYPED: u32 = 1;
+const FIRST_TYPE: u32 = 2;
+
+impl TagCache {
+    /// For the nodes numbered below `count`.
+    pub fn new(count: usize) -> Self {
+        Self((0..count).map(|_| AtomicU32::new(UNSEEN)).collect())
+    }
+}
+
+/// What an attachment to an instruction says.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Attachment {
+    AccessType,
+    Range,
+    Flag(Flags),
+    Profile,
+    Ignored,
+}
+
+impl Attachment {
+    #[inline]
+    pub fn named(name: &[u8]) -> Self {
+        match name {
+            b"tbaa" => Self::AccessType,
+            b"range" => Self::Range,
+            b"nonnull" => Self::Flag(Flags::NON_NULL),
+            b"noundef" => Self::Flag(Flags::NO_UNDEF),
+            b"invariant.load" => Self::Flag(Flags::INVARIANT),
+            b"prof" => Self::Profile,
+            _ => Self::Ignored,
+        }
+    }
+}
+
+/// Refuses the attachments of a global that are more than hints.
+pub fn check_global_attachment(name: &[u8]) -> Result<()> {
+    match name {
+        b"absolute_symbol" | b"associated" | b"exclude" | b"func_sanitize" | b"kcfi_type" | b"pcsections" => {
+            Err(Error::unsupported(format_args!("the attachment `!{}`", name.as_bstr())))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Body<'_> {
+    /// Applies an attachment of the load or store `access`.
+    #[inline]
+    pub fn describe_access(
+        &mut self,
+        access: Value,
+        kind: Attachment,
+        source: &impl Source,
+        node: NodeId,
+    ) -> Result<()> {
+        let (context, facts) = (self.context(), self.function.facts(access));
+        let is_load = self.function.opcode(access) == Opcode::Load;
+        match kind {
+            Attachment::AccessType => {
+                self.function.set_facts(access, Facts { alias_type: access_type(context, source, node)?, ..facts });
+            }
+            Attachment::Range if is_load => {
+                let range = range(&source.operands(context, node)?, self.ty(access));
+                self.function.set_facts(access, Facts { range, ..facts });
+            }
+            Attachment::Flag(flag) if is_load => self.function.set_flags(access, self.function.flags(access) | flag),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Applies the `!prof` attachment of the terminator of `label`.
+    pub fn weigh(&mut self, label: Label, source: &impl Source, node: NodeId) -> Result<()> {
+        let operands = source.operands(self.context(), node)?;
+        if matches!(operands.first(), Some(Operand::String(kind)) if **kind == *b"branch_weights") {
+            let weight = |operand: &Operand| match *operand {
+                Operand::Int(_, weight) => Some(u32::try_from(weight).unwrap_or(u32::MAX)),
+                _ => None,
+            };
+            self.set_weights(label, &operands.iter().filter_map(weight).collect::<SmallVec<[u32; 4]>>());
+        }
+        Ok(())
+    }
+}
+
+/// One range around all the listed ones, which ascend.
+fn range(bounds: &[Operand], ty: Type) -> Option<(u64, u64)> {
+    match *bounds {
+        [Operand::Int(first, low), .., Operand::Int(last, high)] if first == ty && last == ty && low != high => {
+            Some((low, high))
+        }
+        _ => None,
+    }
+}
+
+#[inline]
+fn access_type(context: &Context, source: &impl Source, tag: NodeId) -> Result<Option<AliasType>> {
+    let cached = source.tags().0.get(tag);
+    let mut code = cached.map_or(UNSEEN, |code| code.load(Ordering::Acquire));
+    if code == UNSEEN {
+        code = decode_tag(context, source, tag)?.map_or(UNTYPED, |ty| ty.0 + FIRST_TYPE);
+        cached.inspect(|cached| cached.store(code, Ordering::Release));
+    }
+    Ok(code.checked_sub(FIRST_TYPE).map(AliasType))
+}
+
+/// A tag is `{base, access type, offset}` or, in the oldest form, the type itself: `{name, parent}`.
+fn decode_tag(context: &Context, source: &dyn Source, tag: NodeId) -> Result<Option<AliasType>> {
+    let mut node = match *source.operands(context, tag)? {
+        [Operand::Node(_), Operand::Node(access), ..] => access,
+        _ => tag,
+    };
+    let mut names: Vec<Box<[u8]>> = Vec::new();
+    while names.len() < limits::ALIAS_TYPE_DEPTH {
+        match &*source.operands(context, node)? {
+            [Operand::String(name), Operand::Node(parent)] | [Operand::String(name), Operand::Node(parent), _] => {
+                names.push((**name).into());
+                node = *parent;
+            }
+            [Operand::String(root)] => {
+                names.push((**root).into());
+                let child = |parent, name| Some(context.intern_alias_type(&AliasTypeData { name, parent }));
+                return Ok(names.into_iter().rev().fold(None, child));
+            }
+            _ => break,
+        }
+    }
+    Ok(None)
+}
+
+/// Whether [`apply_named`] wants to see the list called `name`.
+pub fn is_relevant(name: &[u8]) -> bool {
+    matches!(name, b"llvm.module.flags" | b"llvm.linker.options" | b"llvm.dependent-libraries")
+}
+
+/// Applies a module's relevant list of metadata.
+pub fn apply_named(module: &mut Module, source: &dyn Source, name: &[u8], nodes: &[NodeId]) -> Result<()> {
+    for &node in nodes {
+        if name != b"llvm.module.flags" {
+            return Err(Error::unsupported(format_args!("`!{}`", name.as_bstr())));
+        }
+        if let [_, Operand::String(key), Operand::Int(_, value)] = &*source.operands(&module.context, node)? {
+            apply_flag(module, key, *value)?;
+        }
+    }
+    Ok(())
+}
+
+fn apply_flag(module: &mut Module, key: &[u8], value: u64) -> Result<()> {
+    const SMALL_CODE_MODEL: u64 = 1;
+    match (key, value) {
+        (_, 0) | (b"Code Model", SMALL_CODE_MODEL) | (b"override-stack-alignment", 16) => {}
+        (b"PIE Level", _) => module.target.executable = true,
+        (b"SemanticInterposition", _) => module.semantic_interposition = true,
+        (b"RtLibUseGOT", _) => module.runtime_calls_use_got = true,
+        (
+            b"cf-protection-branch"
+            | b"cf-protection-return"
+            | b"Code Model"
+            | b"Cross-DSO CFI"
+            | b"function_return_thunk_extern"
+            | b"kcfi"
+            | b"override-stack-alignment",
+            _,
+        ) => return Err(Error::unsupported(format_args!("the module flag `{}`", key.as_bstr()))),
+        _ => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,39 @@
+//! What LLVM's constructs mean in our IR, whichever way they were written down.
+//!
+//! Nothing here trusts its caller with types: whatever the verifier would not catch, or would be too late for, is
+//! checked on the way. Errors have no place yet; the parser adds it.
+
+mod address;
+pub mod attributes;
+mod body;
+mod calls;
+mod constant;
+mod control;
+mod float;
+mod initializer;
+mod instructions;
+mod intrinsic;
+pub mod metadata;
+pub mod module;
+mod types;
+mod varargs;
+mod vector;
+
+pub use body::{Body, Label, Local, Site, Tables};
+pub use calls::{Call, Callee, SignatureCache};
+pub use constant::{Constant, Form, Operator};
+pub use float::FloatFormat;
+pub use initializer::DataBudget;
+pub use instructions::{Update, refuse_instruction};
+pub use intrinsic::Intrinsic;
+pub use types::{Kind, SourceType, TypeCache, check_address_space, describe, mismatch};
+
+use hardie_ir::Error;
+
+use crate::Result;
+
+/// Fails with `problem` unless `condition` holds.
+#[inline]
+pub fn require(condition: bool, problem: &str) -> Result<()> {
+    if condition { Ok(()) } else { Err(Error::new(problem)) }
+}

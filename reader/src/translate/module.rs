@@ -1,0 +1,351 @@
+//! Builds a module from its globals, which a reader may decode in any order and on any thread.
+//!
+//! Globals are numbered variables first, then functions, aliases, ifuncs and labels, so that text and bitcode agree.
+//! Intrinsics and LLVM's special lists get no number.
+
+use std::sync::Arc;
+
+use bstr::{BString, ByteSlice};
+use hardie_ir::{
+    Align, Comdat, Context, Error, Features, FunctionInfo, Global, GlobalData, GlobalKind, Id, Linkage, Module,
+    Signature, Structor, Target, Type, Variable,
+};
+use hashbrown::HashMap;
+
+use super::attributes::FunctionAttributes;
+use super::initializer::{Sum, lay_out};
+use super::{Constant, DataBudget, Form, Intrinsic, Kind, SourceType, require};
+use crate::{Options, Result, limits};
+
+/// A kind of global. Declarations and definitions are those of functions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Variable,
+    Declaration,
+    Definition,
+    Alias,
+    IFunc,
+}
+
+impl Class {
+    /// Globals are numbered by this, and then as they come in the input.
+    pub fn order(self) -> u8 {
+        match self {
+            Self::Variable => 0,
+            Self::Declaration | Self::Definition => 1,
+            Self::Alias => 2,
+            Self::IFunc => 3,
+        }
+    }
+}
+
+/// What the name of a global stands for.
+#[derive(Clone, Copy)]
+pub enum Symbol {
+    Global(Global),
+    /// A second declaration of one symbol, through the prefix that turns off mangling.
+    Duplicate(Global),
+    Intrinsic(Intrinsic),
+    List(List),
+}
+
+/// An `appending` variable that LLVM gives a meaning.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum List {
+    Used,
+    CompilerUsed,
+    Constructors,
+    Destructors,
+    Annotations,
+}
+
+impl Symbol {
+    /// The global whose address this is.
+    #[inline]
+    pub fn global(self) -> Result<Global> {
+        match self {
+            Self::Global(global) | Self::Duplicate(global) => Ok(global),
+            _ => Err(Error::new("the address of an `llvm.*` symbol cannot be taken")),
+        }
+    }
+}
+
+const VERBATIM: &[u8] = b"\x01";
+
+/// The symbol of each name, and how many globals there are. The names come in the order of their numbers.
+pub fn number(names: &[(&[u8], Class)]) -> (Vec<Symbol>, usize) {
+    let mut owners: HashMap<&[u8], usize> = HashMap::new();
+    let has_verbatim = names.iter().any(|(name, _)| name.starts_with(VERBATIM));
+    for (index, &(name, class)) in names.iter().enumerate().filter(|(_, (name, _))| has_verbatim && !name.is_empty()) {
+        let owner = owners.entry(symbol_name(name)).or_insert(index);
+        if class != Class::Declaration {
+            *owner = index;
+        }
+    }
+    let (mut count, mut duplicates) = (0, Vec::new());
+    let symbol = |(index, &(name, class)): (usize, &(&[u8], Class))| {
+        if let Some(special) = name.strip_prefix(b"llvm.").and_then(|rest| special(rest, class)) {
+            return special;
+        }
+        match owners.get(symbol_name(name)) {
+            Some(&owner) if owner != index && class == Class::Declaration => duplicates.push((index, owner)),
+            _ => count += 1,
+        }
+        Symbol::Global(Global::new(count.max(1) - 1))
+    };
+    let mut symbols: Vec<Symbol> = names.iter().enumerate().map(symbol).collect();
+    for (index, owner) in duplicates {
+        symbols[index] = symbols[owner].global().map_or(Symbol::Intrinsic(Intrinsic::Unsupported), Symbol::Duplicate);
+    }
+    (symbols, count)
+}
+
+fn special(name: &[u8], class: Class) -> Option<Symbol> {
+    Some(match (class, name) {
+        (Class::Declaration, _) => Symbol::Intrinsic(Intrinsic::named(name)),
+        (Class::Variable, b"used") => Symbol::List(List::Used),
+        (Class::Variable, b"compiler.used") => Symbol::List(List::CompilerUsed),
+        (Class::Variable, b"global_ctors") => Symbol::List(List::Constructors),
+        (Class::Variable, b"global_dtors") => Symbol::List(List::Destructors),
+        (Class::Variable, b"global.annotations") => Symbol::List(List::Annotations),
+        _ => return None,
+    })
+}
+
+fn symbol_name(name: &[u8]) -> &[u8] {
+    name.strip_prefix(VERBATIM).unwrap_or(name)
+}
+
+/// An empty module for this target.
+pub fn start(options: &Options, name: &[u8], triple: &[u8], layout: &[u8]) -> Result<Module> {
+    let target = Target::from_triple(options.triple.as_deref().unwrap_or(&triple.to_str_lossy()))?;
+    Ok(Module { name: name.into(), target, context: Context::new(wide_int_align(layout)?), ..Module::default() })
+}
+
+/// Checks that `layout` is one of x86-64's, and says which.
+fn wide_int_align(layout: &[u8]) -> Result<Align> {
+    const FIXED: &[&str] = &[
+        "p:64:64", "p0:64:64", "i1:8", "i8:8", "i16:16", "i32:32", "i64:64", "f16:16", "f32:32", "f64:64", "f80:128",
+        "f128:128", "v64:64", "v128:128",
+    ];
+    let mut align = Align::of(if layout.is_empty() { 16 } else { 8 });
+    for entry in layout.split_str("-") {
+        let subject = |entry: &[u8]| entry.find_byte(b':').map_or(0, |colon| colon + 1);
+        let fixed =
+            FIXED.iter().map(|fixed| fixed.as_bytes()).find(|fixed| entry.starts_with(&fixed[..subject(fixed)]));
+        if entry == b"E" || fixed.is_some_and(|fixed| !entry.starts_with(fixed)) {
+            return Err(Error::unsupported(format_args!("a data layout with `{}`", entry.as_bstr())));
+        } else if entry.starts_with(b"i128:128") {
+            align = Align::of(16);
+        }
+    }
+    Ok(align)
+}
+
+/// Refuses assembly at the level of the module.
+pub fn module_assembly(text: &[u8]) -> Result<()> {
+    if text.trim_ascii().is_empty() { Ok(()) } else { Err(Error::unsupported("module assembly")) }
+}
+
+/// Whether a comdat of this kind is a group. One that is never deduplicated links correctly as plain sections.
+pub fn is_group(selection: &[u8]) -> Result<bool> {
+    match selection {
+        b"any" => Ok(true),
+        b"nodeduplicate" | b"noduplicates" => Ok(false),
+        _ => Err(Error::unsupported(format_args!("the comdat kind `{}`", selection.as_bstr()))),
+    }
+}
+
+/// Refuses a property of a global that the IR cannot carry, such as `prefix` or `gc`.
+pub fn refuse_property(name: &[u8]) -> Error {
+    Error::unsupported(format_args!("`{}` on a global", name.as_bstr()))
+}
+
+/// What all kinds of global have, while one is decoded.
+pub struct Header {
+    /// Its `comdat` counts as the input does, and its `kind` is not set yet.
+    pub data: GlobalData,
+    pub align: Option<Align>,
+    pub appending: bool,
+}
+
+/// A decoded global.
+pub enum Entry {
+    Global(GlobalData),
+    List(List, Constant),
+    Nothing,
+}
+
+type FeatureKey = (Option<Arc<str>>, Option<Arc<str>>);
+
+/// The feature sets that one thread has worked out.
+#[derive(Default)]
+pub struct FeatureCache(HashMap<FeatureKey, Features>);
+
+impl FeatureCache {
+    pub fn get(&mut self, target: &Target, options: &Options, attributes: &FunctionAttributes) -> Result<Features> {
+        let key = (attributes.cpu.clone(), attributes.features.clone());
+        if let Some(&features) = self.0.get(&key) {
+            return Ok(features);
+        }
+        let cpu = key.0.as_deref().or(options.cpu.as_deref()).unwrap_or_default();
+        let changes = [key.1.as_deref().unwrap_or_default(), options.features.as_deref().unwrap_or_default()];
+        let features = target.features(cpu, &changes.join(","))?;
+        self.0.insert(key, features);
+        Ok(features)
+    }
+}
+
+impl Header {
+    pub fn new(name: &[u8]) -> Self {
+        let unset = GlobalKind::Label { function: Global::NONE };
+        Self { data: GlobalData::new(symbol_name(name), unset), align: None, appending: false }
+    }
+
+    /// Completes a variable of type `ty`, whose size and contents are not set yet.
+    pub fn variable(
+        mut self,
+        context: &Context,
+        (symbol, ty): (Symbol, SourceType),
+        mut variable: Variable,
+        contents: Option<Constant>,
+        budget: &DataBudget,
+    ) -> Result<Entry> {
+        if let Symbol::List(list) = symbol {
+            return Ok(contents.map_or(Entry::Nothing, |contents| Entry::List(list, contents)));
+        }
+        if ty.kind != Kind::Opaque || contents.is_some() {
+            variable.size = context.size(ty.sized()?);
+            limits::OBJECT.check(variable.size)?;
+            // Other modules may count on the alignment that the psABI gives to arrays.
+            let is_large = variable.size >= 16 && contents.is_some() && self.data.section.is_none();
+            self.align.get_or_insert(context.align(ty.ir).max(Align::of(if is_large { 16 } else { 1 })));
+        }
+        variable.initializer = contents.map(|contents| lay_out(context, &contents, budget)).transpose()?;
+        self.finish(GlobalKind::Variable(variable))
+    }
+
+    /// Completes a function.
+    pub fn function(self, info: FunctionInfo, personality: Option<Constant>) -> Result<Entry> {
+        let personality = match personality.map(|constant| constant.form) {
+            None => None,
+            Some(Form::Address(global, 0)) => Some(global),
+            Some(_) => return Err(Error::unsupported("a personality that is not a function")),
+        };
+        self.finish(GlobalKind::Function(FunctionInfo { personality, ..info }))
+    }
+
+    /// Completes an alias or an ifunc.
+    pub fn indirection(self, context: &Context, class: Class, target: &Constant) -> Result<Entry> {
+        match (class, Sum::of(context, target).filter(|_| target.ty == Type::PTR)) {
+            (Class::Alias, Some(Sum { plus: Some(target), minus: None, addend })) => {
+                self.finish(GlobalKind::Alias { target, offset: addend })
+            }
+            (_, Some(Sum { plus: Some(resolver), minus: None, addend: 0 })) => {
+                self.finish(GlobalKind::IFunc { resolver })
+            }
+            _ => Err(Error::unsupported("an alias or ifunc whose target is not the address of a global")),
+        }
+    }
+
+    fn finish(self, kind: GlobalKind) -> Result<Entry> {
+        if self.appending {
+            return Err(Error::unsupported("`appending` linkage"));
+        }
+        let has_nul = |text: &BString| text.contains(&0);
+        require(!has_nul(&self.data.name) && !self.data.section.iter().any(has_nul), "a name cannot hold a NUL byte")?;
+        Ok(Entry::Global(GlobalData { kind, align: self.align.unwrap_or(Align::ONE), ..self.data }))
+    }
+}
+
+/// Completes a signature with the attributes of its function or call.
+pub fn apply_attributes(signature: &mut Signature, attributes: &FunctionAttributes) {
+    (signature.attributes, signature.memory) = (attributes.flags, attributes.memory);
+}
+
+/// Fills `module` with `entries`, in the order of their numbers, and a label in each function of `labels`.
+pub fn assemble(
+    module: &mut Module,
+    entries: impl Iterator<Item = Entry>,
+    comdats: &[impl AsRef<[u8]>],
+    labels: impl Iterator<Item = Global>,
+) -> Result<()> {
+    let (mut lists, mut groups, mut unnamed) = (Vec::new(), vec![Comdat::NONE; comdats.len()], 0);
+    for entry in entries {
+        match entry {
+            Entry::Global(mut data) => {
+                if let Some(comdat) = &mut data.comdat {
+                    let (group, name) = (&mut groups[comdat.index()], comdats[comdat.index()].as_ref());
+                    *group = group.some().unwrap_or_else(|| module.comdats.add(symbol_name(name).into()));
+                    *comdat = *group;
+                }
+                if data.name.is_empty() && !data.linkage.is_local() {
+                    unnamed += 1;
+                    data.name = format!("__unnamed_{unnamed}").into();
+                }
+                module.globals.push(data);
+            }
+            Entry::List(list, contents) => lists.push((list, contents)),
+            Entry::Nothing => {}
+        }
+    }
+    for function in labels {
+        let label = GlobalData { linkage: Linkage::Private, ..GlobalData::new("", GlobalKind::Label { function }) };
+        let label = module.globals.add(label);
+        match &mut module.globals[function].kind {
+            GlobalKind::Function(info) if info.defined => info.labels.push(label),
+            _ => return Err(Error::new("a `blockaddress` must name a function that has a body")),
+        }
+    }
+    shorten_aliases(module)?;
+    lists.iter().try_for_each(|(list, contents)| apply_list(module, *list, contents))
+}
+
+/// Points every alias past the aliases behind it.
+fn shorten_aliases(module: &mut Module) -> Result<()> {
+    let mut chain = Vec::new();
+    for mut end in module.globals.ids() {
+        while let GlobalKind::Alias { target, offset } = module.globals[end].kind {
+            if chain.len() > module.globals.len() {
+                return Err(Error::new(format!("the alias `@{}` leads back to itself", module.globals[end].name)));
+            }
+            chain.push((end, offset));
+            end = target;
+        }
+        let mut total = 0i64;
+        for (alias, offset) in chain.drain(..).rev() {
+            total = total.wrapping_add(offset);
+            module.globals[alias].kind = GlobalKind::Alias { target: end, offset: total };
+        }
+    }
+    Ok(())
+}
+
+fn apply_list(module: &mut Module, list: List, contents: &Constant) -> Result<()> {
+    let Form::Elements(elements) = &contents.form else { return Ok(()) };
+    for element in elements {
+        match (list, &element.form) {
+            (List::Annotations, _) | (_, Form::Zero | Form::Bits(0)) => {}
+            (List::Used | List::CompilerUsed, &Form::Address(global, _)) => {
+                module.globals[global].used = true;
+                module.globals[global].retained |= list == List::Used;
+            }
+            (List::Constructors, Form::Elements(fields)) => module.constructors.extend(structor(fields)?),
+            (List::Destructors, Form::Elements(fields)) => module.destructors.extend(structor(fields)?),
+            _ => return Err(Error::new("an `llvm.*` list holds an element of the wrong kind")),
+        }
+    }
+    Ok(())
+}
+
+fn structor(fields: &[Constant]) -> Result<Option<Structor>> {
+    let form = |index: usize| fields.get(index).map(|field| &field.form);
+    let key = if let Some(&Form::Address(key, _)) = form(2) { Some(key) } else { None };
+    match (form(0), form(1)) {
+        (_, Some(Form::Bits(0))) => Ok(None),
+        (Some(&Form::Bits(priority)), Some(&Form::Address(function, 0))) => {
+            Ok(Some(Structor { priority: priority.min(65535) as u32, function, key }))
+        }
+        _ => Err(Error::new("a constructor or destructor needs a priority and a function")),
+    }
+}
