@@ -15,7 +15,7 @@
 //! |---|---|
 //! | `section`, `symbol`, `plan` | Which section holds what, and what the linker is told of each name |
 //! | `contents` | Offsets, bytes and relocations of those sections |
-//! | `elf`, `text::module` | The output |
+//! | `elf`, `text::module`, `image` | The output |
 
 mod code;
 mod contents;
@@ -23,6 +23,7 @@ mod elf;
 mod encode;
 mod exceptions;
 mod frame;
+mod image;
 mod layout;
 mod plan;
 mod relax;
@@ -36,6 +37,7 @@ use hardie_mir::Function;
 
 pub use code::Code;
 pub use elf::write_object;
+pub use image::{Host, Image, Linked, ThreadTemplate, prepare_for_loading};
 pub use text::{Text, write_assembly};
 
 /// How code and data are emitted.
