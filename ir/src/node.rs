@@ -182,6 +182,17 @@ named_enum! {
     }
 }
 
+impl Ordering {
+    /// What is left of it for a compare-and-exchange that fails, and so stores nothing.
+    pub fn on_failure(self) -> Self {
+        match self {
+            Self::Release => Self::Monotonic,
+            Self::AcqRel => Self::Acquire,
+            other => other,
+        }
+    }
+}
+
 named_enum! {
     /// What an `atomicrmw` does.
     RmwOperation {

@@ -151,11 +151,7 @@ impl Printer<'_> {
             Opcode::AtomicRmw => put!(out, "atomicrmw{volatile} {} {all}", node.rmw_operation().name()),
             _ => put!(out, "cmpxchg{volatile} {all} {}", access.ordering.name()),
         }
-        let last_ordering = match (node.opcode, access.ordering) {
-            (Opcode::CmpXchg, Ordering::Release) => Ordering::Monotonic,
-            (Opcode::CmpXchg, Ordering::AcqRel) => Ordering::Acquire,
-            (_, ordering) => ordering,
-        };
+        let last_ordering = if node.opcode == Opcode::CmpXchg { access.ordering.on_failure() } else { access.ordering };
         put!(out, "{}{}, align {}", when(is_atomic, " "), last_ordering.name(), access.align.bytes());
         match node.opcode {
             Opcode::Load | Opcode::Store => self.facts(value, node, out),

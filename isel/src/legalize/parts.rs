@@ -1,0 +1,151 @@
+//! Values of illegal types, held as lists of parts.
+//!
+//! A type is split one level at a time, as its [`Class`] says, so a part may be illegal in its turn. The whole is named
+//! by a placeholder: a value that has the type, but is born removed.
+
+use hardie_ir::{Error, Node, Opcode, Type, Value};
+use smallvec::SmallVec;
+
+use super::Legalizer;
+use super::rules::{Class, class, container};
+
+/// The most fields, lanes and limbs in one value.
+const MAX_PARTS: u32 = 1 << 17;
+
+pub type Parts = SmallVec<[Value; 4]>;
+
+#[derive(Default)]
+pub struct Table {
+    /// Where the parts of each placeholder start in `pool`, by its number among the new values.
+    starts: Vec<u32>,
+    pool: Vec<Value>,
+}
+
+impl Legalizer<'_> {
+    /// Refuses a type with too many parts.
+    pub fn check_size(&self, ty: Type) -> Result<(), Error> {
+        if ty.is_scalar() || self.spend(ty, MAX_PARTS).is_some() {
+            return Ok(());
+        }
+        Err(Error::unsupported(format_args!("a value with more than {MAX_PARTS} fields or lanes")))
+    }
+
+    /// What is left of `budget` after one for each part of `ty`, at any level.
+    fn spend(&self, ty: Type, budget: u32) -> Option<u32> {
+        if class(ty) == Class::Legal {
+            return Some(budget);
+        }
+        let count = self.part_count(ty);
+        (0..count).try_fold(budget.checked_sub(count)?, |left, index| self.spend(self.part_type(ty, index), left))
+    }
+
+    /// How many parts a vector or a value of an illegal type has.
+    pub fn part_count(&self, ty: Type) -> u32 {
+        match class(ty) {
+            Class::Wide => ty.bits() / 64,
+            _ if ty.is_aggregate() => self.rules.context.aggregate(ty).count(),
+            _ => ty.lanes(),
+        }
+    }
+
+    pub fn part_type(&self, ty: Type, index: u32) -> Type {
+        match class(ty) {
+            Class::Odd => container(ty.bits()),
+            Class::Wide => Type::I64,
+            Class::Half => Type::I16,
+            _ if ty.is_aggregate() => self.rules.context.aggregate(ty).field(index),
+            _ => ty.element(),
+        }
+    }
+
+    /// Part `index` of `whole`. Only a legal vector needs an instruction for it.
+    pub fn part(&mut self, whole: Value, index: u32) -> Value {
+        let (ty, opcode) = (self.ty(whole), self.code.opcode(whole));
+        let part_type = self.part_type(ty, index);
+        match opcode {
+            Opcode::Removed => {
+                let start = self.parts.starts[whole.0 as usize - self.first_new];
+                self.parts.pool[(start + index) as usize]
+            }
+            Opcode::Poison => self.code.poison(part_type),
+            // An odd integer must have zeros above it.
+            Opcode::Undef | Opcode::Zero => self.code.zero(part_type),
+            Opcode::Compound => self.code.elements(whole)[index as usize],
+            Opcode::Const => {
+                let bits = self.code.stored(whole).bits();
+                self.code.constant(part_type, bits)
+            }
+            Opcode::WideConst => {
+                let words = &self.code.wide_words(whole)[index as usize..][..part_type.bits() as usize / 64];
+                let words = SmallVec::<[u64; 4]>::from_slice(words);
+                self.code.wide_constant(part_type, &words)
+            }
+            _ => self.extract_lane(whole, index),
+        }
+    }
+
+    pub fn parts(&mut self, whole: Value) -> Parts {
+        (0..self.part_count(self.ty(whole))).map(|index| self.part(whole, index)).collect()
+    }
+
+    /// The value of type `ty` with these parts.
+    pub fn join(&mut self, ty: Type, parts: &[Value]) -> Value {
+        debug_assert_eq!(parts.len(), self.part_count(ty) as usize);
+        if class(ty) == Class::Legal {
+            return self.build_vector(ty, parts);
+        }
+        let whole = self.code.create(Node::new(Opcode::Removed, &[]), ty);
+        self.parts.starts.resize(whole.0 as usize - self.first_new + 1, self.parts.pool.len() as u32);
+        self.parts.pool.extend_from_slice(parts);
+        whole
+    }
+
+    /// The value of type `ty` whose parts `make` gives from their positions and types.
+    pub fn join_with(&mut self, ty: Type, mut make: impl FnMut(&mut Self, u32, Type) -> Value) -> Value {
+        let parts: Parts = (0..self.part_count(ty)).map(|index| make(self, index, self.part_type(ty, index))).collect();
+        self.join(ty, &parts)
+    }
+
+    /// `whole` with `part` at `index`.
+    pub fn with_part(&mut self, whole: Value, index: u32, part: Value) -> Value {
+        let mut parts = self.parts(whole);
+        parts[index as usize] = part;
+        self.join(self.ty(whole), &parts)
+    }
+
+    /// Applies `node` part by part. A select's condition and the scalar operands of a vector operation serve all parts.
+    pub fn map_parts(&mut self, node: Node, ty: Type) -> Value {
+        self.join_with(ty, |this, index, part_type| {
+            let mut own = node;
+            for (position, operand) in own.operands_mut().iter_mut().enumerate() {
+                let is_condition = node.opcode == Opcode::Select && position == 0;
+                if this.ty(*operand).is_vector() || !(ty.is_vector() || is_condition) {
+                    *operand = this.part(*operand, index);
+                }
+            }
+            if node.opcode == Opcode::Select && !part_type.element().is_float() {
+                own.flags = Default::default();
+            }
+            this.emit(own, part_type)
+        })
+    }
+
+    /// Adds to the current block a phi of any type.
+    pub fn add_phi(&mut self, ty: Type) -> Value {
+        if class(ty) != Class::Legal {
+            return self.join_with(ty, |this, _, part_type| this.add_phi(part_type));
+        }
+        let block = self.code.block;
+        self.code.add_phi(block, ty)
+    }
+
+    /// Sets an operand of a phi from [`Self::add_phi`].
+    pub fn set_phi_operand(&mut self, phi: Value, index: usize, operand: Value) {
+        if class(self.ty(phi)) == Class::Legal {
+            return self.code.set_operand(phi, index, operand);
+        }
+        for (phi, operand) in self.parts(phi).into_iter().zip(self.parts(operand)) {
+            self.set_phi_operand(phi, index, operand);
+        }
+    }
+}

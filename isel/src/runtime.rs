@@ -1,0 +1,90 @@
+//! The library functions that generated code may call although the input never names them.
+
+use hardie_ir::{
+    Attributes, FunctionInfo, Global, GlobalData, GlobalKind, Linkage, MathFunction, Module, Signature, Type,
+};
+use hashbrown::HashMap;
+
+/// From libc, libatomic and libgcc.
+const PLAIN: &str = "memcpy memmove memset _Unwind_Resume __tls_get_addr \
+    __atomic_load __atomic_store __atomic_compare_exchange __udivti3 __divti3 __umodti3 __modti3 \
+    __addtf3 __subtf3 __multf3 __divtf3 __eqtf2 __netf2 __gttf2 __getf2 __lttf2 __letf2 __unordtf2 \
+    __floatditf __floatunditf __fixtfdi __fixunstfdi __extendhfsf2 __extendsftf2 __extenddftf2 __extendxftf2 \
+    __trunctfsf2 __trunctfdf2 __trunctfxf2";
+
+/// From libgcc, once for each floating-point type, whose mode goes between the two halves.
+const BY_MODE: &[(&str, &str)] =
+    &[("__floatti", ""), ("__floatunti", ""), ("__fix", "ti"), ("__fixuns", "ti"), ("__powi", "2"), ("__trunc", "hf2")];
+
+/// From libm, besides the [`MathFunction`]s.
+const MATH: &[&str] = &["fmod", "fma", "sqrt"];
+
+/// Each floating-point type with its mode in libgcc's names and its suffix in libm's.
+const FLOATS: [(Type, &str, &str); 4] =
+    [(Type::F32, "sf", "f"), (Type::F64, "df", ""), (Type::F80, "xf", "l"), (Type::F128, "tf", "f128")];
+
+fn spellings(ty: Type) -> (&'static str, &'static str) {
+    let (_, mode, suffix) = FLOATS.into_iter().find(|float| float.0 == ty).expect("the libraries know this type");
+    (mode, suffix)
+}
+
+/// What libgcc calls the floating-point type `ty`.
+pub(crate) fn mode(ty: Type) -> &'static str {
+    spellings(ty).0
+}
+
+/// The name of libm's `function` for `ty`.
+pub(crate) fn math_name(function: &str, ty: Type) -> String {
+    [function, spellings(ty).1].concat()
+}
+
+fn names() -> impl Iterator<Item = String> {
+    let math = MathFunction::ALL.iter().filter(|&&function| function != MathFunction::PowI);
+    let math = math.map(|function| function.name()).chain(MATH.iter().copied());
+    let by_type = FLOATS.into_iter().flat_map(move |(ty, mode, _)| {
+        let gcc = BY_MODE.iter().map(move |(before, after)| [before, mode, after].concat());
+        gcc.chain(math.clone().map(move |function| math_name(function, ty)))
+    });
+    PLAIN.split(' ').map(String::from).chain(by_type)
+}
+
+/// The symbols of the library functions in one module.
+pub struct Runtime {
+    /// `__tls_get_addr`.
+    pub tls_get_addr: Global,
+    symbols: HashMap<Vec<u8>, Global>,
+}
+
+impl Runtime {
+    /// Finds each function by name, or appends a declaration of it. Call it once, before any body is optimized.
+    ///
+    /// A definition of such a name is marked as used, since calls of it appear only after dead code has gone. A new
+    /// declaration has no parameters: each call carries its own signature.
+    pub fn declare(module: &mut Module) -> Self {
+        let mut symbols = HashMap::with_capacity(256);
+        let names: Vec<_> = names().map(String::into_bytes).collect();
+        symbols.extend(names.iter().map(|name| (name.clone(), Global::NONE)));
+        for global in module.globals.ids() {
+            let data = &mut module.globals[global];
+            if let Some(symbol) = symbols.get_mut(data.name.as_slice()) {
+                *symbol = global;
+                data.used |=
+                    data.is_defined() && data.variable().is_none() && data.linkage != Linkage::AvailableExternally;
+            }
+        }
+        let mut signature = Signature::new(Type::VOID, &[]);
+        signature.attributes.set(Attributes::NON_LAZY_BIND, module.runtime_calls_use_got);
+        let info = FunctionInfo::new(module.context.intern_signature(&signature), false);
+        for name in names {
+            if let Some(symbol @ &mut Global::NONE) = symbols.get_mut(&name) {
+                *symbol = module.globals.add(GlobalData::new(name, GlobalKind::Function(info.clone())));
+            }
+        }
+        Self { tls_get_addr: symbols[b"__tls_get_addr".as_slice()], symbols }
+    }
+
+    /// The symbol of the library function `name`, which must be one of those declared.
+    pub fn symbol(&self, name: &str) -> Global {
+        *self.symbols.get(name.as_bytes()).unwrap_or_else(|| panic!("`{name}` is not among the runtime's functions"))
+    }
+}
