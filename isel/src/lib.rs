@@ -1,7 +1,18 @@
-//! Legalization and instruction selection for hardie.
+//! From IR to machine IR: legalization, the calling convention, and instruction selection.
+//!
+//! [`legalize`] leaves only the types and operations that x86-64 has. [`Selector`] then covers each block's DAG with the
+//! patterns in `patterns/`, and with Rust for what no one-line pattern can say: calls, switches, conditions, addresses.
 
+mod abi;
+mod dag;
+mod draw;
+mod frequency;
 mod legalize;
 mod runtime;
+mod select;
+mod stream;
 
+pub use draw::draw;
 pub use legalize::legalize;
 pub use runtime::Runtime;
+pub use select::Selector;

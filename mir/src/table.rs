@@ -233,8 +233,8 @@ table! {
     /// Defines a register with any value.
     UndefinedInt    "undefined"    ""     "=r.8"             ""                    Keeps;
     UndefinedVector "undefined"    ""     "=x"               ""                    Keeps;
-    /// Moves `rsp` down to the second operand, touching each page on the way.
-    ProbeDown       "probe"        ""     "&r.8 r.8"         ""                    Writes;
+    /// Moves `rsp` down past its operand, touching each page on the way.
+    ProbeDown       "probe"        ""     "r.8"              ""                    Writes;
 
     // Pseudo-instructions that the emitter expands.
     /// `xorps` of a register with itself.

@@ -7,7 +7,7 @@
 //! ```
 //!
 //! [`parse`] reads the left side as a [`Term`] and keeps the result and the guard as text. [`Matcher`] turns the left
-//! sides into Rust, and asks its user for the code of each rule's right side. [`peephole`] is one such user.
+//! sides into Rust, and asks its user for the code of each rule's right side. [`peephole`] and [`selection`] are its users.
 //!
 //! | On the left | Matches |
 //! |---|---|
@@ -25,6 +25,7 @@
 mod matcher;
 mod parse;
 pub mod peephole;
+pub mod selection;
 mod term;
 
 pub use matcher::Matcher;

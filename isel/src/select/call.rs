@@ -1,0 +1,277 @@
+//! The caller's side of the calling convention: calls, tail calls, and calls that may unwind.
+
+use hardie_ir::{Attributes, Block, Flags, Opcode, ParamFlags, Signature, Type, Value};
+use hardie_mir::{Address, Base, Binding, Class, Clause, Handler, Inst, Op, Reg, RegSet, Site, Span, Width};
+use smallvec::SmallVec;
+
+use super::Lowering;
+use super::entry::incoming;
+use super::stack::STACK_ALIGN;
+use crate::abi::{self, Arguments, Place};
+use crate::stream::Start;
+
+type Bindings = SmallVec<[Binding; 8]>;
+
+/// Where the unwinder leaves the exception and its selector.
+const EXCEPTION_REGISTERS: [Reg; 2] = [Reg::RAX, Reg::RDX];
+
+impl<'a> Lowering<'a> {
+    fn call_signature(&self, call: Value) -> &'a Signature {
+        self.module.context.signature(self.function.stored(call).signature())
+    }
+
+    /// The attributes of a call and of its callee.
+    pub(super) fn call_attributes(&self, call: Value) -> Attributes {
+        let callee = self.function.direct_callee(call).and_then(|callee| self.module.signature(callee));
+        self.call_signature(call).attributes | callee.map_or(Attributes::empty(), |callee| callee.attributes)
+    }
+
+    /// Records a site, and gives the immediate that names it.
+    pub(super) fn site(&mut self, uses: &[Binding], defs: &[Binding], clobbers: RegSet) -> i64 {
+        let start = self.out.bindings.len();
+        self.out.bindings.extend(uses.iter().chain(defs));
+        let (middle, end) = (start + uses.len(), self.out.bindings.len());
+        let clobbers = defs.iter().fold(clobbers, |set, def| set.without(def.physical));
+        self.out.sites.push(Site { uses: Span::new(start, middle), defs: Span::new(middle, end), clobbers });
+        self.out.sites.len() as i64 - 1
+    }
+
+    /// A new virtual register for each of these physical ones.
+    pub(super) fn bind_results(&mut self, registers: impl Iterator<Item = Reg>) -> Bindings {
+        registers.map(|physical| Binding { value: self.new_reg(physical.class()), physical }).collect()
+    }
+
+    pub(super) fn select_call(&mut self, call: Value) {
+        let uses = self.pass_arguments(call, |offset| Address::at(Base::Reg(Reg::RSP), offset as i32));
+        let results = if self.is_wanted(call) { self.result_registers(call) } else { SmallVec::new() };
+        let defs = self.bind_results(results.into_iter());
+        let inst = self.call_inst(Op::Call, call, &uses, &defs);
+        self.emit(inst);
+        self.take_results(call, &defs);
+    }
+
+    fn result_registers(&self, call: Value) -> SmallVec<[Reg; 4]> {
+        abi::results(&self.module.context, self.function.ty(call)).into_iter().filter_map(|(_, place)| place).collect()
+    }
+
+    fn call_inst(&mut self, op: Op, call: Value, uses: &[Binding], defs: &[Binding]) -> Inst {
+        self.out.frame.calls = true;
+        let callee = self.function.operand(call, 0);
+        let (target, address) = match self.function.direct_callee(call) {
+            Some(global) => self.call_target(global),
+            // A load may not be folded past the stores of arguments that it could read, but those are private.
+            None if self.can_fold(callee, 8) => (Reg::MEMORY, self.address(self.function.operand(callee, 0))),
+            None => (self.reg(callee), Address::NONE),
+        };
+        let site = self.site(uses, defs, RegSet::CALLER_SAVED);
+        Inst::new(op, Width::Quad, &[target]).at(address).with(site)
+    }
+
+    /// Stores the stack arguments at `area`, and gives the others.
+    fn pass_arguments(&mut self, call: Value, area: impl Fn(u64) -> Address) -> Bindings {
+        let signature = self.call_signature(call);
+        let arguments = Arguments::new(&signature.params);
+        self.reserve_outgoing(arguments.stack_bytes);
+        if arguments.stack_align > STACK_ALIGN {
+            self.refuse("a `byval` argument aligned to more than 16 bytes");
+        }
+        let all = || self.function.operands(call).skip(1).zip(&signature.params).zip(&arguments.places);
+        let all: SmallVec<[_; 8]> = all().collect();
+        for &((value, param), place) in &all {
+            let &Place::Stack(offset) = place else { continue };
+            if param.flags.contains(ParamFlags::BY_VALUE) {
+                let source = self.address(value);
+                self.copy(area(offset), source, param.bytes.into());
+            } else if param.ty.bits() >= 32 {
+                self.store(param.ty, area(offset), value.into());
+            } else {
+                let extended = self.hand_over(value, param);
+                self.store(Type::I32, area(offset), extended.into());
+            }
+        }
+        let mut uses = Bindings::new();
+        for ((value, param), place) in all {
+            if let &Place::Reg(physical) = place {
+                uses.push(Binding { value: self.hand_over(value, param), physical });
+            }
+        }
+        if signature.variadic.is_some() {
+            uses.push(Binding { value: self.int(arguments.vector_count.into()), physical: Reg::RAX });
+        }
+        uses
+    }
+
+    /// Defines `call` from the registers of its results, and empties the x87 stack.
+    fn take_results(&mut self, call: Value, defs: &[Binding]) {
+        let flags = self.call_signature(call).result.flags;
+        for (index, (ty, place)) in abi::results(&self.module.context, self.function.ty(call)).into_iter().enumerate() {
+            let reg = match place {
+                None => self.x87_pop(ty),
+                Some(physical) => match defs.iter().find(|def| def.physical == physical) {
+                    Some(def) => self.normalize(def.value, ty, flags),
+                    None => continue,
+                },
+            };
+            self.define(call, index as u32, reg);
+        }
+    }
+
+    pub(super) fn call_tls_helper(&mut self, op: Op, variable: Address) -> Reg {
+        self.out.frame.calls = true;
+        let defs = self.bind_results([Reg::RAX].into_iter());
+        let site = self.site(&[], &defs, RegSet::CALLER_SAVED);
+        self.emit(Inst::bare(op).at(variable).with(site));
+        defs[0].value
+    }
+
+    /// The call in `block` that can replace the function's return.
+    pub(super) fn tail_call(&self, block: Block) -> Option<Value> {
+        let function = self.function;
+        let is_bookkeeping = |value: &Value| {
+            matches!(function.opcode(*value), Opcode::LifetimeEnd | Opcode::ExtractValue | Opcode::InsertValue)
+        };
+        let call = function.body(block).rfind(|value| !is_bookkeeping(value))?;
+        if function.opcode(call) != Opcode::Call {
+            return None;
+        }
+        if function.flags(call).contains(Flags::MUST_TAIL) {
+            return Some(call);
+        }
+        let (mut terminator, mut edge) = (function.terminator(block), None);
+        if function.opcode(terminator) == Opcode::Jump {
+            let next = function.successors(block)[0];
+            function.body(next.block).all(|value| function.opcode(value) == Opcode::LifetimeEnd).then_some(())?;
+            (terminator, edge) = (function.terminator(next.block), Some(next));
+        }
+        let passes_on = |result: Value| match edge {
+            Some(edge) if function.opcode(result) == Opcode::Phi && function.block_of(result) == edge.block => {
+                function.operand(result, edge.index as usize) == call
+            }
+            _ => self.is_result_of(result, call),
+        };
+        let returns = function.opcode(terminator) == Opcode::Return && function.operands(terminator).all(passes_on);
+        (self.optimize && returns && self.may_jump_to(call)).then_some(call)
+    }
+
+    /// Whether `value` is the result of `call`, perhaps taken apart and put together again.
+    fn is_result_of(&self, value: Value, call: Value) -> bool {
+        let ty = self.function.ty(value);
+        let is_own_field = |index| {
+            self.field(value, index).is_some_and(|field| {
+                let node = self.function.node(field);
+                node.opcode == Opcode::ExtractValue && node.operands()[0] == call && node.immediate() == index
+            })
+        };
+        value == call
+            || (ty.is_aggregate()
+                && ty == self.function.ty(call)
+                && (0..self.module.context.aggregate(ty).count()).all(is_own_field))
+    }
+
+    fn may_jump_to(&self, call: Value) -> bool {
+        let (flags, signature) = (self.function.flags(call), self.call_signature(call));
+        let extension = self.signature.result.flags & (ParamFlags::ZERO_EXTEND | ParamFlags::SIGN_EXTEND);
+        let leaves_x87_results = abi::parts(&self.module.context, signature.result.ty).contains(&Type::F80);
+        (flags.contains(Flags::TAIL) || !self.stack.is_addressable)
+            && !flags.contains(Flags::NO_TAIL)
+            && !self.is(Attributes::NO_TAIL_CALLS)
+            && !self.stack.returns_twice
+            && !self.call_attributes(call).contains(Attributes::NO_RETURN)
+            && self.struct_return().is_none()
+            && signature.result.flags.contains(extension)
+            && (!leaves_x87_results || signature.result.ty == self.signature.result.ty)
+            && Arguments::new(&signature.params).stack_bytes == 0
+    }
+
+    /// Stack arguments overwrite the function's own, which a `musttail` call's signature has room for.
+    pub(super) fn select_tail_call(&mut self, call: Value) {
+        let signature = self.call_signature(call);
+        if self.signature.variadic.is_some() && self.function.flags(call).contains(Flags::MUST_TAIL) {
+            self.refuse("a `musttail` call that forwards variadic arguments");
+        }
+        // A `byval` source may lie in the area being overwritten, so such arguments are first laid out elsewhere.
+        let bytes = Arguments::new(&signature.params).stack_bytes;
+        let has_copies = signature.params.iter().any(|param| param.flags.contains(ParamFlags::BY_VALUE));
+        let staging = has_copies.then(|| Base::Slot(self.new_slot(bytes, STACK_ALIGN)));
+        let mut uses =
+            self.pass_arguments(call, |offset| Address::at(staging.unwrap_or(Base::Incoming), offset as i32));
+        let (target, address) = match self.function.direct_callee(call) {
+            Some(global) => self.call_target(global),
+            None => {
+                // The epilogue restores the other registers that hold no argument.
+                uses.push(Binding { value: self.reg(self.function.operand(call, 0)), physical: Reg::R11 });
+                (Reg::R11, Address::NONE)
+            }
+        };
+        if let Some(staging) = staging {
+            self.copy(incoming(0), Address::at(staging, 0), bytes);
+        }
+        let site = self.site(&uses, &[], RegSet::default());
+        self.stream.end(Inst::new(Op::TailCall, Width::Quad, &[target]).at(address).with(site), &[]);
+    }
+
+    /// The invoke defines the exception's registers too, and has a block of its own on each edge to pass them on.
+    pub(super) fn select_invoke(&mut self, invoke: Value) {
+        let uses = self.pass_arguments(invoke, |offset| Address::at(Base::Reg(Reg::RSP), offset as i32));
+        let others = self.result_registers(invoke).into_iter().filter(|reg| !EXCEPTION_REGISTERS.contains(reg));
+        let defs = self.bind_results(EXCEPTION_REGISTERS.into_iter().chain(others));
+        let inst = self.call_inst(Op::Invoke, invoke, &uses, &defs);
+        let [normal, unwind] =
+            [0, 1].map(|index| (self.stream.new_label(), self.frequencies.edge(self.dag.block, index)));
+        self.stream.end(inst, &[normal, unwind]);
+
+        self.stream.start(Start::new(normal.0, normal.1));
+        if self.function.use_count(invoke) > 0 {
+            // A phi along this very edge has not asked for it yet.
+            self.want(invoke);
+        }
+        self.take_results(invoke, &defs);
+        self.jump_along(0, &[]);
+
+        let pad = self.landing_pad(self.function.successors(self.dag.block)[1].block).expect("verified");
+        let handler = Some(self.handler(pad));
+        self.stream.start(Start { handler, ..Start::new(unwind.0, unwind.1) });
+        self.jump_along(1, &[defs[0].value, defs[1].value]);
+    }
+
+    pub(super) fn landing_pad(&self, block: Block) -> Option<Value> {
+        self.function.body(block).next().filter(|&first| self.function.opcode(first) == Opcode::LandingPad)
+    }
+
+    fn handler(&mut self, pad: Value) -> u32 {
+        let function = self.function;
+        let clause = |this: &mut Self, clause: Value| match function.ty(clause) {
+            Type::PTR => Clause::Catch(this.caught_type(clause)),
+            list if function.opcode(clause) == Opcode::Compound || this.module.context.aggregate(list).count() == 0 => {
+                Clause::Filter(function.elements(clause).iter().map(|&allowed| this.caught_type(allowed)).collect())
+            }
+            _ => Clause::Filter(vec![this.caught_type(clause)]),
+        };
+        let clauses = function.operands(pad).map(|operand| clause(self, operand)).collect();
+        let handler = Handler { cleanup: function.flags(pad).contains(Flags::CLEANUP), clauses };
+        if self.out.handlers.last() != Some(&handler) {
+            self.out.handlers.push(handler);
+        }
+        self.out.handlers.len() as u32 - 1
+    }
+
+    /// The position of a type's description in the function's list. Whatever is not a global is the null that matches all.
+    fn caught_type(&mut self, description: Value) -> u32 {
+        let global = self.function.as_global(description).map(|(global, _)| global);
+        let types = &mut self.out.caught_types;
+        types.iter().position(|&known| known == global).unwrap_or_else(|| {
+            types.push(global);
+            types.len() - 1
+        }) as u32
+    }
+
+    pub(super) fn select_type_id(&mut self, description: Value) -> Reg {
+        let selector = self.caught_type(description) + 1;
+        self.int(selector.into())
+    }
+
+    /// New registers for the exception and its selector.
+    pub(super) fn exception_params(&mut self) -> [Reg; 2] {
+        [(); 2].map(|()| self.new_reg(Class::Int))
+    }
+}
