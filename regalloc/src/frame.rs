@@ -1,0 +1,209 @@
+//! Lays out the frame, and writes the prologue and epilogues with their unwind information.
+//!
+//! ```text
+//! stack arguments     <- the canonical frame address (CFA), aligned to 16
+//! return address
+//! saved rbp           <- rbp, if it points to the frame
+//! saved registers
+//! slots and spills       the small ones nearest to the register that addresses them
+//! outgoing arguments  <- rsp
+//! ```
+
+use hardie_ir::{Align, IdVec};
+use hardie_mir::{Address, Base, Condition, Frame, Inst, Op, Reg, RegSet, Slot, Width};
+
+const PAGE: i64 = 4096;
+const RED_ZONE: i64 = 128;
+/// More pages than this are probed by a loop.
+const MOST_UNROLLED_PROBES: i64 = 4;
+const STACK_ALIGN: Align = Align::of(16);
+
+#[derive(Default)]
+pub(crate) struct Layout {
+    /// Without `rbp`, if that points to the frame.
+    saved: RegSet,
+    frame_pointer: bool,
+    /// Whether the distance from `rsp` to the frame is unknown.
+    floating: bool,
+    realign: bool,
+    probe: bool,
+    /// The bytes from the CFA to the last saved register.
+    pushed: i64,
+    /// How far `rsp` moves after the pushes.
+    reserved: i64,
+    outgoing: i32,
+    /// Whether slots are addressed from `rbp`.
+    from_top: bool,
+    spills: i32,
+    slots: IdVec<Slot, i32>,
+    order: Vec<Slot>,
+}
+
+fn adjust(op: Op, bytes: i64) -> Inst {
+    Inst::new(op, Width::Quad, &[Reg::RSP, Reg::RSP]).with(bytes)
+}
+
+fn frame_is_at(register: Reg, offset: i64) -> Inst {
+    Inst::new(Op::CfiFrame, Width::Quad, &[register]).with(offset)
+}
+
+fn lea(destination: Reg, base: Reg, displacement: i64) -> Inst {
+    Inst::new(Op::Lea, Width::Quad, &[destination, Reg::MEMORY]).at(Address::at(Base::Reg(base), displacement as i32))
+}
+
+/// Touches the memory at `register` without changing it.
+fn touch(register: Reg) -> Inst {
+    Inst::new(Op::OrMemoryImm, Width::Long, &[Reg::MEMORY]).at(Address::at(Base::Reg(register), 0))
+}
+
+impl Layout {
+    pub fn compute(&mut self, frame: &Frame, saved: RegSet, spill_bytes: u64) {
+        self.saved = saved;
+        (self.frame_pointer, self.realign, self.probe) = (frame.frame_pointer, frame.realign, frame.probe);
+        self.floating = frame.dynamic || frame.realign;
+        self.from_top = frame.frame_pointer && !frame.realign;
+        self.pushed = 8 * (1 + i64::from(frame.frame_pointer) + saved.iter().count() as i64);
+        self.outgoing = STACK_ALIGN.round_up(frame.outgoing_bytes.into()) as i32;
+
+        // Each object gets its distance from the aligned end of the frame that it is addressed from.
+        let start = if self.from_top { self.pushed } else { self.outgoing.into() } as u64;
+        let (mut used, from_top) = (start, self.from_top);
+        let mut place = |bytes: u64, align: Align| {
+            let near = if from_top { align.round_up(used + bytes) } else { align.round_up(used) };
+            used = if from_top { near } else { near + bytes };
+            near as i32
+        };
+        self.spills = if spill_bytes > 0 { place(spill_bytes, STACK_ALIGN) } else { 0 };
+        self.order.clear();
+        self.order.extend(frame.slots.ids());
+        self.order.sort_by_key(|&slot| frame.slots[slot].0);
+        self.slots.reset(frame.slots.len(), 0);
+        for &slot in &self.order {
+            self.slots[slot] = place(frame.slots[slot].0.into(), frame.slots[slot].1);
+        }
+
+        let is_empty = used == start && self.outgoing == 0;
+        let total = used + if from_top { self.outgoing.into() } else { self.pushed } as u64;
+        self.reserved = match is_empty && !frame.calls && !self.floating {
+            true => 0,
+            false if frame.realign => STACK_ALIGN.round_up(used) as i64,
+            false => STACK_ALIGN.round_up(total) as i64 - self.pushed,
+        };
+        let fits_red_zone = frame.red_zone && !frame.calls && !self.floating && self.reserved <= RED_ZONE;
+        let lowered = if fits_red_zone { std::mem::take(&mut self.reserved) as i32 } else { 0 };
+        for offset in self.slots.iter_mut().chain([&mut self.spills]) {
+            *offset = if from_top { 16 - *offset } else { *offset - lowered };
+        }
+    }
+
+    fn slot_base(&self) -> Base {
+        Base::Reg(if self.from_top { Reg::RBP } else { Reg::RSP })
+    }
+
+    /// The spill slot that starts `index` words into the spill area.
+    #[inline]
+    pub fn spill(&self, index: usize) -> Address {
+        Address::at(self.slot_base(), self.spills + 8 * index as i32)
+    }
+
+    /// Replaces a base in the frame by a register.
+    #[inline]
+    pub fn resolve(&self, address: &mut Address) {
+        let (base, offset) = match address.base {
+            Base::Slot(slot) => (self.slot_base(), self.slots[slot]),
+            Base::Incoming if self.frame_pointer => (Base::Reg(Reg::RBP), 16),
+            Base::Incoming => (Base::Reg(Reg::RSP), (self.pushed + self.reserved) as i32),
+            Base::AboveOutgoing => (Base::Reg(Reg::RSP), self.outgoing),
+            _ => return,
+        };
+        *address = Address { base, ..address.plus(offset) };
+    }
+
+    /// Says that the CFA is now `depth` bytes above `rsp`, unless it is found through `rbp`.
+    fn note_depth(&self, depth: i64, out: &mut Vec<Inst>) {
+        if !self.frame_pointer {
+            out.push(frame_is_at(Reg::RSP, depth));
+        }
+    }
+
+    pub fn prologue(&self, out: &mut Vec<Inst>) {
+        let saved_at = |register, depth: i64| Inst::new(Op::CfiSaved, Width::Quad, &[register]).with(-depth);
+        let mut depth = 8;
+        if self.frame_pointer {
+            depth = 16;
+            out.extend([
+                Inst::new(Op::Push, Width::Quad, &[Reg::RBP]),
+                frame_is_at(Reg::RSP, depth),
+                saved_at(Reg::RBP, depth),
+            ]);
+            out.extend([Inst::new(Op::Mov, Width::Quad, &[Reg::RBP, Reg::RSP]), frame_is_at(Reg::RBP, depth)]);
+        }
+        for register in self.saved.iter() {
+            depth += 8;
+            out.push(Inst::new(Op::Push, Width::Quad, &[register]));
+            self.note_depth(depth, out);
+            out.push(saved_at(register, depth));
+        }
+        if self.realign {
+            out.push(adjust(Op::AndImm, -16));
+        }
+        let probed = if self.probe { self.reserved / PAGE * PAGE } else { 0 };
+        self.probe_pages(probed, out);
+        if self.reserved > probed {
+            out.push(adjust(Op::SubImm, self.reserved - probed));
+            self.note_depth(self.pushed + self.reserved, out);
+        }
+    }
+
+    /// Moves `rsp` down by whole pages, touching each. `r11` holds nothing on entry.
+    fn probe_pages(&self, bytes: i64, out: &mut Vec<Inst>) {
+        if bytes <= MOST_UNROLLED_PROBES * PAGE {
+            for page in 1..=bytes / PAGE {
+                out.push(adjust(Op::SubImm, PAGE));
+                self.note_depth(self.pushed + page * PAGE, out);
+                out.push(touch(Reg::RSP));
+            }
+            return;
+        }
+        out.push(lea(Reg::R11, Reg::RSP, -bytes));
+        if !self.frame_pointer {
+            out.push(frame_is_at(Reg::R11, self.pushed + bytes));
+        }
+        out.extend([Inst::bare(Op::Mark), adjust(Op::SubImm, PAGE), touch(Reg::RSP)]);
+        out.extend(repeat_while_above(Reg::R11));
+        self.note_depth(self.pushed + bytes, out);
+    }
+
+    pub fn epilogue(&self, out: &mut Vec<Inst>) {
+        if self.pushed == 8 && self.reserved == 0 {
+            return;
+        }
+        out.push(Inst::bare(Op::CfiRemember));
+        if self.floating {
+            out.push(lea(Reg::RSP, Reg::RBP, 16 - self.pushed));
+        } else if self.reserved > 0 {
+            out.push(adjust(Op::AddImm, self.reserved));
+            self.note_depth(self.pushed, out);
+        }
+        let mut depth = self.pushed;
+        for register in self.saved.iter().rev() {
+            depth -= 8;
+            out.push(Inst::new(Op::Pop, Width::Quad, &[register]));
+            self.note_depth(depth, out);
+        }
+        if self.frame_pointer {
+            out.extend([Inst::new(Op::Pop, Width::Quad, &[Reg::RBP]), frame_is_at(Reg::RSP, 8)]);
+        }
+    }
+}
+
+fn repeat_while_above(limit: Reg) -> [Inst; 2] {
+    [Inst::new(Op::Cmp, Width::Quad, &[Reg::RSP, limit]), Inst::bare(Op::BranchToMark).when(Condition::Above)]
+}
+
+/// Moves `rsp` down past `limit`, touching each page on the way and then `limit` itself.
+pub(crate) fn probe_down(limit: Reg, out: &mut Vec<Inst>) {
+    out.extend([Inst::bare(Op::Mark), touch(Reg::RSP), adjust(Op::SubImm, PAGE)]);
+    out.extend(repeat_while_above(limit));
+    out.push(touch(limit));
+}

@@ -1,0 +1,206 @@
+//! A function as regalloc2 sees it.
+//!
+//! An instruction's operands are its virtual registers in this order: those of its row, its address's base and index,
+//! then the uses and definitions of its site. `rewrite` reads the answers back in the same order.
+
+use hardie_ir::Id;
+use hardie_mir::{Base, Function, Inst, Op, Place, Reg, RegSet, Role, Span};
+use regalloc2::{Block, InstRange, Operand, OperandConstraint, OperandKind, OperandPos, PRegSet, RegClass, VReg};
+
+use crate::registers::{self, physical, virtual_reg};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Flow {
+    Straight,
+    Branch,
+    Return,
+}
+
+#[derive(Clone, Copy)]
+struct InstData {
+    operands: Span,
+    clobbers: RegSet,
+    flow: Flow,
+}
+
+struct BlockData {
+    insts: Span,
+    successors: Span,
+    predecessors: Span,
+    params: Span,
+    arguments: Span,
+    cold: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Input {
+    insts: Vec<InstData>,
+    operands: Vec<Operand>,
+    blocks: Vec<BlockData>,
+    successors: Vec<Block>,
+    predecessors: Vec<Block>,
+    block_regs: Vec<VReg>,
+    virtual_count: usize,
+}
+
+impl Input {
+    pub fn describe(&mut self, function: &Function) {
+        self.virtual_count = function.virtual_count as usize;
+        self.block_regs.clear();
+        self.block_regs.extend(function.block_regs.iter().map(|&register| virtual_reg(register)));
+        self.insts.clear();
+        self.operands.clear();
+        for inst in &function.insts {
+            self.add_inst(function, inst);
+        }
+        self.add_blocks(function);
+    }
+
+    fn add_blocks(&mut self, function: &Function) {
+        self.successors.clear();
+        self.successors.extend(function.edges.iter().map(|edge| Block::new(edge.index())));
+        self.blocks.clear();
+        for block in function.blocks.iter() {
+            let hardie_mir::BlockData { insts, successors, params, arguments, cold, .. } = *block;
+            self.insts[insts.end as usize - 1].flow =
+                if successors.range().is_empty() { Flow::Return } else { Flow::Branch };
+            self.blocks.push(BlockData { insts, successors, predecessors: Span::default(), params, arguments, cold });
+        }
+        // Count the predecessors, lay out their lists, then fill them.
+        for target in &self.successors {
+            self.blocks[target.index()].predecessors.end += 1;
+        }
+        let mut next = 0;
+        for block in &mut self.blocks {
+            let count = std::mem::replace(&mut block.predecessors, Span { start: next, end: next }).end;
+            next += count;
+        }
+        self.predecessors.resize(next as usize, Block::invalid());
+        for source in 0..self.blocks.len() {
+            for target in &self.successors[self.blocks[source].successors.range()] {
+                let list = &mut self.blocks[target.index()].predecessors;
+                self.predecessors[list.end as usize] = Block::new(source);
+                list.end += 1;
+            }
+        }
+    }
+
+    #[inline]
+    fn add_inst(&mut self, function: &Function, inst: &Inst) {
+        let first = self.operands.len();
+        let row = inst.op.row().operands();
+        for (position, (operand, &register)) in row.iter().zip(&inst.regs).enumerate() {
+            if !register.is_virtual() {
+                continue;
+            }
+            let is_tied = row.get(position + 1).is_some_and(|next| next.place == Place::Tied);
+            let constraint = match operand.place {
+                _ if is_tied => OperandConstraint::Reuse(self.operands.len() - first + 1),
+                Place::Implied(fixed) => OperandConstraint::FixedReg(physical(fixed)),
+                Place::Count => OperandConstraint::FixedReg(physical(Reg::RCX)),
+                // A reload folds into the instruction. Spill slots are as wide and as aligned as any operand needs.
+                Place::RegOrMemory => OperandConstraint::Any,
+                _ => OperandConstraint::Reg,
+            };
+            let (kind, moment) = match operand.role {
+                Role::Def => (OperandKind::Def, OperandPos::Late),
+                Role::EarlyDef => (OperandKind::Def, OperandPos::Early),
+                _ => (OperandKind::Use, OperandPos::Early),
+            };
+            self.operands.push(Operand::new(virtual_reg(register), constraint, kind, moment));
+        }
+        if let Base::Reg(base) = inst.address.base
+            && base.is_virtual()
+        {
+            self.operands.push(Operand::reg_use(virtual_reg(base)));
+        }
+        if inst.address.index.is_virtual() {
+            self.operands.push(Operand::reg_use(virtual_reg(inst.address.index)));
+        }
+        let clobbers = if inst.op.has_site() { self.add_site(function, inst) } else { RegSet::default() };
+        self.insts.push(InstData { operands: Span::new(first, self.operands.len()), clobbers, flow: Flow::Straight });
+        debug_assert!(inst.op != Op::Jump || first == self.operands.len());
+    }
+
+    fn add_site(&mut self, function: &Function, inst: &Inst) -> RegSet {
+        let site = function.sites[inst.immediate as usize];
+        let bindings = |span: Span| {
+            function.bindings[span.range()].iter().map(|each| (virtual_reg(each.value), physical(each.physical)))
+        };
+        self.operands.extend(bindings(site.uses).map(|(value, fixed)| Operand::reg_fixed_use(value, fixed)));
+        self.operands.extend(bindings(site.defs).map(|(value, fixed)| Operand::reg_fixed_def(value, fixed)));
+        site.clobbers
+    }
+}
+
+impl regalloc2::Function for Input {
+    fn num_insts(&self) -> usize {
+        self.insts.len()
+    }
+
+    fn num_blocks(&self) -> usize {
+        self.blocks.len()
+    }
+
+    fn entry_block(&self) -> Block {
+        Block::new(0)
+    }
+
+    fn block_insns(&self, block: Block) -> InstRange {
+        let range = self.blocks[block.index()].insts.range();
+        InstRange::new(regalloc2::Inst::new(range.start), regalloc2::Inst::new(range.end))
+    }
+
+    fn block_succs(&self, block: Block) -> &[Block] {
+        &self.successors[self.blocks[block.index()].successors.range()]
+    }
+
+    fn block_preds(&self, block: Block) -> &[Block] {
+        &self.predecessors[self.blocks[block.index()].predecessors.range()]
+    }
+
+    fn block_params(&self, block: Block) -> &[VReg] {
+        &self.block_regs[self.blocks[block.index()].params.range()]
+    }
+
+    fn is_ret(&self, inst: regalloc2::Inst) -> bool {
+        self.insts[inst.index()].flow == Flow::Return
+    }
+
+    fn is_branch(&self, inst: regalloc2::Inst) -> bool {
+        self.insts[inst.index()].flow == Flow::Branch
+    }
+
+    fn branch_blockparams(&self, block: Block, _: regalloc2::Inst, _: usize) -> &[VReg] {
+        &self.block_regs[self.blocks[block.index()].arguments.range()]
+    }
+
+    fn inst_operands(&self, inst: regalloc2::Inst) -> &[Operand] {
+        &self.operands[self.insts[inst.index()].operands.range()]
+    }
+
+    #[inline]
+    fn inst_clobbers(&self, inst: regalloc2::Inst) -> PRegSet {
+        match self.insts[inst.index()].clobbers {
+            none if none == RegSet::default() => PRegSet::empty(),
+            RegSet::CALLER_SAVED => const { registers::set(RegSet::CALLER_SAVED) },
+            usual if usual == RegSet::CALLER_SAVED.without(Reg::RAX) => {
+                const { registers::set(RegSet::CALLER_SAVED.without(Reg::RAX)) }
+            }
+            other => registers::set(other),
+        }
+    }
+
+    fn num_vregs(&self) -> usize {
+        self.virtual_count
+    }
+
+    /// In units of 8 bytes.
+    fn spillslot_size(&self, class: RegClass) -> usize {
+        if class == RegClass::Int { 1 } else { 2 }
+    }
+
+    fn is_block_cold(&self, block: Block) -> bool {
+        self.blocks[block.index()].cold
+    }
+}

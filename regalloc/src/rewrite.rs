@@ -1,0 +1,91 @@
+//! Applies an allocation: physical registers, moves, spills and reloads, and the frame.
+
+use hardie_mir::{Base, Class, Function, Inst, Op, Reg, RegSet, Span, Width};
+use regalloc2::{Allocation, Edit, Output, ProgPoint};
+
+use crate::frame::{self, Layout};
+use crate::registers::ours;
+use crate::tidy::tidy;
+
+#[derive(Default)]
+pub(crate) struct Rewriter {
+    layout: Layout,
+    insts: Vec<Inst>,
+}
+
+impl Rewriter {
+    pub fn rewrite(&mut self, function: &mut Function, output: &Output) {
+        self.layout.compute(&function.frame, saved_registers(output), 8 * output.num_spillslots as u64);
+        self.insts.clear();
+        self.insts.reserve(function.insts.len() + output.edits.len());
+        self.layout.prologue(&mut self.insts);
+        let (mut edits, mut first) = (output.edits.iter().peekable(), 0);
+        for block in function.blocks.iter_mut() {
+            for index in block.insts.range() {
+                let at = regalloc2::Inst::new(index);
+                while let Some((_, Edit::Move { from, to })) =
+                    edits.next_if(|(point, _)| *point <= ProgPoint::before(at))
+                {
+                    self.add_move(*from, *to);
+                }
+                self.add_inst(function.insts[index], output.inst_allocs(at));
+            }
+            debug_assert!(edits.peek().is_none_or(|(point, _)| point.inst().index() >= block.insts.end as usize));
+            tidy(&mut self.insts, first);
+            block.insts = Span::new(first, self.insts.len());
+            first = self.insts.len();
+        }
+        std::mem::swap(&mut function.insts, &mut self.insts);
+        function.virtual_count = 0;
+    }
+
+    #[inline]
+    fn add_inst(&mut self, mut inst: Inst, allocations: &[Allocation]) {
+        let mut allocations = allocations.iter();
+        let mut next = || *allocations.next().expect("an allocation for each operand");
+        for register in
+            inst.regs.iter_mut().take(inst.op.row().operands().len()).filter(|register| register.is_virtual())
+        {
+            let allocation = next();
+            *register = allocation.as_reg().map_or(Reg::MEMORY, ours);
+            if let Some(slot) = allocation.as_stack() {
+                inst.address = self.layout.spill(slot.index());
+            }
+        }
+        let base = if let Base::Reg(base) = &mut inst.address.base { Some(base) } else { None };
+        for register in base.into_iter().chain([&mut inst.address.index]).filter(|register| register.is_virtual()) {
+            *register = ours(next().as_reg().expect("an address takes registers"));
+        }
+        self.layout.resolve(&mut inst.address);
+        match inst.op {
+            Op::Entry | Op::UndefinedInt | Op::UndefinedVector => return,
+            Op::ProbeDown => return frame::probe_down(inst.regs[0], &mut self.insts),
+            Op::Return | Op::TailCall => self.layout.epilogue(&mut self.insts),
+            _ => {}
+        }
+        self.insts.push(inst);
+    }
+
+    /// A move may fall between a compare and its use, so it must keep the flags.
+    fn add_move(&mut self, from: Allocation, to: Allocation) {
+        let [source, destination] = [from, to].map(|end| end.as_reg().map_or(Reg::MEMORY, ours));
+        let class = if source == Reg::MEMORY { destination.class() } else { source.class() };
+        let op = match (class, source, destination) {
+            _ if source == destination => return,
+            (Class::Int, _, Reg::MEMORY) => Op::Store,
+            (Class::Int, ..) => Op::Mov,
+            (Class::Vector, _, Reg::MEMORY) => Op::StoreVector,
+            (Class::Vector, ..) => Op::Movaps,
+        };
+        let inst = Inst::new(op, Width::Quad, &[destination, source]);
+        self.insts
+            .push(from.as_stack().or(to.as_stack()).map_or(inst, |slot| inst.at(self.layout.spill(slot.index()))));
+    }
+}
+
+/// The callee-saved registers that the allocation uses.
+fn saved_registers(output: &Output) -> RegSet {
+    let moved = output.edits.iter().map(|(_, Edit::Move { to, .. })| to);
+    let used = output.allocs.iter().chain(moved).filter_map(|allocation| allocation.as_reg()).map(ours);
+    used.filter(|&register| RegSet::CALLEE_SAVED.contains(register)).fold(RegSet::default(), RegSet::with)
+}
