@@ -1,0 +1,195 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, ValueEnum};
+use hardie::ir::RelocationModel;
+use hardie::{Bisection, Emit, Level, OptimizerOptions, Options, Pass, ReaderOptions};
+
+/// The options that `llc` spells with one dash.
+const LLC_OPTIONS: &[&str] =
+    &["filetype", "mtriple", "mcpu", "mattr", "relocation-model", "function-sections", "data-sections"];
+
+/// Compiles LLVM IR to x86-64 ELF objects.
+#[derive(Parser)]
+#[command(name = "hardie", version, args_override_self = true)]
+#[command(after_help = "\
+The options that llc has may be written with one dash, as in -filetype=obj.
+Exit status: 0 success, 1 bad or unsupported input, 2 wrong usage, 101 a bug in hardie.")]
+pub struct Arguments {
+    /// LLVM text or bitcode; `-` is standard input
+    pub input: PathBuf,
+
+    /// Where to write; `-` is standard output [default: INPUT with the extension .o or .s; other text to standard output]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// What to produce
+    #[arg(long, visible_alias = "filetype", value_name = "KIND", default_value = "obj")]
+    emit: Kind,
+
+    /// Where the code may be loaded
+    #[arg(long, value_name = "MODEL", default_value = "pic")]
+    relocation_model: Model,
+
+    /// Give each function a section of its own
+    #[arg(long)]
+    function_sections: bool,
+
+    /// Give each variable a section of its own
+    #[arg(long)]
+    data_sections: bool,
+
+    #[command(flatten)]
+    pub common: Common,
+}
+
+/// What applies wherever the code ends up.
+#[derive(Args)]
+pub struct Common {
+    /// The optimization level
+    #[arg(short = 'O', value_name = "LEVEL", default_value = "2")]
+    level: LevelName,
+
+    /// How many threads to use [default: all cores]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+
+    /// Replace the module's target triple
+    #[arg(long, value_name = "TRIPLE")]
+    mtriple: Option<String>,
+
+    /// The CPU of functions that name none, such as x86-64-v3
+    #[arg(long, value_name = "CPU")]
+    mcpu: Option<String>,
+
+    /// Turn CPU features on or off, such as +popcnt,-bmi2
+    #[arg(long, value_name = "FEATURES", allow_hyphen_values = true)]
+    mattr: Option<String>,
+
+    /// Replace the middle end by these passes, or by `none`
+    #[arg(long, value_name = "LIST", value_parser = Pass::parse_list, help_heading = "Inspection")]
+    passes: Option<std::vec::Vec<Pass>>,
+
+    /// Switch these passes off
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Inspection")]
+    disable: Vec<Pass>,
+
+    /// Print each function to standard error after these passes
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Inspection")]
+    print_after: Vec<Pass>,
+
+    /// Optimize only functions whose name's hash ends in BITS, and only by the first STEPS passes
+    #[arg(long, value_name = "BITS[:STEPS]", help_heading = "Inspection")]
+    bisect: Option<Bisection>,
+
+    /// Print the time of each stage and pass to standard error
+    #[arg(long, help_heading = "Inspection")]
+    time_passes: bool,
+
+    /// Verify every body, used or not, and again after each pass
+    #[arg(long, help_heading = "Inspection")]
+    verify_each: bool,
+
+    /// Prove each register allocation right (slow)
+    #[arg(long, help_heading = "Inspection")]
+    check_allocation: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Kind {
+    /// An ELF object
+    Obj,
+    /// Assembly for GNU as
+    Asm,
+    /// The optimized IR, as LLVM text
+    Llvm,
+    /// The selection DAGs, for Graphviz
+    Dag,
+    /// Machine IR, before and after register allocation
+    Mir,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Model {
+    /// Anywhere
+    Pic,
+    /// In an executable at a fixed address
+    Static,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LevelName {
+    #[value(name = "0")]
+    Zero,
+    #[value(name = "1")]
+    One,
+    #[value(name = "2")]
+    Two,
+    #[value(name = "3")]
+    Three,
+    #[value(name = "s", alias = "z")]
+    Size,
+}
+
+/// Gives a second dash to the options that `llc` spells with one.
+fn respell(word: OsString) -> OsString {
+    let name = word.to_str().and_then(|text| text.strip_prefix('-')).and_then(|text| text.split('=').next());
+    if name.is_some_and(|name| LLC_OPTIONS.contains(&name)) {
+        OsString::from_iter(["-".as_ref(), word.as_os_str()])
+    } else {
+        word
+    }
+}
+
+impl Arguments {
+    /// Reads the process's arguments, or exits with status 2.
+    pub fn from_environment() -> Self {
+        Self::parse_from(std::env::args_os().map(respell))
+    }
+
+    pub fn options(&self) -> Options {
+        Options {
+            emit: match self.emit {
+                Kind::Obj => Emit::Object,
+                Kind::Asm => Emit::Assembly,
+                Kind::Llvm => Emit::Llvm,
+                Kind::Dag => Emit::Dag,
+                Kind::Mir => Emit::Mir,
+            },
+            relocation_model: match self.relocation_model {
+                Model::Pic => RelocationModel::Pic,
+                Model::Static => RelocationModel::Static,
+            },
+            function_sections: self.function_sections,
+            data_sections: self.data_sections,
+            ..self.common.options()
+        }
+    }
+}
+
+impl Common {
+    pub fn options(&self) -> Options {
+        let level = match self.level {
+            LevelName::Zero => Level::O0,
+            LevelName::One => Level::O1,
+            LevelName::Two => Level::O2,
+            LevelName::Three => Level::O3,
+            LevelName::Size => Level::Os,
+        };
+        let optimizer = OptimizerOptions {
+            level,
+            passes: self.passes.clone(),
+            disabled: self.disable.clone(),
+            verify_each: self.verify_each,
+            print_after: self.print_after.clone(),
+            time_passes: self.time_passes,
+            bisect: self.bisect,
+        };
+        let reader =
+            ReaderOptions { triple: self.mtriple.clone(), cpu: self.mcpu.clone(), features: self.mattr.clone() };
+        Options { optimizer, reader, check_allocation: self.check_allocation, ..Options::default() }
+    }
+}

@@ -1,0 +1,56 @@
+//! Reading the input, and writing the output so that a failure leaves an older one untouched.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::ops::Deref;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// Stands for standard input or output.
+pub const STANDARD: &str = "-";
+/// As many symbolic links as Linux follows.
+const MOST_LINKS: usize = 40;
+
+/// The bytes of a file.
+pub type Contents = Box<dyn Deref<Target = [u8]>>;
+
+/// Maps a regular file, so that the threads share the cost of paging it in, and reads anything else.
+pub fn read(path: &Path) -> io::Result<Contents> {
+    let mut bytes = Vec::new();
+    if path == STANDARD {
+        io::stdin().read_to_end(&mut bytes)?;
+        return Ok(Box::new(bytes));
+    }
+    let mut file = File::open(path)?;
+    if file.metadata()?.is_file() {
+        // SAFETY: like every compiler and linker, we rely on nobody rewriting the input while it is being read.
+        #[allow(unsafe_code)]
+        return Ok(Box::new(unsafe { memmap2::Mmap::map(&file)? }));
+    }
+    file.read_to_end(&mut bytes)?;
+    Ok(Box::new(bytes))
+}
+
+/// Replaces a regular file at once, by renaming. A device or a pipe is written in place.
+pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    if path == STANDARD {
+        let mut out = io::stdout().lock();
+        return out.write_all(bytes).and_then(|()| out.flush());
+    }
+    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        return fs::write(path, bytes);
+    }
+    let path = through_links(path);
+    let folder = path.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
+    let mut draft =
+        tempfile::Builder::new().prefix(".hardie-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    draft.as_file_mut().write_all(bytes)?;
+    draft.persist(path)?;
+    Ok(())
+}
+
+/// Where a chain of symbolic links ends, whether or not a file is there yet.
+fn through_links(path: &Path) -> PathBuf {
+    let next = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    std::iter::successors(Some(path.to_owned()), next).take(MOST_LINKS).last().unwrap_or_default()
+}

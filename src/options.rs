@@ -1,0 +1,51 @@
+//! The settings of a compilation.
+
+use hardie_ir::RelocationModel;
+pub use hardie_opt::Options as OptimizerOptions;
+pub use hardie_reader::Options as ReaderOptions;
+
+use crate::Level;
+
+/// What to produce.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Emit {
+    /// An ELF object.
+    #[default]
+    Object,
+    /// Assembly for GNU `as`.
+    Assembly,
+    /// The optimized IR, as LLVM text.
+    Llvm,
+    /// Each function's selection DAGs, for Graphviz.
+    Dag,
+    /// Machine IR, before and after register allocation.
+    Mir,
+}
+
+/// The settings of [`compile`](crate::compile). The default is a position-independent object at `-O2`.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// What to produce.
+    pub emit: Emit,
+    /// What to assume of the target, beyond what the input says.
+    pub reader: ReaderOptions,
+    /// The level, which the back end follows too, and the passes.
+    pub optimizer: OptimizerOptions,
+    /// Where the code may be loaded.
+    pub relocation_model: RelocationModel,
+    /// Give each function a section of its own.
+    pub function_sections: bool,
+    /// Give each variable a section of its own.
+    pub data_sections: bool,
+    /// Prove each register allocation with regalloc2's checker. This is slow.
+    pub check_allocation: bool,
+    /// Allocate only the registers that calls need, to provoke spills in tests.
+    pub few_registers: bool,
+}
+
+impl Options {
+    /// The defaults at `level`.
+    pub fn at(level: Level) -> Self {
+        Self { optimizer: OptimizerOptions { level, ..Default::default() }, ..Default::default() }
+    }
+}

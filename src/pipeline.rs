@@ -1,0 +1,193 @@
+//! The order of the stages: read, optimize, legalize, select, allocate, encode, write.
+
+use std::cell::RefCell;
+
+use hardie_emit::Emitter;
+use hardie_ir::{Bodies, Error, Function, Global, Module, print};
+use hardie_isel::{Runtime, Selector};
+use hardie_mir as mir;
+use hardie_opt::{Level, Optimized};
+use hardie_regalloc::Allocator;
+
+use crate::timing::{Clock, Stage};
+use crate::{Emit, Options, Times};
+
+/// What a compilation produces.
+#[derive(Debug)]
+pub struct Output {
+    /// The object or the text.
+    pub bytes: Vec<u8>,
+    /// What `print_after` and bisection printed.
+    pub printed: String,
+    /// Empty unless `time_passes` is set.
+    pub times: Times,
+}
+
+/// Compiles a module of LLVM text or bitcode. Show an error with [`render`](crate::render).
+pub fn compile(input: &[u8], options: &Options) -> Result<Output, Error> {
+    let clock = Clock::new(options.optimizer.time_passes);
+    let (module, bodies) = clock.run(Stage::Scan, || hardie_reader::read(input, &options.reader))?;
+    produce(module, &bodies, options, clock)
+}
+
+/// Compiles a module whose valid `bodies` come from anywhere.
+pub fn compile_module(module: Module, bodies: &dyn Bodies, options: &Options) -> Result<Output, Error> {
+    produce(module, bodies, options, Clock::new(options.optimizer.time_passes))
+}
+
+fn produce(mut module: Module, bodies: &dyn Bodies, options: &Options, clock: Clock) -> Result<Output, Error> {
+    let module = &mut module;
+    if options.emit == Emit::Llvm {
+        let print_one = |module: &Module, global, function: Function| {
+            let mut text = String::new();
+            print::function(module, global, &function, &mut text);
+            Ok(text)
+        };
+        let done = hardie_opt::optimize(module, bodies, &options.optimizer, print_one)?;
+        let position = |global| done.functions.binary_search_by_key(&global, |&(own, _)| own).ok();
+        let body = |global| position(global).map(|position| done.functions[position].1.as_str());
+        let mut text = String::new();
+        clock.run(Stage::Write, || print::module(module, |global| done.live[global], body, &mut text));
+        return Ok(output(text.into_bytes(), done, clock));
+    }
+    let back_end = BackEnd::new(module, options, clock);
+    let settings = &back_end.emit;
+    match options.emit {
+        Emit::Object => {
+            let done = back_end.machine_code(module, bodies)?;
+            let write = || hardie_emit::write_object(module, &done.live, &done.functions, settings);
+            Ok(output(back_end.clock.run(Stage::Write, write)?, done, back_end.clock))
+        }
+        Emit::Assembly => {
+            let done = back_end.for_each(module, bodies, |worker, module, global, function| {
+                back_end.lower(worker, module, global, function)?;
+                Ok(back_end
+                    .clock
+                    .run(Stage::Encode, || worker.emitter.assembly(module, global, &worker.code, settings)))
+            })?;
+            let write = || hardie_emit::write_assembly(module, &done.live, &done.functions, settings);
+            Ok(output(back_end.clock.run(Stage::Write, write)?.into(), done, back_end.clock))
+        }
+        _ => {
+            let show = |worker: &mut Worker, module: &Module, global, function| {
+                back_end.show(worker, module, global, function)
+            };
+            let done = back_end.for_each(module, bodies, show)?;
+            Ok(output(done.functions.iter().flat_map(|(_, text)| text.bytes()).collect(), done, back_end.clock))
+        }
+    }
+}
+
+fn output<T>(bytes: Vec<u8>, done: Optimized<T>, clock: Clock) -> Output {
+    Output { bytes, printed: done.printed, times: clock.into_times(done.times) }
+}
+
+/// One thread's scratch memory.
+#[derive(Default)]
+struct Worker {
+    selector: Selector,
+    allocator: Allocator,
+    emitter: Emitter,
+    code: mir::Function,
+}
+
+thread_local! {
+    static WORKER: RefCell<Worker> = RefCell::default();
+}
+
+/// The stages after the middle end, set up for one module.
+pub(crate) struct BackEnd<'a> {
+    options: &'a Options,
+    runtime: Runtime,
+    clock: Clock,
+    pub emit: hardie_emit::Options,
+}
+
+impl<'a> BackEnd<'a> {
+    pub fn new(module: &mut Module, options: &'a Options, clock: Clock) -> Self {
+        module.target.relocation_model = options.relocation_model;
+        let runtime = Runtime::declare(module);
+        let emit = hardie_emit::Options {
+            optimize: options.optimizer.level != Level::O0,
+            function_sections: options.function_sections,
+            data_sections: options.data_sections,
+            tls_get_addr: runtime.tls_get_addr,
+        };
+        Self { options, runtime, clock, emit }
+    }
+
+    /// Optimizes the module and encodes each function that survives.
+    pub fn machine_code(
+        &self,
+        module: &mut Module,
+        bodies: &dyn Bodies,
+    ) -> Result<Optimized<hardie_emit::Code>, Error> {
+        self.for_each(module, bodies, |worker, module, global, function| {
+            self.lower(worker, module, global, function)?;
+            Ok(self.clock.run(Stage::Encode, || worker.emitter.encode(module, global, &worker.code, &self.emit)))
+        })
+    }
+
+    fn for_each<T: Send>(
+        &self,
+        module: &mut Module,
+        bodies: &dyn Bodies,
+        generate: impl Fn(&mut Worker, &Module, Global, Function) -> Result<T, Error> + Sync,
+    ) -> Result<Optimized<T>, Error> {
+        hardie_opt::optimize(module, bodies, &self.options.optimizer, |module, global, function| {
+            WORKER
+                .with_borrow_mut(|worker| generate(worker, module, global, function))
+                .map_err(|error| error.in_function(&module.globals[global].name))
+        })
+    }
+
+    /// Leaves the allocated machine IR of `function` in the worker.
+    fn lower(&self, worker: &mut Worker, module: &Module, global: Global, mut function: Function) -> Result<(), Error> {
+        self.legalize(module, global, &mut function)?;
+        self.select(worker, module, global, &function)?;
+        drop(function);
+        self.allocate(worker);
+        Ok(())
+    }
+
+    /// The text of `--emit=dag` or `--emit=mir`.
+    fn show(
+        &self,
+        worker: &mut Worker,
+        module: &Module,
+        global: Global,
+        mut function: Function,
+    ) -> Result<String, Error> {
+        self.legalize(module, global, &mut function)?;
+        if self.options.emit == Emit::Dag {
+            return Ok(hardie_isel::draw(module, global, &function));
+        }
+        self.select(worker, module, global, &function)?;
+        let selected = mir::print::function(module, global, &worker.code).to_string();
+        self.allocate(worker);
+        Ok(format!("# selected\n{selected}\n# allocated\n{}\n", mir::print::function(module, global, &worker.code)))
+    }
+
+    fn legalize(&self, module: &Module, global: Global, function: &mut Function) -> Result<(), Error> {
+        let features = module.globals[global].function().map(|info| info.features).unwrap_or_default();
+        self.clock.run(Stage::Legalize, || {
+            hardie_isel::legalize(module, &self.runtime, features, function)?;
+            if self.options.optimizer.verify_each {
+                hardie_ir::verify(module, function).unwrap_or_else(|fault| panic!("{}", Error::from(fault)));
+            }
+            Ok(())
+        })
+    }
+
+    fn select(&self, worker: &mut Worker, module: &Module, global: Global, function: &Function) -> Result<(), Error> {
+        self.clock.run(Stage::Select, || {
+            worker.selector.select(module, global, function, self.emit.optimize, &mut worker.code)
+        })
+    }
+
+    fn allocate(&self, worker: &mut Worker) {
+        let Options { check_allocation: check, few_registers, .. } = *self.options;
+        let options = hardie_regalloc::Options { optimize: self.emit.optimize, check, few_registers };
+        self.clock.run(Stage::Allocate, || worker.allocator.allocate(&mut worker.code, options));
+    }
+}
