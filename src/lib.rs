@@ -9,6 +9,7 @@
 //!
 //! Functions are compiled in parallel on the current rayon pool. The output does not depend on the number of threads.
 
+pub mod jit;
 mod options;
 mod pipeline;
 mod timing;

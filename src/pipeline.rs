@@ -99,7 +99,7 @@ thread_local! {
 pub(crate) struct BackEnd<'a> {
     options: &'a Options,
     runtime: Runtime,
-    clock: Clock,
+    pub clock: Clock,
     pub emit: hardie_emit::Options,
 }
 

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use hardie::ir::RelocationModel;
 use hardie::{Bisection, Emit, Level, OptimizerOptions, Options, Pass, ReaderOptions};
 
@@ -15,12 +15,17 @@ const LLC_OPTIONS: &[&str] =
 /// Compiles LLVM IR to x86-64 ELF objects.
 #[derive(Parser)]
 #[command(name = "hardie", version, args_override_self = true)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true, disable_help_subcommand = true)]
 #[command(after_help = "\
 The options that llc has may be written with one dash, as in -filetype=obj.
 Exit status: 0 success, 1 bad or unsupported input, 2 wrong usage, 101 a bug in hardie.")]
 pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+
     /// LLVM text or bitcode; `-` is standard input
-    pub input: PathBuf,
+    #[arg(required = true)]
+    pub input: Option<PathBuf>,
 
     /// Where to write; `-` is standard output [default: INPUT with the extension .o or .s; other text to standard output]
     #[arg(short, long, value_name = "FILE")]
@@ -44,6 +49,27 @@ pub struct Arguments {
 
     #[command(flatten)]
     pub common: Common,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Compile a module in memory and call its `main`, whose status is the exit status
+    Run(Run),
+}
+
+#[derive(Args)]
+#[command(args_override_self = true)]
+pub struct Run {
+    /// Run the unoptimized IR in the reference interpreter, which reports undefined behaviour
+    #[arg(long)]
+    pub interpret: bool,
+
+    #[command(flatten)]
+    pub common: Common,
+
+    /// LLVM text or bitcode (`-` is standard input), then the program's arguments
+    #[arg(required = true, trailing_var_arg = true, num_args = 1.., value_names = ["INPUT", "ARGS"])]
+    pub words: Vec<OsString>,
 }
 
 /// What applies wherever the code ends up.
@@ -147,7 +173,13 @@ fn respell(word: OsString) -> OsString {
 impl Arguments {
     /// Reads the process's arguments, or exits with status 2.
     pub fn from_environment() -> Self {
-        Self::parse_from(std::env::args_os().map(respell))
+        let mut words: Vec<OsString> = std::env::args_os().collect();
+        let mut arguments = Self::parse_from(words.iter().cloned().map(respell));
+        if let Some(Command::Run(run)) = &mut arguments.command {
+            // The program gets its arguments as they were typed.
+            run.words = words.split_off(words.len() - run.words.len());
+        }
+        arguments
     }
 
     pub fn options(&self) -> Options {

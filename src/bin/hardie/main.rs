@@ -2,14 +2,15 @@
 
 mod arguments;
 mod files;
+mod run;
 
 use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use arguments::Arguments;
-use hardie::{Activity, Emit};
+use arguments::{Arguments, Command};
+use hardie::{Activity, Emit, Options, Times};
 
 const STATUS_BUG: i32 = 101;
 
@@ -23,12 +24,24 @@ impl Failure {
     fn io(action: &str, path: &Path, error: &io::Error) -> Self {
         Self::Input(format!("error: cannot {action} `{}`: {error}", path.display()))
     }
+
+    /// For an error in `input`, which was read from `path`.
+    fn in_input(error: &hardie::Error, path: &Path, input: &[u8]) -> Self {
+        let name = if path == files::STANDARD { "<stdin>".into() } else { path.to_string_lossy() };
+        Self::Input(hardie::render(error, &name, input))
+    }
 }
 
 fn main() -> ExitCode {
     std::panic::set_hook(Box::new(report_bug));
-    let (status, message) = match compile(&Arguments::from_environment()) {
-        Ok(()) => return ExitCode::SUCCESS,
+    let arguments = Arguments::from_environment();
+    let outcome = match (&arguments.command, &arguments.input) {
+        (Some(Command::Run(arguments)), _) => run::run(arguments),
+        (None, Some(input)) => compile(input, &arguments).map(|()| ExitCode::SUCCESS),
+        (None, None) => unreachable!("an input is required"),
+    };
+    let (status, message) = match outcome {
+        Ok(status) => return status,
         Err(Failure::Input(message)) => (1, message),
         Err(Failure::Usage(message)) => (2, message),
     };
@@ -51,23 +64,25 @@ fn start_threads(jobs: Option<NonZeroUsize>) -> Result<(), Failure> {
     pool.build_global().map_err(|error| Failure::Input(format!("error: cannot start threads: {error}")))
 }
 
-fn compile(arguments: &Arguments) -> Result<(), Failure> {
-    let (path, options) = (&arguments.input, arguments.options());
-    let destination = destination(arguments, options.emit)?;
+/// Shows what the inspection options asked for.
+fn show_inspection(printed: &str, times: &Times, options: &Options) {
+    _ = io::stderr().write_all(printed.as_bytes());
+    if options.optimizer.time_passes {
+        _ = write!(io::stderr(), "{times}");
+    }
+}
+
+fn compile(path: &Path, arguments: &Arguments) -> Result<(), Failure> {
+    let options = arguments.options();
+    let destination = destination(path, arguments, options.emit)?;
     start_threads(arguments.common.jobs)?;
     let input = files::read(path).map_err(|error| Failure::io("read", path, &error))?;
-    let name = if path == files::STANDARD { "<stdin>".into() } else { path.to_string_lossy() };
-    let output =
-        hardie::compile(&input, &options).map_err(|error| Failure::Input(hardie::render(&error, &name, &input)))?;
-    _ = io::stderr().write_all(output.printed.as_bytes());
-    if options.optimizer.time_passes {
-        _ = write!(io::stderr(), "{}", output.times);
-    }
+    let output = hardie::compile(&input, &options).map_err(|error| Failure::in_input(&error, path, &input))?;
+    show_inspection(&output.printed, &output.times, &options);
     files::write(&destination, &output.bytes).map_err(|error| Failure::io("write", &destination, &error))
 }
 
-fn destination(arguments: &Arguments, emit: Emit) -> Result<PathBuf, Failure> {
-    let input = &arguments.input;
+fn destination(input: &Path, arguments: &Arguments, emit: Emit) -> Result<PathBuf, Failure> {
     let destination = match (&arguments.output, emit) {
         (Some(output), _) => output.clone(),
         (None, Emit::Object) if input != files::STANDARD => input.with_extension("o"),

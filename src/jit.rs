@@ -1,0 +1,330 @@
+//! Loads compiled code into the running process.
+//!
+//! ```
+//! let source = "define i32 @twice(i32 %x) {\n  %y = add i32 %x, %x\n  ret i32 %y\n}";
+//! let program = hardie::jit::load(source.as_bytes(), &hardie::Options::default())?;
+//! // SAFETY: the function has this type, and is not called after the program is dropped.
+//! let twice: extern "C" fn(i32) -> i32 = unsafe { std::mem::transmute(program.symbol("twice").unwrap()) };
+//! assert_eq!(twice(21), 42);
+//! # Ok::<(), hardie::Error>(())
+//! ```
+//!
+//! A page is never writable and executable at once: the image is linked in writable memory, whose code and constants
+//! are then protected before anything runs.
+
+#![allow(unsafe_code, reason = "mapping memory and running what is in it")]
+
+use std::alloc::{self, Layout};
+use std::collections::HashMap;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ops::Range;
+use std::ptr::{self, NonNull};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::{io, slice};
+
+use hardie_emit::{Host, Image, ThreadTemplate};
+use hardie_ir::{Bodies, Error, Module};
+
+use crate::pipeline::BackEnd;
+use crate::timing::{Clock, Stage};
+use crate::{Options, Times};
+
+/// Searched in order, after the process itself. Each is opened when it is first needed, if it is installed.
+const LIBRARIES: [&CStr; 4] = [c"libm.so.6", c"libgcc_s.so.1", c"libstdc++.so.6", c"libatomic.so.1"];
+
+type Resolver<'a> = &'a mut dyn FnMut(&[u8]) -> Option<*const c_void>;
+
+/// How glibc calls constructors and `main`.
+type Start = unsafe extern "C-unwind" fn(c_int, *const *const c_char, *const *const c_char) -> c_int;
+
+unsafe extern "C" {
+    static environ: *const *const c_char;
+    fn __register_frame(entries: *const c_void);
+    fn __deregister_frame(entries: *const c_void);
+    fn __cxa_atexit(function: *const c_void, argument: *const c_void, handle: *const c_void) -> c_int;
+    fn __cxa_finalize(handle: *const c_void);
+}
+
+/// Compiles a module of LLVM text or bitcode, and links it against [`host_symbol`]. None of its code runs yet.
+pub fn load(input: &[u8], options: &Options) -> Result<Program, Error> {
+    let clock = Clock::new(options.optimizer.time_passes);
+    let (module, bodies) = clock.run(Stage::Scan, || hardie_reader::read(input, &options.reader))?;
+    compile(module, &bodies, options, clock, &mut host_symbol)
+}
+
+/// Compiles a module whose valid `bodies` come from anywhere. `resolve` gives the address of each symbol that it imports,
+/// as [`host_symbol`] does. None of its code runs yet.
+pub fn load_module(
+    module: Module,
+    bodies: &dyn Bodies,
+    options: &Options,
+    mut resolve: impl FnMut(&[u8]) -> Option<*const c_void>,
+) -> Result<Program, Error> {
+    compile(module, bodies, options, Clock::new(options.optimizer.time_passes), &mut resolve)
+}
+
+fn compile(
+    mut module: Module,
+    bodies: &dyn Bodies,
+    options: &Options,
+    clock: Clock,
+    resolve: Resolver,
+) -> Result<Program, Error> {
+    if !cfg!(all(target_arch = "x86_64", target_os = "linux")) {
+        return Err(Error::unsupported("loading code anywhere but on x86-64 Linux"));
+    }
+    let back_end = BackEnd::new(&mut module, options, clock);
+    hardie_emit::prepare_for_loading(&mut module);
+    let done = back_end.machine_code(&mut module, bodies)?;
+    let map = || Program::map(&Image::new(&module, &done.live, &done.functions, &back_end.emit)?, resolve);
+    let mut program = back_end.clock.run(Stage::Write, map)?;
+    (program.printed, program.times) = (done.printed, back_end.clock.into_times(done.times));
+    Ok(program)
+}
+
+/// The address of the symbol `name` in this process, or in the usual libraries of C and C++.
+pub fn host_symbol(name: &[u8]) -> Option<*const c_void> {
+    static HANDLES: [OnceLock<usize>; LIBRARIES.len()] = [const { OnceLock::new() }; LIBRARIES.len()];
+    let name = CString::new(name).ok()?;
+    let opened = HANDLES.iter().zip(LIBRARIES).filter_map(|(handle, library)| {
+        // SAFETY: the name ends in a zero, and the system's own libraries are safe to initialize.
+        let handle = *handle.get_or_init(|| unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY) } as usize);
+        (handle != 0).then_some(handle as *mut c_void)
+    });
+    // SAFETY: the name ends in a zero, and the handles are never closed.
+    let look_up = |handle| NonNull::new(unsafe { libc::dlsym(handle, name.as_ptr()) });
+    std::iter::once(libc::RTLD_DEFAULT).chain(opened).find_map(look_up).map(|address| address.as_ptr().cast_const())
+}
+
+/// A module in this process's memory. Dropping it runs its exit handlers and destructors, and unmaps it.
+pub struct Program {
+    /// What `print_after` and bisection printed.
+    pub printed: String,
+    /// Empty unless `time_passes` is set.
+    pub times: Times,
+    symbols: HashMap<Box<[u8]>, u64>,
+    resolvers: Vec<(u64, u64)>,
+    constructors: Vec<u64>,
+    destructors: Vec<u64>,
+    frames: Option<u64>,
+    is_started: bool,
+    /// What `argv` points to.
+    arguments: Vec<CString>,
+    argument_pointers: Vec<usize>,
+    _thread_locals: Option<Box<ThreadLocals>>,
+    memory: Mapping,
+}
+
+impl Program {
+    fn map(image: &Image, resolve: Resolver) -> Result<Program, Error> {
+        let memory = Mapping::new(image.size, image.align.bytes() as usize)?;
+        let template = &image.thread_template;
+        let thread_locals = (template.size > 0).then(|| ThreadLocals::new(memory.base, template)).transpose()?;
+        let host = Host {
+            base: memory.base as u64,
+            thread_module: thread_locals.as_deref().map_or(0, |locals| ptr::from_ref(locals) as u64),
+            resolve: &mut |name| match name {
+                b"__tls_get_addr" => Some(find_thread_local as *const c_void as u64),
+                _ => resolve(name).map(|address| address as u64),
+            },
+        };
+        // SAFETY: the mapping is this large, writable and zeroed, and nothing else refers to its bytes yet.
+        let linked = image.link(unsafe { slice::from_raw_parts_mut(memory.base as *mut u8, image.size) }, host)?;
+        memory.protect(&image.code, libc::PROT_READ | libc::PROT_EXEC)?;
+        memory.protect(&image.read_only, libc::PROT_READ)?;
+        if let Some(frames) = linked.frames {
+            // SAFETY: the entries end in a zero length, and stay mapped until `drop` has withdrawn them.
+            unsafe { __register_frame(frames as *const c_void) };
+        }
+        Ok(Program {
+            printed: String::new(),
+            times: Times::default(),
+            symbols: linked.symbols.into_iter().map(|(name, address)| (name.into(), address)).collect(),
+            resolvers: linked.resolvers,
+            constructors: linked.constructors,
+            destructors: linked.destructors,
+            frames: linked.frames,
+            is_started: false,
+            arguments: Vec::new(),
+            argument_pointers: vec![0],
+            _thread_locals: thread_locals,
+            memory,
+        })
+    }
+
+    /// The address of the function or variable `name`, which is valid until the program is dropped. Thread-local
+    /// variables have none, nor has what the optimizer removed.
+    pub fn symbol(&self, name: impl AsRef<[u8]>) -> Option<*const c_void> {
+        self.symbols.get(name.as_ref()).map(|&address| address as *const c_void)
+    }
+
+    /// Resolves the module's ifuncs and runs its constructors, unless that is done. A module that has either needs this
+    /// before any of its functions is called.
+    ///
+    /// # Safety
+    ///
+    /// The module's code runs, now and on drop, and may do anything. It must leave no thread or callback behind that
+    /// outlives the program, other than exit handlers.
+    pub unsafe fn start(&mut self) {
+        if std::mem::replace(&mut self.is_started, true) {
+            return;
+        }
+        for &(slot, resolver) in &self.resolvers {
+            // SAFETY: a resolver takes nothing and returns an address, and the slot is an aligned word of writable data.
+            unsafe { *(slot as *mut u64) = std::mem::transmute::<u64, unsafe extern "C" fn() -> u64>(resolver)() };
+        }
+        // As exit handlers they run last to first, after those that the program adds, however it ends.
+        for &destructor in &self.destructors {
+            // SAFETY: `drop` runs the handlers of this handle before it unmaps them.
+            unsafe { __cxa_atexit(destructor as *const c_void, ptr::null(), self.handle()) };
+        }
+        for &constructor in &self.constructors {
+            // SAFETY: the caller vouches for the code.
+            unsafe { self.call(constructor) };
+        }
+    }
+
+    /// Starts the program and calls its `main` with `arguments`, the first of which is the program's name.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Program::start`].
+    pub unsafe fn run_main(&mut self, arguments: Vec<CString>) -> Result<c_int, Error> {
+        let main = self.symbol("main").ok_or_else(|| Error::new("the module has no function `main`"))?;
+        self.arguments = arguments;
+        self.argument_pointers = self.arguments.iter().map(|argument| argument.as_ptr() as usize).chain([0]).collect();
+        // SAFETY: the caller vouches for the code.
+        unsafe {
+            self.start();
+            Ok(self.call(main as u64))
+        }
+    }
+
+    /// Calls a constructor or `main`, either of which may ignore its arguments.
+    unsafe fn call(&self, function: u64) -> c_int {
+        let (count, arguments) = (self.arguments.len() as c_int, self.argument_pointers.as_ptr().cast());
+        // SAFETY: the caller vouches for the code. The arguments end in a null pointer, and live as long as the program.
+        unsafe { std::mem::transmute::<u64, Start>(function)(count, arguments, environ) }
+    }
+
+    /// Its `__dso_handle`.
+    fn handle(&self) -> *const c_void {
+        self.memory.base as *const c_void
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        // SAFETY: only code that the user chose to run can have added handlers, and it is still mapped.
+        unsafe { __cxa_finalize(self.handle()) };
+        if let Some(frames) = self.frames {
+            // SAFETY: `map` registered them.
+            unsafe { __deregister_frame(frames as *const c_void) };
+        }
+    }
+}
+
+fn system_error(action: &str, cause: io::Error) -> Error {
+    Error::new(format!("cannot {action}: {cause}"))
+}
+
+/// Anonymous memory.
+struct Mapping {
+    whole: Range<usize>,
+    /// The first address that is aligned as was asked.
+    base: usize,
+}
+
+impl Mapping {
+    fn new(size: usize, align: usize) -> Result<Mapping, Error> {
+        let (length, flags) = (size + align, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
+        // SAFETY: a new mapping at an address of the kernel's choice touches nothing that exists.
+        let start = unsafe { libc::mmap(ptr::null_mut(), length, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
+        if start == libc::MAP_FAILED {
+            return Err(system_error("map the program", io::Error::last_os_error()));
+        }
+        let start = start as usize;
+        Ok(Mapping { whole: start..start + length, base: start.next_multiple_of(align) })
+    }
+
+    fn protect(&self, pages: &Range<usize>, access: c_int) -> Result<(), Error> {
+        // SAFETY: the pages are this mapping's, and no reference to them is left.
+        match unsafe { libc::mprotect((self.base + pages.start) as *mut c_void, pages.len(), access) } {
+            0 => Ok(()),
+            _ => Err(system_error("protect the program's pages", io::Error::last_os_error())),
+        }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this is the whole of a mapping that nothing else owns.
+        unsafe { libc::munmap(self.whole.start as *mut c_void, self.whole.len()) };
+    }
+}
+
+/// A program's thread-local variables. Each thread gets its block on first use, and all are freed with the program.
+struct ThreadLocals {
+    key: libc::pthread_key_t,
+    /// The addresses of the bytes that each block starts with.
+    template: Range<usize>,
+    layout: Layout,
+    blocks: Mutex<Vec<usize>>,
+}
+
+impl ThreadLocals {
+    fn new(base: usize, template: &ThreadTemplate) -> Result<Box<ThreadLocals>, Error> {
+        let layout = Layout::from_size_align(template.size, template.align.bytes() as usize);
+        let layout = layout.expect("the template fits the address space");
+        let mut key = 0;
+        // SAFETY: `key` is valid to write to.
+        match unsafe { libc::pthread_key_create(&mut key, None) } {
+            0 => {
+                let template = base + template.initialized.start..base + template.initialized.end;
+                Ok(Box::new(ThreadLocals { key, template, layout, blocks: Mutex::default() }))
+            }
+            code => Err(system_error("make thread-local storage", io::Error::from_raw_os_error(code))),
+        }
+    }
+
+    fn block(&self) -> *mut u8 {
+        // SAFETY: the key exists until `drop`.
+        let known = unsafe { libc::pthread_getspecific(self.key) };
+        if !known.is_null() {
+            return known.cast();
+        }
+        // SAFETY: the layout is not empty.
+        let block = unsafe { alloc::alloc_zeroed(self.layout) };
+        // SAFETY: the key exists until `drop`.
+        if block.is_null() || unsafe { libc::pthread_setspecific(self.key, block.cast()) } != 0 {
+            alloc::handle_alloc_error(self.layout);
+        }
+        // SAFETY: the template is mapped as long as the program's code is, and is no larger than the block.
+        unsafe { block.copy_from_nonoverlapping(self.template.start as *const u8, self.template.len()) };
+        self.blocks.lock().unwrap_or_else(PoisonError::into_inner).push(block as usize);
+        block
+    }
+}
+
+impl Drop for ThreadLocals {
+    fn drop(&mut self) {
+        // SAFETY: the key is ours, and is not used again.
+        unsafe { libc::pthread_key_delete(self.key) };
+        for &block in self.blocks.get_mut().unwrap_or_else(PoisonError::into_inner).iter() {
+            // SAFETY: `block` made it with this layout.
+            unsafe { alloc::dealloc(block as *mut u8, self.layout) };
+        }
+    }
+}
+
+/// The argument of `__tls_get_addr`.
+#[repr(C)]
+struct ThreadIndex<'a> {
+    module: &'a ThreadLocals,
+    offset: usize,
+}
+
+/// Stands in for `__tls_get_addr`, which knows only the modules that the dynamic linker loaded.
+extern "C" fn find_thread_local(index: &ThreadIndex) -> *mut u8 {
+    index.module.block().wrapping_add(index.offset)
+}
