@@ -30,7 +30,8 @@ impl Rewriter {
                 }
                 self.add_inst(function.insts[index], output.inst_allocs(at));
             }
-            debug_assert!(edits.peek().is_none_or(|(point, _)| point.inst().index() >= block.insts.end as usize));
+            // The single-pass allocator stores an `Invoke`'s results after it, and again where each successor starts.
+            while edits.next_if(|(point, _)| point.inst().index() < block.insts.end as usize).is_some() {}
             tidy(&mut self.insts, first);
             block.insts = Span::new(first, self.insts.len());
             first = self.insts.len();
