@@ -3,8 +3,9 @@
 //! [`read`] takes in a module's symbols and data, and only finds its bodies. Each body is decoded and verified when it
 //! is asked for, on the thread that asks.
 //!
-//! `text` knows only syntax. What a construct means, and whether it is supported, is decided in `translate`.
+//! `text` and `bitcode` know only syntax. What a construct means, and whether it is supported, is decided in `translate`.
 
+mod bitcode;
 mod limits;
 mod pool;
 mod render;
@@ -29,21 +30,31 @@ pub struct Options {
 }
 
 /// The bodies of a module that has been [`read`].
-pub struct Reader<'a>(text::Reader<'a>);
+pub struct Reader<'a>(Format<'a>);
 
-/// Reads all of a module but its bodies.
+enum Format<'a> {
+    Text(Box<text::Reader<'a>>),
+    Bitcode(Box<bitcode::Reader<'a>>),
+}
+
+/// Reads all of a module but its bodies. `input` is text or bitcode.
 pub fn read<'a>(input: &'a [u8], options: &Options) -> Result<(Module, Reader<'a>)> {
     limits::INPUT.check(input.len() as u64)?;
-    if input.starts_with(b"BC\xc0\xde") {
-        return Err(Error::unsupported("bitcode"));
-    }
-    let (module, reader) = text::read(input, options)?;
+    let (module, format) = if bitcode::is_bitcode(input) {
+        bitcode::read(input, options).map(|(module, reader)| (module, Format::Bitcode(reader.into())))?
+    } else {
+        text::read(input, options).map(|(module, reader)| (module, Format::Text(reader.into())))?
+    };
     hardie_ir::verify_module(&module)?;
-    Ok((module, Reader(reader)))
+    Ok((module, Reader(format)))
 }
 
 impl Bodies for Reader<'_> {
     fn load(&self, module: &Module, global: Global) -> Result<Function> {
-        self.0.load(module, global).map_err(|error| error.in_function(&module.globals[global].name))
+        let body = match &self.0 {
+            Format::Text(reader) => reader.load(module, global),
+            Format::Bitcode(reader) => reader.load(module, global),
+        };
+        body.map_err(|error| error.in_function(&module.globals[global].name))
     }
 }

@@ -31,6 +31,7 @@ pub const SCALARS: Limit = Limit { most: (1 << 16) - 2, counts: "scalars in a va
 pub const OBJECT: Limit = Limit { most: i64::MAX as u64, counts: "bytes in an object" };
 pub const BY_VALUE: Limit = Limit { most: i32::MAX as u64, counts: "bytes in a `byval` argument" };
 pub const VALUES: Limit = Limit { most: 1 << 24, counts: "values in a function" };
+pub const ABBREVIATION: Limit = Limit { most: 256, counts: "fields in an abbreviation of bitcode" };
 /// Longer chains of access types are ignored, not refused: they are hints.
 pub const ALIAS_TYPE_DEPTH: usize = 64;
 

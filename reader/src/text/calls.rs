@@ -44,8 +44,8 @@ impl BodyParser<'_, '_> {
         apply_attributes(&mut self.lists.call.signature, &attributes);
         if self.parser.eat(b'[') {
             self.parser.list(b']', |parser| {
-                Call::check_bundle(&parser.string()?, callee)?;
-                parser.skip_parentheses()
+                let tag = parser.string()?;
+                if callee.ignores_bundles() { parser.skip_parentheses() } else { Err(Call::refuse_bundle(&tag)) }
             })?;
         }
         if is_invoke {

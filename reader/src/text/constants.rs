@@ -5,7 +5,9 @@ use hardie_ir::{Error, Flags, IntPredicate, Opcode, Type};
 use super::cursor::Name;
 use super::parser::Parser;
 use crate::translate::module::Symbol;
-use crate::translate::{Constant, FloatFormat, Form, Intrinsic, Operator, describe, mismatch, require};
+use crate::translate::{
+    Constant, FloatFormat, Form, Intrinsic, Operator, describe, mismatch, refuse_expression, require,
+};
 use crate::{Result, limits};
 
 impl<'a> Parser<'_, 'a> {
@@ -186,7 +188,7 @@ impl<'a> Parser<'_, 'a> {
             | b"fneg"
             | b"extractvalue"
             | b"insertvalue" => {
-                return Err(Error::unsupported(format_args!("the constant expression `{}`", word.escape_ascii())));
+                return Err(refuse_expression(word));
             }
             _ => (cast_opcode(word).map(Operator::Cast).or_else(|| binary_opcode(word).map(Operator::Binary)))
                 .ok_or_else(|| unexpected(self.context))?,

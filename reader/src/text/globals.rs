@@ -1,17 +1,15 @@
 //! Variables, aliases, ifuncs, and the headers of functions.
 
-use hardie_ir::{
-    Error, FunctionInfo, Linkage, Signature, SignatureId, Target, TlsModel, Type, UnnamedAddress, Variable, Visibility,
-};
+use hardie_ir::{Error, Linkage, Signature, SignatureId, TlsModel, Type, UnnamedAddress, Variable, Visibility};
 
 use super::cursor::Name;
 use super::outline::Entity;
 use super::parser::Parser;
+use crate::Result;
+use crate::translate::Constant;
 use crate::translate::attributes::{FunctionAttributes, refuse_attribute};
 use crate::translate::metadata::check_global_attachment;
-use crate::translate::module::{Class, Entry, FeatureCache, Header, Symbol, apply_attributes, refuse_property};
-use crate::translate::{Constant, DataBudget, SignatureCache};
-use crate::{Options, Result};
+use crate::translate::module::{Class, Entry, Header, Symbol, Workshop, apply_attributes, refuse_property};
 
 /// What loading a body needs from its header.
 pub struct Definition<'a> {
@@ -26,15 +24,6 @@ pub struct Definition<'a> {
     pub refusal: Option<Error>,
 }
 
-/// What decoding globals needs besides a parser.
-pub struct Workshop<'w> {
-    pub options: &'w Options,
-    pub target: &'w Target,
-    pub budget: &'w DataBudget,
-    pub features: FeatureCache,
-    pub signatures: SignatureCache,
-}
-
 impl<'a> Parser<'_, 'a> {
     /// Decodes `entity`, at whose start the parser stands.
     pub fn entity(
@@ -47,7 +36,7 @@ impl<'a> Parser<'_, 'a> {
             // Its signature may have types that no other function can, and each call repeats it.
             (_, Symbol::Intrinsic(_) | Symbol::Duplicate(_)) => return Ok((Entry::Nothing, None)),
             (Class::Declaration | Class::Definition, _) => self.function(entity, workshop),
-            (Class::Variable, _) => self.variable(symbol, workshop.budget).map(|entry| (entry, None)),
+            (Class::Variable, _) => self.variable(symbol, workshop).map(|entry| (entry, None)),
             (class, _) => self.indirection(class).map(|entry| (entry, None)),
         };
         let result = self.blame(entity.start, result)?;
@@ -174,7 +163,7 @@ impl<'a> Parser<'_, 'a> {
         Ok((name, header, is_external))
     }
 
-    fn variable(&mut self, symbol: Symbol, budget: &DataBudget) -> Result<Entry> {
+    fn variable(&mut self, symbol: Symbol, workshop: &Workshop) -> Result<Entry> {
         let (name, mut header, is_external) = self.assigned_header()?;
         let externally_initialized = self.eat_word("externally_initialized");
         let constant = self.eat_word("constant");
@@ -185,7 +174,7 @@ impl<'a> Parser<'_, 'a> {
         let contents = if is_external { None } else { Some(self.constant(ty.sized()?)?) };
         self.listed_properties(&mut header, &name)?;
         let variable = Variable { constant, externally_initialized, ..Variable::default() };
-        header.variable(self.context, (symbol, ty), variable, contents, budget)
+        header.variable(workshop, (symbol, ty), variable, contents)
     }
 
     fn indirection(&mut self, class: Class) -> Result<Entry> {
@@ -212,10 +201,9 @@ impl<'a> Parser<'_, 'a> {
         let (attributes, personality) = self.function_properties(&mut header, &entity.name)?;
         apply_attributes(&mut signature, &attributes);
 
-        let signature = workshop.signatures.intern(self.context, &signature);
         let defined = entity.class == Class::Definition;
-        let features = workshop.features.get(workshop.target, workshop.options, &attributes)?;
-        let entry = header.function(FunctionInfo { features, ..FunctionInfo::new(signature, defined) }, personality)?;
+        let info = workshop.function(&signature, &attributes, defined)?;
+        let (signature, entry) = (info.signature, header.function(info, personality)?);
         let definition = defined.then(|| Definition {
             signature,
             parameters: parameters.into(),

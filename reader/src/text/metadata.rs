@@ -1,11 +1,13 @@
 //! The syntax of metadata. A node is named by its number, or if it is written in place, by where it stands.
 
+use std::sync::atomic::AtomicU32;
+
 use hardie_ir::{Context, Type};
 
 use super::cursor::{Cursor, in_name};
 use super::parser::{Parser, Scope};
 use crate::Result;
-use crate::translate::metadata::{NodeId, Operand, Operands, Source, TagCache};
+use crate::translate::metadata::{NodeId, Operand, Operands, Source};
 use crate::translate::{Form, Kind, TypeCache};
 
 /// Set in the id of a node that has no number.
@@ -85,7 +87,7 @@ impl Source for Scope<'_> {
     }
 
     #[inline]
-    fn tags(&self) -> &TagCache {
-        &self.tags
+    fn cached_tag(&self, node: NodeId) -> Option<&AtomicU32> {
+        self.tags.get(node)
     }
 }

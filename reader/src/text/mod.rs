@@ -19,26 +19,22 @@ mod trace;
 use std::sync::OnceLock;
 
 use bstr::ByteSlice;
-use hardie_ir::{Comdat, Context, Error, Function, Global, Id, IdVec, Module};
+use hardie_ir::{Comdat, Context, Function, Global, Id, IdVec, Module};
 use hashbrown::HashMap;
-use rayon::prelude::*;
 
 use self::body::{BodyParser, Scratch};
 use self::cursor::{Cursor, Name, in_name};
-use self::globals::{Definition, Workshop};
+use self::globals::Definition;
 use self::numbered::Numbered;
-use self::outline::{Entity, Outline};
+use self::outline::Outline;
 use self::parser::{Parser, Scope};
 use self::trace::Trace;
 use crate::pool::Pool;
+use crate::translate::TypeCache;
 use crate::translate::attributes::FunctionAttributes;
 use crate::translate::metadata::{Operand, TagCache, apply_named, is_relevant};
-use crate::translate::module::{self, Entry, Symbol};
-use crate::translate::{DataBudget, TypeCache};
+use crate::translate::module::{self, Symbol};
 use crate::{Options, Result};
-
-/// How many globals make a job that is worth sending to another thread.
-const GLOBALS_PER_JOB: usize = 256;
 
 pub struct Reader<'a> {
     scope: Scope<'a>,
@@ -59,16 +55,15 @@ pub fn read<'a>(input: &'a [u8], options: &Options) -> Result<(Module, Reader<'a
     scope.define_types_and_groups(&module.context, &outline)?;
     let labels = scope.number_labels(&module.context, &outline, &symbols, count)?;
 
-    let decoded = decode_globals(&scope, &module, options, &outline.entities, &symbols)?;
-    let mut definitions = IdVec::from(Vec::with_capacity(count));
-    let entries = decoded.into_iter().flatten().map(|(entry, definition)| {
-        if let Entry::Global(_) = entry {
-            definitions.push(definition);
-        }
-        entry
-    });
+    let decoded = module::decode_all(&module, options, input.len(), symbols.len(), |workshop, index| {
+        let (entity, mut types) = (&outline.entities[index], std::mem::take(&mut workshop.types));
+        let decoded =
+            Parser::new(&scope, &module.context, &mut types, entity.start).entity(entity, symbols[index], workshop);
+        workshop.types = types;
+        decoded
+    })?;
     let comdats: Vec<&[u8]> = outline.comdats.iter().map(|(name, _)| name.text()).collect();
-    module::assemble(&mut module, entries, &comdats, labels.iter().map(|label| label.0))?;
+    let mut definitions = module::assemble(&mut module, decoded, &comdats, labels.iter().map(|label| label.0))?;
     for (index, (function, block, place)) in labels.into_iter().enumerate() {
         if let Some(Definition { labels, .. }) = &mut definitions[function] {
             labels.push((block, Global::new(count + index), place));
@@ -78,32 +73,6 @@ pub fn read<'a>(input: &'a [u8], options: &Options) -> Result<(Module, Reader<'a
         apply_list(&mut module, &scope, name, place)?;
     }
     Ok((module, Reader { scope, definitions, scratch: Pool::default() }))
-}
-
-type Decoded<'a> = Vec<(Entry, Option<Definition<'a>>)>;
-
-fn decode_globals<'a>(
-    scope: &Scope<'a>,
-    module: &Module,
-    options: &Options,
-    entities: &[Entity<'a>],
-    symbols: &[Symbol],
-) -> Result<Vec<Decoded<'a>>> {
-    let budget = &DataBudget::new(scope.input.len());
-    let job = |(entities, symbols): (&[Entity<'a>], &[Symbol])| {
-        let (features, signatures, mut types) = Default::default();
-        let mut workshop = Workshop { options, target: &module.target, budget, features, signatures };
-        let mut parser = Parser::new(scope, &module.context, &mut types, 0);
-        let mut decoded = Vec::with_capacity(entities.len());
-        for (entity, &symbol) in entities.iter().zip(symbols) {
-            parser.at = entity.start;
-            decoded.push(parser.entity(entity, symbol, &mut workshop)?);
-        }
-        Ok(decoded)
-    };
-    // All jobs run to their end, so that the first error is the one reported.
-    let jobs = entities.par_chunks(GLOBALS_PER_JOB).zip(symbols.par_chunks(GLOBALS_PER_JOB));
-    jobs.map(job).collect::<Vec<Result<_>>>().into_iter().collect()
 }
 
 fn apply_list(module: &mut Module, scope: &Scope, name: &[u8], place: usize) -> Result<()> {
@@ -223,9 +192,7 @@ fn likely_blocks(body: &[u8]) -> impl Iterator<Item = (Name<'_>, usize)> {
 
 impl Reader<'_> {
     pub fn load(&self, module: &Module, global: Global) -> Result<Function> {
-        let Some(Some(definition)) = self.definitions.get(global.index()) else {
-            return Err(Error::new("the function has no body"));
-        };
+        let definition = module::definition(&self.definitions, global)?;
         if let Some(refusal) = &definition.refusal {
             return Err(refusal.clone());
         }

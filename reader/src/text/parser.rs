@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::OnceLock;
 
-use hardie_ir::{Comdat, Context, Error, Global, Type};
+use hardie_ir::{Comdat, Context, Global, Type};
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
@@ -12,7 +12,7 @@ use super::numbered::Numbered;
 use crate::translate::attributes::FunctionAttributes;
 use crate::translate::metadata::TagCache;
 use crate::translate::module::Symbol;
-use crate::translate::{Kind, SourceType, TypeCache, check_address_space};
+use crate::translate::{Kind, SourceType, TypeCache, check_address_space, refuse_type};
 use crate::{Result, limits};
 
 /// Everything that the top level names.
@@ -254,7 +254,7 @@ impl<'s, 'a> Parser<'s, 'a> {
             return self.cache.structure(self.context, &fields, bracket == b'<');
         }
         if self.is_at("vscale") {
-            return Err(Error::unsupported("a scalable vector"));
+            return Err(refuse_type(b"vscale"));
         }
         let count = self.number()?;
         self.expect_word("x")?;
@@ -290,7 +290,7 @@ fn keyword_type(word: &[u8]) -> Option<Result<SourceType>> {
         b"metadata" => SourceType::of_kind(Kind::Metadata),
         b"token" => SourceType::of_kind(Kind::Token),
         b"ppc_fp128" | b"x86_amx" | b"target" => {
-            return Some(Err(Error::unsupported(format_args!("the type `{}`", word.escape_ascii()))));
+            return Some(Err(refuse_type(word)));
         }
         [b'i', width @ ..] => return Some(SourceType::int(str::from_utf8(width).ok()?.parse().ok()?)),
         _ => return None,

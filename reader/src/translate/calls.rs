@@ -23,6 +23,11 @@ impl Callee {
     pub fn ignores_arguments(self) -> bool {
         matches!(self, Self::Intrinsic(Intrinsic::Dropped | Intrinsic::True))
     }
+
+    /// Whether its operand bundles are hints. All others are refused.
+    pub fn ignores_bundles(self) -> bool {
+        matches!(self, Self::Intrinsic(Intrinsic::Assume))
+    }
 }
 
 /// One call, in memory that is used again for the next.
@@ -45,12 +50,8 @@ impl Default for Call {
 }
 
 impl Call {
-    /// Refuses an operand bundle, unless it belongs to an `llvm.assume`, where it is a hint.
-    pub fn check_bundle(tag: &[u8], callee: Callee) -> Result<()> {
-        match callee {
-            Callee::Intrinsic(Intrinsic::Assume) => Ok(()),
-            _ => Err(Error::unsupported(format_args!("the operand bundle `{}`", tag.as_bstr()))),
-        }
+    pub fn refuse_bundle(tag: &[u8]) -> Error {
+        Error::unsupported(format_args!("the operand bundle `{}`", tag.as_bstr()))
     }
 
     pub fn refuse_assembly() -> Error {

@@ -138,6 +138,10 @@ impl Constant {
     }
 }
 
+pub fn refuse_expression(keyword: &[u8]) -> Error {
+    Error::unsupported(format_args!("the constant expression `{}`", keyword.escape_ascii()))
+}
+
 fn check_length(context: &Context, ty: Type, length: usize) -> Result<()> {
     let count = if ty.is_aggregate() { context.aggregate(ty).count() } else { ty.lanes() };
     if ty.is_scalar() || length != count as usize {
@@ -151,7 +155,7 @@ fn element_type(context: &Context, ty: Type, index: u32) -> Type {
 }
 
 /// The bytes in each element of `ty`, if its constants can be [`Form::Data`].
-fn data_width(context: &Context, ty: Type) -> Option<usize> {
+pub fn data_width(context: &Context, ty: Type) -> Option<usize> {
     let element = match ty.is_aggregate().then(|| context.aggregate(ty)) {
         Some(hardie_ir::Aggregate::Array { element, .. }) => *element,
         None if ty.is_vector() => ty.element(),

@@ -9,7 +9,7 @@ use super::{Constant, Form, Operator};
 use crate::Result;
 use crate::limits::{self, Limit};
 
-/// Counts the bytes that all initializers of a module take.
+/// Counts the bytes that all initializers of a module take, or all constants of a body.
 pub struct DataBudget {
     limit: Limit,
     spent: AtomicU64,
@@ -19,19 +19,36 @@ impl DataBudget {
     pub fn new(input_size: usize) -> Self {
         Self { limit: limits::initialized_bytes(input_size), spent: AtomicU64::new(0) }
     }
+}
 
-    fn spend(&self, bytes: u64) -> Result<()> {
-        self.limit.check(bytes)?;
-        self.limit.check(self.spent.fetch_add(bytes, Ordering::Relaxed) + bytes)
+/// One job's draw on a budget, which it takes in large steps. The first is free.
+pub struct Allowance<'a> {
+    budget: &'a DataBudget,
+    left: u64,
+}
+
+impl<'a> Allowance<'a> {
+    const STEP: u64 = 1 << 12;
+
+    pub fn new(budget: &'a DataBudget) -> Self {
+        Self { budget, left: Self::STEP }
+    }
+
+    pub fn spend(&mut self, bytes: u64) -> Result<()> {
+        if bytes > self.left {
+            let (limit, drawn) = (self.budget.limit, bytes - self.left + Self::STEP);
+            limit.check(drawn)?;
+            limit.check(self.budget.spent.fetch_add(drawn, Ordering::Relaxed) + drawn)?;
+            self.left += drawn;
+        }
+        self.left -= bytes;
+        Ok(())
     }
 }
 
-/// Small steps of growth are not counted against the budget one by one.
-const ALLOWANCE: u64 = 1 << 10;
-
 /// The contents of a variable that holds `constant`, whose size must be within the limit.
 pub fn lay_out(context: &Context, constant: &Constant, budget: &DataBudget) -> Result<Initializer> {
-    let mut writer = Writer { context, budget, allowed: ALLOWANCE, result: Initializer::default() };
+    let mut writer = Writer { context, allowance: Allowance::new(budget), result: Initializer::default() };
     writer.write(constant, 0)?;
     let bytes = &mut writer.result.bytes;
     bytes.truncate(bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1));
@@ -40,8 +57,7 @@ pub fn lay_out(context: &Context, constant: &Constant, budget: &DataBudget) -> R
 
 struct Writer<'a> {
     context: &'a Context,
-    budget: &'a DataBudget,
-    allowed: u64,
+    allowance: Allowance<'a>,
     result: Initializer,
 }
 
@@ -72,11 +88,7 @@ impl Writer<'_> {
 
     /// Offsets only ever ascend.
     fn put(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
-        let end = offset + bytes.len() as u64;
-        if end > self.allowed {
-            self.budget.spend(end + ALLOWANCE - self.allowed)?;
-            self.allowed = end + ALLOWANCE;
-        }
+        self.allowance.spend(offset + bytes.len() as u64 - self.result.bytes.len() as u64)?;
         self.result.bytes.resize(offset as usize, 0);
         self.result.bytes.extend_from_slice(bytes);
         Ok(())

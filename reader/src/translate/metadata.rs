@@ -29,11 +29,11 @@ pub type Operands<'a> = SmallVec<[Operand<'a>; 4]>;
 pub trait Source {
     /// The operands of a tuple; none for any other node.
     fn operands(&self, context: &Context, node: NodeId) -> Result<Operands<'_>>;
-    /// Where the access types of its tags are remembered.
-    fn tags(&self) -> &TagCache;
+    /// Its entry in a [`TagCache`], if it has one.
+    fn cached_tag(&self, node: NodeId) -> Option<&AtomicU32>;
 }
 
-/// The access type of each node that has been used as a TBAA tag. All threads fill it, with equal answers.
+/// The access type of each node that has been used as a TBAA tag or type. All threads fill it, with equal answers.
 #[derive(Default)]
 pub struct TagCache(Box<[AtomicU32]>);
 
@@ -45,6 +45,11 @@ impl TagCache {
     /// For the nodes numbered below `count`.
     pub fn new(count: usize) -> Self {
         Self((0..count).map(|_| AtomicU32::new(UNSEEN)).collect())
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<&AtomicU32> {
+        self.0.get(index)
     }
 }
 
@@ -97,7 +102,8 @@ impl Body<'_> {
         let is_load = self.function.opcode(access) == Opcode::Load;
         match kind {
             Attachment::AccessType => {
-                self.function.set_facts(access, Facts { alias_type: access_type(context, source, node)?, ..facts });
+                let alias_type = remembered(source, node, || decode_tag(context, source, node))?;
+                self.function.set_facts(access, Facts { alias_type, ..facts });
             }
             Attachment::Range if is_load => {
                 let range = range(&source.operands(context, node)?, self.ty(access));
@@ -134,22 +140,34 @@ fn range(bounds: &[Operand], ty: Type) -> Option<(u64, u64)> {
 }
 
 #[inline]
-fn access_type(context: &Context, source: &impl Source, tag: NodeId) -> Result<Option<AliasType>> {
-    let cached = source.tags().0.get(tag);
+fn remembered(
+    source: &(impl Source + ?Sized),
+    node: NodeId,
+    decode: impl FnOnce() -> Result<Option<AliasType>>,
+) -> Result<Option<AliasType>> {
+    let cached = source.cached_tag(node);
     let mut code = cached.map_or(UNSEEN, |code| code.load(Ordering::Acquire));
     if code == UNSEEN {
-        code = decode_tag(context, source, tag)?.map_or(UNTYPED, |ty| ty.0 + FIRST_TYPE);
+        code = decode()?.map_or(UNTYPED, |ty| ty.0 + FIRST_TYPE);
         cached.inspect(|cached| cached.store(code, Ordering::Release));
     }
     Ok(code.checked_sub(FIRST_TYPE).map(AliasType))
 }
 
-/// A tag is `{base, access type, offset}` or, in the oldest form, the type itself: `{name, parent}`.
+/// A tag is `{base, access type, offset}` or, in the oldest form, the type itself.
+#[inline(never)]
 fn decode_tag(context: &Context, source: &dyn Source, tag: NodeId) -> Result<Option<AliasType>> {
-    let mut node = match *source.operands(context, tag)? {
-        [Operand::Node(_), Operand::Node(access), ..] => access,
-        _ => tag,
-    };
+    let is_type = |node| source.operands(context, node).map(|operands| matches!(*operands, [Operand::String(_), ..]));
+    match *source.operands(context, tag)? {
+        [Operand::Node(_), Operand::Node(ty), ..] if is_type(ty)? => {
+            remembered(source, ty, || decode_type(context, source, ty))
+        }
+        _ => decode_type(context, source, tag),
+    }
+}
+
+/// A type is `{name, parent}`, perhaps with an offset, and a root is `{name}`.
+fn decode_type(context: &Context, source: &dyn Source, mut node: NodeId) -> Result<Option<AliasType>> {
     let mut names: Vec<Box<[u8]>> = Vec::new();
     while names.len() < limits::ALIAS_TYPE_DEPTH {
         match &*source.operands(context, node)? {

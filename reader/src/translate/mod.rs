@@ -20,13 +20,13 @@ mod varargs;
 mod vector;
 
 pub use body::{Body, Label, Local, Site, Tables};
-pub use calls::{Call, Callee, SignatureCache};
-pub use constant::{Constant, Form, Operator};
+pub use calls::{Call, Callee};
+pub use constant::{Constant, Form, Operator, data_width, refuse_expression};
 pub use float::FloatFormat;
-pub use initializer::DataBudget;
+pub use initializer::{Allowance, DataBudget};
 pub use instructions::{Update, refuse_instruction};
 pub use intrinsic::Intrinsic;
-pub use types::{Kind, SourceType, TypeCache, check_address_space, describe, mismatch};
+pub use types::{Kind, SourceType, TypeCache, check_address_space, describe, mismatch, refuse_type};
 
 use hardie_ir::Error;
 

@@ -7,14 +7,16 @@ use std::sync::Arc;
 
 use bstr::{BString, ByteSlice};
 use hardie_ir::{
-    Align, Comdat, Context, Error, Features, FunctionInfo, Global, GlobalData, GlobalKind, Id, Linkage, Module,
-    Signature, Structor, Target, Type, Variable,
+    Align, Comdat, Context, Error, Features, FunctionInfo, Global, GlobalData, GlobalKind, Id, IdVec, Linkage, Module,
+    Signature, Structor, Target, Type, Variable, Visibility,
 };
 use hashbrown::HashMap;
+use rayon::prelude::*;
 
 use super::attributes::FunctionAttributes;
+use super::calls::SignatureCache;
 use super::initializer::{Sum, lay_out};
-use super::{Constant, DataBudget, Form, Intrinsic, Kind, SourceType, require};
+use super::{Constant, DataBudget, Form, Intrinsic, Kind, SourceType, TypeCache, require};
 use crate::{Options, Result, limits};
 
 /// A kind of global. Declarations and definitions are those of functions.
@@ -60,6 +62,11 @@ pub enum List {
 }
 
 impl Symbol {
+    /// Whether it is an intrinsic that is not supported.
+    pub fn is_refused(self) -> bool {
+        matches!(self, Self::Intrinsic(Intrinsic::Unsupported))
+    }
+
     /// The global whose address this is.
     #[inline]
     pub fn global(self) -> Result<Global> {
@@ -178,22 +185,75 @@ pub enum Entry {
 
 type FeatureKey = (Option<Arc<str>>, Option<Arc<str>>);
 
-/// The feature sets that one thread has worked out.
-#[derive(Default)]
-pub struct FeatureCache(HashMap<FeatureKey, Features>);
+/// How many globals make a job that is worth sending to another thread.
+pub const GLOBALS_PER_JOB: usize = 256;
 
-impl FeatureCache {
-    pub fn get(&mut self, target: &Target, options: &Options, attributes: &FunctionAttributes) -> Result<Features> {
+/// What one job of decoding globals works with.
+pub struct Workshop<'w> {
+    /// It has no globals yet.
+    pub module: &'w Module,
+    pub budget: &'w DataBudget,
+    pub types: TypeCache,
+    options: &'w Options,
+    features: HashMap<FeatureKey, Features>,
+    signatures: SignatureCache,
+}
+
+impl Workshop<'_> {
+    /// A function without a personality. Its `signature` has its `attributes` already.
+    pub fn function(
+        &mut self,
+        signature: &Signature,
+        attributes: &FunctionAttributes,
+        defined: bool,
+    ) -> Result<FunctionInfo> {
+        let signature = self.signatures.intern(&self.module.context, signature);
+        Ok(FunctionInfo { features: self.features(attributes)?, ..FunctionInfo::new(signature, defined) })
+    }
+
+    fn features(&mut self, attributes: &FunctionAttributes) -> Result<Features> {
         let key = (attributes.cpu.clone(), attributes.features.clone());
-        if let Some(&features) = self.0.get(&key) {
+        if let Some(&features) = self.features.get(&key) {
             return Ok(features);
         }
-        let cpu = key.0.as_deref().or(options.cpu.as_deref()).unwrap_or_default();
-        let changes = [key.1.as_deref().unwrap_or_default(), options.features.as_deref().unwrap_or_default()];
-        let features = target.features(cpu, &changes.join(","))?;
-        self.0.insert(key, features);
+        let cpu = key.0.as_deref().or(self.options.cpu.as_deref()).unwrap_or_default();
+        let changes = [key.1.as_deref().unwrap_or_default(), self.options.features.as_deref().unwrap_or_default()];
+        let features = self.module.target.features(cpu, &changes.join(","))?;
+        self.features.insert(key, features);
         Ok(features)
     }
+}
+
+/// Each global of the input, with what its reader needs to load its body, in the batches that they were decoded in.
+pub struct Decoded<D>(Vec<Vec<(Entry, Option<D>)>>);
+
+/// Calls `decode` with each index below `count`, in parallel.
+pub fn decode_all<D: Send>(
+    module: &Module,
+    options: &Options,
+    input_size: usize,
+    count: usize,
+    decode: impl Fn(&mut Workshop, usize) -> Result<(Entry, Option<D>)> + Sync,
+) -> Result<Decoded<D>> {
+    let budget = &DataBudget::new(input_size);
+    let job = |job: usize| {
+        let (types, features, signatures) = Default::default();
+        let mut workshop = Workshop { module, budget, types, options, features, signatures };
+        let indices = job * GLOBALS_PER_JOB..count.min((job + 1) * GLOBALS_PER_JOB);
+        let mut batch = Vec::with_capacity(indices.len());
+        for index in indices {
+            batch.push(decode(&mut workshop, index)?);
+        }
+        Ok(batch)
+    };
+    // All jobs run to their end, so that the first error is the one reported.
+    let batches: Vec<Result<_>> = (0..count.div_ceil(GLOBALS_PER_JOB)).into_par_iter().map(job).collect();
+    batches.into_iter().collect::<Result<_>>().map(Decoded)
+}
+
+/// What [`assemble`] kept for the body of `global`.
+pub fn definition<D>(definitions: &IdVec<Global, Option<D>>, global: Global) -> Result<&D> {
+    definitions.get(global.index()).and_then(Option::as_ref).ok_or_else(|| Error::new("the function has no body"))
 }
 
 impl Header {
@@ -205,15 +265,16 @@ impl Header {
     /// Completes a variable of type `ty`, whose size and contents are not set yet.
     pub fn variable(
         mut self,
-        context: &Context,
+        workshop: &Workshop,
         (symbol, ty): (Symbol, SourceType),
         mut variable: Variable,
         contents: Option<Constant>,
-        budget: &DataBudget,
     ) -> Result<Entry> {
         if let Symbol::List(list) = symbol {
             return Ok(contents.map_or(Entry::Nothing, |contents| Entry::List(list, contents)));
         }
+        let context = &workshop.module.context;
+        require(contents.as_ref().is_none_or(|contents| contents.ty == ty.ir), "the initializer has the wrong type")?;
         if ty.kind != Kind::Opaque || contents.is_some() {
             variable.size = context.size(ty.sized()?);
             limits::OBJECT.check(variable.size)?;
@@ -221,7 +282,7 @@ impl Header {
             let is_large = variable.size >= 16 && contents.is_some() && self.data.section.is_none();
             self.align.get_or_insert(context.align(ty.ir).max(Align::of(if is_large { 16 } else { 1 })));
         }
-        variable.initializer = contents.map(|contents| lay_out(context, &contents, budget)).transpose()?;
+        variable.initializer = contents.map(|contents| lay_out(context, &contents, workshop.budget)).transpose()?;
         self.finish(GlobalKind::Variable(variable))
     }
 
@@ -254,7 +315,11 @@ impl Header {
         }
         let has_nul = |text: &BString| text.contains(&0);
         require(!has_nul(&self.data.name) && !self.data.section.iter().any(has_nul), "a name cannot hold a NUL byte")?;
-        Ok(Entry::Global(GlobalData { kind, align: self.align.unwrap_or(Align::ONE), ..self.data }))
+        // Text leaves the keyword out where it is implied, and bitcode does not.
+        let GlobalData { linkage, visibility, .. } = self.data;
+        let is_hidden = visibility != Visibility::Default && linkage != Linkage::ExternWeak;
+        let dso_local = self.data.dso_local || linkage.is_local() || is_hidden;
+        Ok(Entry::Global(GlobalData { kind, dso_local, align: self.align.unwrap_or(Align::ONE), ..self.data }))
     }
 }
 
@@ -263,19 +328,22 @@ pub fn apply_attributes(signature: &mut Signature, attributes: &FunctionAttribut
     (signature.attributes, signature.memory) = (attributes.flags, attributes.memory);
 }
 
-/// Fills `module` with `entries`, in the order of their numbers, and a label in each function of `labels`.
-pub fn assemble(
+/// Fills `module` with its globals, and a label in each function of `labels`.
+pub fn assemble<D>(
     module: &mut Module,
-    entries: impl Iterator<Item = Entry>,
-    comdats: &[impl AsRef<[u8]>],
+    decoded: Decoded<D>,
+    comdats: &[&[u8]],
     labels: impl Iterator<Item = Global>,
-) -> Result<()> {
+) -> Result<IdVec<Global, Option<D>>> {
+    let count = decoded.0.iter().map(Vec::len).sum();
+    let mut definitions = IdVec::from(Vec::with_capacity(count));
+    module.globals.reserve(count + labels.size_hint().0);
     let (mut lists, mut groups, mut unnamed) = (Vec::new(), vec![Comdat::NONE; comdats.len()], 0);
-    for entry in entries {
+    for (entry, definition) in decoded.0.into_iter().flatten() {
         match entry {
             Entry::Global(mut data) => {
                 if let Some(comdat) = &mut data.comdat {
-                    let (group, name) = (&mut groups[comdat.index()], comdats[comdat.index()].as_ref());
+                    let (group, name) = (&mut groups[comdat.index()], comdats[comdat.index()]);
                     *group = group.some().unwrap_or_else(|| module.comdats.add(symbol_name(name).into()));
                     *comdat = *group;
                 }
@@ -284,6 +352,7 @@ pub fn assemble(
                     data.name = format!("__unnamed_{unnamed}").into();
                 }
                 module.globals.push(data);
+                definitions.push(definition);
             }
             Entry::List(list, contents) => lists.push((list, contents)),
             Entry::Nothing => {}
@@ -298,7 +367,7 @@ pub fn assemble(
         }
     }
     shorten_aliases(module)?;
-    lists.iter().try_for_each(|(list, contents)| apply_list(module, *list, contents))
+    lists.iter().try_for_each(|(list, contents)| apply_list(module, *list, contents)).map(|()| definitions)
 }
 
 /// Points every alias past the aliases behind it.

@@ -109,6 +109,10 @@ impl SourceType {
     }
 }
 
+pub fn refuse_type(keyword: &[u8]) -> Error {
+    Error::unsupported(format_args!("a type with `{}`", keyword.escape_ascii()))
+}
+
 /// Refuses every address space but the default one.
 pub fn check_address_space(space: u64) -> Result<()> {
     if space == 0 { Ok(()) } else { Err(Error::unsupported(format_args!("`addrspace({space})`"))) }
