@@ -10,6 +10,7 @@ mod frequency;
 mod legalize;
 mod runtime;
 mod select;
+mod sharing;
 mod stream;
 
 pub use draw::draw;

@@ -6,6 +6,7 @@ use hardie_mir::{Address, Base, Class, Inst, Op, Reg, Slot, Width};
 use super::Lowering;
 use super::value::HOME_BYTES;
 use crate::abi::parts;
+use crate::sharing;
 
 pub(super) const STACK_ALIGN: Align = Align::of(16);
 /// Frame offsets and folded displacements must add up to less than 2 GiB.
@@ -28,14 +29,8 @@ impl Lowering<'_> {
     /// Gives each used slot its place, and finds what changes the whole frame.
     pub(super) fn survey(&mut self) {
         let function = self.function;
-        for slot in function.slots().filter(|&slot| function.use_count(slot) > 0) {
-            let node = function.stored(slot);
-            // Room to round the address up, and for its home.
-            let padding = if self.is_over_aligned(slot) { node.align().bytes() } else { 0 };
-            self.slots[slot] = self.new_slot(node.bits().saturating_add(padding), node.align().min(STACK_ALIGN));
-        }
-        let copies_arguments = self.signature.params.iter().any(|param| param.flags.contains(ParamFlags::BY_VALUE));
-        self.stack.is_addressable = !self.out.frame.slots.is_empty() || copies_arguments;
+        self.stack.is_addressable =
+            self.signature.params.iter().any(|param| param.flags.contains(ParamFlags::BY_VALUE));
         let mut twice = Vec::new();
         for value in function.values() {
             match function.opcode(value) {
@@ -50,6 +45,28 @@ impl Lowering<'_> {
         }
         if !twice.is_empty() {
             self.give_homes(&twice);
+        }
+        self.place_slots();
+    }
+
+    fn place_slots(&mut self) {
+        let function = self.function;
+        // After a second return, a slot is alive again with no marker to say so.
+        if let Some(loops) = self.dag.loops.filter(|_| !self.stack.returns_twice && function.slots().nth(1).is_some()) {
+            for group in sharing::groups(function, loops.order(), |slot| !self.is_over_aligned(slot)) {
+                let align = group.iter().map(|&slot| function.stored(slot).align()).max().unwrap_or_default();
+                let shared = self.new_slot(function.stored(group[0]).bits(), align);
+                group.into_iter().for_each(|slot| self.slots[slot] = shared);
+            }
+        }
+        for slot in function.slots().filter(|&slot| function.use_count(slot) > 0) {
+            self.stack.is_addressable = true;
+            if self.slots[slot] == Slot::NONE {
+                let node = function.stored(slot);
+                // Room to round the address up, and for its home.
+                let padding = if self.is_over_aligned(slot) { node.align().bytes() } else { 0 };
+                self.slots[slot] = self.new_slot(node.bits().saturating_add(padding), node.align().min(STACK_ALIGN));
+            }
         }
     }
 
