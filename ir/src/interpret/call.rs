@@ -83,7 +83,7 @@ impl<'a> Interpreter<'a> {
                 self.enter_at(self.memory.address_of(resolver), &[], &[])
             }
             GlobalKind::Function(function) if function.defined => {
-                let result = self.module.context.signature(function.signature).result.ty;
+                let result = self.module.context.signature(self.routine(callee)?.function.signature).result.ty;
                 if step.ty != Type::VOID && step.ty != result && routine.function.use_count(step.value) > 0 {
                     return undefined(format!("a call expects {:?} from a function that returns {result:?}", step.ty));
                 }

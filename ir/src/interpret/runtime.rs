@@ -108,7 +108,7 @@ impl Interpreter<'_> {
     /// Runs a function that only computes, or an atomic helper; `None` if `name` is not one.
     pub(super) fn call_runtime(&mut self, name: &str, arguments: &[Limb]) -> Option<Outcome<Limbs>> {
         if let Some(name) = name.strip_prefix("__atomic_") {
-            return self.call_atomic(name, arguments);
+            return self.call_atomic(name, arguments).or_else(|| self.call_sized_atomic(name, arguments));
         }
         if let Some(name) = name.strip_prefix("__") {
             let (stem, ty) = split_mode(name.trim_end_matches(['2', '3']))?;
@@ -158,6 +158,29 @@ impl Interpreter<'_> {
         Some(outcome.map(|limb| Limbs::from_slice(&[limb])))
     }
 
+    /// libatomic's functions for any size, which take it first and pass values through memory.
+    fn call_sized_atomic(&mut self, name: &str, arguments: &[Limb]) -> Option<Outcome<Limbs>> {
+        let &[size, pointer, buffer, last, ..] = arguments else { return None };
+        let (ty, align) = (Type::int(8 * size.bits.clamp(1, 1024) as u32), Align::ONE);
+        Some(match name {
+            "load" => self.memory.copy(buffer, pointer, size.bits).map(|()| Limbs::new()),
+            "store" => self.memory.copy(pointer, buffer, size.bits).map(|()| Limbs::new()),
+            "compare_exchange" => self
+                .memory
+                .load(last, ty, align)
+                .and_then(|new| self.exchange_through(ty, align, [pointer, buffer], &new)),
+            _ => return None,
+        })
+    }
+
+    /// A compare-and-exchange that finds the expected value in `slot`, and leaves the old one there.
+    fn exchange_through(&mut self, ty: Type, align: Align, [pointer, slot]: [Limb; 2], new: &[Limb]) -> Outcome<Limbs> {
+        let expected = self.memory.load(slot, ty, Align::ONE)?;
+        let (old, equal) = self.exchange_if_equal(ty, align, [&[pointer], &expected, new])?;
+        self.memory.store(slot, ty, Align::ONE, &old)?;
+        Ok(Limbs::from_slice(&[Limb::known(equal.into())]))
+    }
+
     /// libatomic's functions for 16 bytes.
     fn call_atomic(&mut self, name: &str, arguments: &[Limb]) -> Option<Outcome<Limbs>> {
         let (ty, align) = (Type::I128, Align::of(16));
@@ -165,14 +188,7 @@ impl Interpreter<'_> {
         Some(match name.strip_suffix("_16")? {
             "load" => self.memory.load(pointer, ty, align),
             "store" | "exchange" => self.modify(RmwOperation::Xchg, pointer, ty, align, rest.get(..2)?),
-            "compare_exchange" => {
-                let (slot, new) = (*rest.first()?, rest.get(1..3)?);
-                self.memory.load(slot, ty, Align::ONE).and_then(|expected| {
-                    let (old, equal) = self.exchange_if_equal(ty, align, [&[pointer], &expected, new])?;
-                    self.memory.store(slot, ty, Align::ONE, &old)?;
-                    Ok(Limbs::from_slice(&[Limb::known(equal.into())]))
-                })
-            }
+            "compare_exchange" => self.exchange_through(ty, align, [pointer, *rest.first()?], rest.get(1..3)?),
             name => {
                 let operation = RmwOperation::from_name(name.strip_prefix("fetch_")?.as_bytes())?;
                 self.modify(operation, pointer, ty, align, rest.get(..2)?)

@@ -57,7 +57,10 @@ impl Verifier<'_> {
             Index | PtrMask => ty.element() == PTR && first == ty && second == ty.with_element(Type::I64),
             ICmp => is_int_or_pointer(first.element()) && is([first, first, VOID], first.with_element(BOOL)),
             FCmp => first.element().is_float() && is([first, first, VOID], first.with_element(BOOL)),
-            UnaryMath | BinaryMath => is_math(node.math_function(), operands, ty),
+            UnaryMath | BinaryMath => {
+                let function = node.math_function();
+                function.is_binary() == (node.opcode == BinaryMath) && is_math(function, operands, ty)
+            }
             Select => {
                 ty != VOID
                     && (first == BOOL || (ty.is_vector() && first == ty.with_element(BOOL)))

@@ -16,6 +16,8 @@ mod integer;
 mod memory;
 mod parts;
 mod rules;
+#[cfg(test)]
+mod tests;
 mod vector;
 mod wide;
 

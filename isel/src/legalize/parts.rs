@@ -27,7 +27,7 @@ impl Legalizer<'_> {
         if ty.is_scalar() || self.spend(ty, MAX_PARTS).is_some() {
             return Ok(());
         }
-        Err(Error::unsupported(format_args!("a value with more than {MAX_PARTS} fields or lanes")))
+        Err(Error::unsupported(format_args!("a value with more than {MAX_PARTS} fields, lanes or limbs")))
     }
 
     /// What is left of `budget` after one for each part of `ty`, at any level.

@@ -1,0 +1,5 @@
+//! Tests of the IR through its public interface.
+
+mod graph;
+mod print;
+mod verify;
