@@ -163,9 +163,9 @@ impl Assembler {
     fn expand(&mut self, job: Job, inst: &Inst) {
         match inst.op {
             Op::Call => return self.call(job, inst, None),
-            Op::ZeroVector => {
-                let xorps = FORMS[Op::Xorps as usize].as_ref().expect("`xorps` has an encoding");
-                self.encode(xorps, &Inst::new(Op::Xorps, inst.width, &[inst.regs[0]; 3]));
+            op if let Some(idiom) = op.idiom() => {
+                let form = FORMS[idiom as usize].as_ref().expect("an idiom has an encoding");
+                self.encode(form, &Inst::new(idiom, inst.width, &[inst.regs[0]; 3]));
             }
             Op::TlsAddress | Op::TlsModule => self.find_thread_local(job, inst),
             Op::Mark => self.mark = self.length,

@@ -241,7 +241,7 @@ impl<'a> Contents<'a> {
                     self.write_part(&mut out, offset, index as usize, part)?;
                 }
                 Item::Variable(global) => self.write_variable(&mut out, offset, global)?,
-                Item::Literal(literal) => out.copy(offset, &literal.bits.to_le_bytes()[..literal.bytes.into()]),
+                Item::Literal(literal) => out.copy(offset, &literal.to_le_bytes()[..literal.bytes.into()]),
                 Item::Pointer(global) | Item::Structor(global) => {
                     self.refer_to_global(&mut out, offset, Kind::Absolute(8), global, 0)?;
                 }

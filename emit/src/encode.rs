@@ -34,6 +34,8 @@ pub struct Form {
     rm: u8,
     /// The operand in VEX.vvvv.
     vvvv: u8,
+    /// The operand in the last byte.
+    last: u8,
     /// The widths at which `reg` and `rm` are byte registers.
     reg_is_byte: u8,
     rm_is_byte: u8,
@@ -87,6 +89,7 @@ impl Form {
                 Place::RegOrMemory | Place::RmReg | Place::Memory | Place::Opcode => {
                     (form.rm, form.rm_is_byte) = (index as u8, is_byte);
                 }
+                Place::LastByte => form.last = index as u8,
                 Place::Vvvv => form.vvvv = index as u8,
                 Place::Implied(_) | Place::Count | Place::Tied => {}
             }
@@ -95,7 +98,16 @@ impl Form {
     }
 
     const fn bare(encoding: Encoding, has_widths: bool) -> Form {
-        Form { encoding, has_widths, reg: ABSENT, rm: ABSENT, vvvv: ABSENT, reg_is_byte: 0, rm_is_byte: 0 }
+        Form {
+            encoding,
+            has_widths,
+            reg: ABSENT,
+            rm: ABSENT,
+            vvvv: ABSENT,
+            last: ABSENT,
+            reg_is_byte: 0,
+            rm_is_byte: 0,
+        }
     }
 
     /// A call through the first operand.
@@ -107,6 +119,7 @@ impl Form {
         let encoding = Encoding {
             lock: false,
             vex: false,
+            ymm: false,
             prefix: 0,
             wide: false,
             map: Map::Plain,
@@ -124,6 +137,11 @@ impl Form {
         let operand = |index: u8| inst.regs.get(usize::from(index)).copied().unwrap_or(Reg::RAX);
         let (reg, rm) = (operand(self.reg), operand(self.rm));
         debug_assert!(reg.is_physical() && (rm.is_physical() || rm == Reg::MEMORY), "unallocated: {inst:?}");
+        if self.encoding.vex
+            && let Some(mirrored) = self.mirrored(reg, rm)
+        {
+            return mirrored.encode(inst, room);
+        }
         let width = if self.has_widths { inst.width } else { Width::Long };
         let (mut opcode, mod_rm, immediate_size) = self.shortest(inst, width, rm);
         opcode &= !u8::from(width == Width::Byte);
@@ -153,7 +171,23 @@ impl Form {
             }
         }
         out.number(inst.immediate, immediate_size);
+        if self.last != ABSENT {
+            out.byte(operand(self.last).number() << 4);
+        }
         Encoded { length: out.length, symbol_field }
+    }
+
+    /// The storing form of a move between vector registers, where that lets it take the short VEX prefix.
+    fn mirrored(&self, reg: Reg, rm: Reg) -> Option<Form> {
+        let Encoding { map, prefix, opcode, .. } = self.encoding;
+        let (prefix, opcode) = match (map, prefix, opcode) {
+            _ if rm == Reg::MEMORY || rm.number() < 8 || reg.number() >= 8 => return None,
+            (Map::Escape0F, _, 0x10 | 0x28) => (prefix, opcode + 1),
+            (Map::Escape0F, _, 0x6f) => (prefix, 0x7f),
+            (Map::Escape0F, 0xf3, 0x7e) => (0x66, 0xd6),
+            _ => return None,
+        };
+        Some(Form { encoding: Encoding { prefix, opcode, ..self.encoding }, reg: self.rm, rm: self.reg, ..*self })
     }
 
     /// The opcode, what follows it, and the size of the immediate.
@@ -210,7 +244,7 @@ impl Form {
             0xf2 => 3,
             _ => 0,
         };
-        let last = (!vvvv & 15) << 3 | prefix;
+        let last = (!vvvv & 15) << 3 | u8::from(self.encoding.ymm) << 2 | prefix;
         if self.encoding.map == Map::Escape0F && rex & (REX_W | REX_X | REX_B) == 0 {
             out.byte(0xc5);
             out.byte((!rex & REX_R) << 5 | last);

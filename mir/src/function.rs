@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use hardie_ir::{Align, Global, IdVec, define_id};
 
-use crate::{Inst, Reg, RegSet};
+use crate::{Inst, Op, Reg, RegSet};
 
 define_id! {
     /// A machine block. The first is the entry.
@@ -86,14 +86,63 @@ pub struct Site {
     pub defs: Span,
     /// What else it overwrites.
     pub clobbers: RegSet,
+    /// Whether one of its uses has 256 bits.
+    pub uses_ymm: bool,
+    /// Whether one of its definitions has.
+    pub defines_ymm: bool,
 }
 
-/// A literal of 4, 8 or 16 bytes, aligned to its size.
+/// A literal of 4, 8, 16 or 32 bytes, aligned to its size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct Literal {
     pub bits: u128,
+    /// The second 16 bytes.
+    pub upper: u128,
     pub bytes: u8,
+}
+
+impl Literal {
+    /// One of at most 16 bytes.
+    #[inline]
+    pub const fn new(bits: u128, bytes: u8) -> Literal {
+        Literal { bits, upper: 0, bytes }
+    }
+
+    /// Its bytes, then zeros.
+    pub fn to_le_bytes(self) -> [u8; 32] {
+        std::array::from_fn(|index| ([self.bits, self.upper][index / 16] >> (index % 16 * 8)) as u8)
+    }
+}
+
+impl std::fmt::LowerHex for Literal {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        if self.upper == 0 { write!(out, "{:x}", self.bits) } else { write!(out, "{:x}{:032x}", self.upper, self.bits) }
+    }
+}
+
+/// How a function uses the vector registers, and so how they are moved and spilled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Vectors {
+    /// In the legacy encodings.
+    #[default]
+    Sse,
+    /// In VEX forms, with values of at most 128 bits.
+    Vex,
+    /// With values of 256 bits too.
+    Ymm,
+}
+
+impl Vectors {
+    /// The form of a move that covers a whole register.
+    #[inline]
+    pub fn widest(self, op: Op) -> Op {
+        match self {
+            Vectors::Sse => op,
+            Vectors::Vex => op.vex(),
+            Vectors::Ymm => op.ymm().expect("a move has all forms"),
+        }
+    }
 }
 
 /// What the frame must provide.
@@ -160,6 +209,8 @@ pub struct Function {
     pub handlers: Vec<Handler>,
     /// The type descriptions that its handlers name; `None` catches everything.
     pub caught_types: Vec<Option<Global>>,
+    /// How it uses the vector registers.
+    pub vectors: Vectors,
     /// Its frame.
     pub frame: Frame,
 }
@@ -186,6 +237,7 @@ impl Function {
         self.sites.clear();
         self.bindings.clear();
         self.virtual_count = 0;
+        self.vectors = Vectors::Sse;
         self.constants.clear();
         self.jump_tables.clear();
         self.handlers.clear();

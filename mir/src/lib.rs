@@ -12,6 +12,7 @@ mod table;
 
 pub use function::{
     Binding, Block, BlockData, Clause, Constant, Frame, Function, Handler, JumpTable, Literal, Site, Slot, Span,
+    Vectors,
 };
 pub use inst::{Address, Base, Condition, Inst, Reference, Width};
 pub use register::{Class, Reg, RegSet};

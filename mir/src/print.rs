@@ -156,7 +156,7 @@ impl Listing<'_> {
             writeln!(out, "    {slot:?}: {size} bytes, align {}", align.bytes())?;
         }
         for (constant, literal) in self.function.constants.entries() {
-            writeln!(out, "    {constant:?}: {} bytes, {:#x}", literal.bytes, literal.bits)?;
+            writeln!(out, "    {constant:?}: {} bytes, 0x{literal:x}", literal.bytes)?;
         }
         for (table, blocks) in self.function.jump_tables.entries() {
             writeln!(out, "    {table:?}: {blocks:?}")?;

@@ -6,12 +6,14 @@
 //! |---|---|
 //! | Role | none: read. `=`: written. `&`: written before all inputs are read. `+`: memory, read and written. `@`: only its address counts |
 //! | General register | `r` ModRM.reg, `rm` ModRM.rm or memory, `rr` ModRM.rm, `ro` in the opcode, `rv` VEX.vvvv |
-//! | Vector register | `x`, `xm`, `xr`, `xv` likewise |
+//! | Vector register | `x`, `xm`, `xr`, `xv` likewise, `xi` in the high bits of an immediate byte, `x0` an implied `xmm0` |
 //! | Others | `m` memory. `ax cx dx si di` that register, implied; `cl` too, but printed. `^` the old value of the operand before |
 //! | Size | `.4`; otherwise the instruction's width, or 16 for a vector |
 //!
-//! **Encodings** read as in Intel's manual: `lock`, `vex`, a prefix, `w` for a fixed REX.W, the map, the opcode, then `/r`,
+//! **Encodings** read as in Intel's manual: `lock`, `vex`, `256` for VEX.L, a prefix, `w` for a fixed REX.W, the map, the opcode, then `/r`,
 //! `/0` to `/7`, `+cc` or a second opcode byte, then the immediate. At byte width the opcode's lowest bit is cleared.
+//!
+//! One row may also stand for its VEX.128 and VEX.256 forms: `build.rs` says how.
 
 use hardie_ir::Features;
 
@@ -47,6 +49,8 @@ pub enum Place {
     Opcode,
     /// VEX.vvvv.
     Vvvv,
+    /// The high four bits of a last byte.
+    LastByte,
     /// Nowhere: always this register.
     Implied(Reg),
     /// Nowhere, but printed: `cl`.
@@ -124,6 +128,8 @@ pub enum Immediate {
 pub struct Encoding {
     pub lock: bool,
     pub vex: bool,
+    /// VEX.L is set.
+    pub ymm: bool,
     /// `66`, `F2`, `F3` or 0.
     pub prefix: u8,
     /// REX.W or VEX.W is always set. Otherwise it is set at `Quad` width, if the row has widths.
@@ -248,6 +254,8 @@ const fn parse_operand(word: &[u8]) -> Operand {
         b"rm" | b"xm" => Place::RegOrMemory,
         b"rr" | b"xr" => Place::RmReg,
         b"rv" | b"xv" => Place::Vvvv,
+        b"xi" => Place::LastByte,
+        b"x0" => Place::Implied(Reg::xmm(0)),
         b"ro" => Place::Opcode,
         b"m" => Place::Memory,
         b"cl" => Place::Count,
@@ -266,6 +274,7 @@ const fn parse_encoding(mut rest: &[u8]) -> Encoding {
     let mut encoding = Encoding {
         lock: false,
         vex: false,
+        ymm: false,
         prefix: 0,
         wide: false,
         map: Map::Plain,
@@ -281,6 +290,7 @@ const fn parse_encoding(mut rest: &[u8]) -> Encoding {
         match (word, has_opcode, encoding.map) {
             (b"lock", ..) => encoding.lock = true,
             (b"vex", ..) => encoding.vex = true,
+            (b"256", ..) => encoding.ymm = true,
             (b"w", ..) => encoding.wide = true,
             (b"66" | b"F2" | b"F3", false, Map::Plain) => encoding.prefix = parse_number(word, 16),
             (b"0F", false, Map::Plain) => encoding.map = Map::Escape0F,

@@ -4,7 +4,7 @@
 //! then the uses and definitions of its site. `rewrite` reads the answers back in the same order.
 
 use hardie_ir::Id;
-use hardie_mir::{Base, Function, Inst, Op, Place, Reg, RegSet, Role, Span};
+use hardie_mir::{Base, Function, Inst, Op, Place, Reg, RegSet, Role, Span, Vectors};
 use regalloc2::{Block, InstRange, Operand, OperandConstraint, OperandKind, OperandPos, PRegSet, RegClass, VReg};
 
 use crate::registers::{self, physical, virtual_reg};
@@ -41,11 +41,13 @@ pub(crate) struct Input {
     predecessors: Vec<Block>,
     block_regs: Vec<VReg>,
     virtual_count: usize,
+    vectors: Vectors,
 }
 
 impl Input {
     pub fn describe(&mut self, function: &Function) {
         self.virtual_count = function.virtual_count as usize;
+        self.vectors = function.vectors;
         self.block_regs.clear();
         self.block_regs.extend(function.block_regs.iter().map(|&register| virtual_reg(register)));
         self.insts.clear();
@@ -197,7 +199,11 @@ impl regalloc2::Function for Input {
 
     /// In units of 8 bytes.
     fn spillslot_size(&self, class: RegClass) -> usize {
-        if class == RegClass::Int { 1 } else { 2 }
+        match (class, self.vectors) {
+            (RegClass::Int, _) => 1,
+            (_, Vectors::Ymm) => 4,
+            _ => 2,
+        }
     }
 
     fn is_block_cold(&self, block: Block) -> bool {

@@ -8,8 +8,9 @@ mod input;
 mod registers;
 mod rewrite;
 mod tidy;
+mod upper;
 
-use hardie_mir::Function;
+use hardie_mir::{Function, Vectors};
 use regalloc2::{Algorithm, RegallocOptions};
 
 /// How to allocate.
@@ -50,5 +51,8 @@ impl Allocator {
             checker.run().unwrap_or_else(|errors| panic!("the allocation is wrong: {errors:?}"));
         }
         self.rewriter.rewrite(function, output);
+        if function.vectors == Vectors::Ymm {
+            upper::clear_upper_halves(function);
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Applies an allocation: physical registers, moves, spills and reloads, and the frame.
 
-use hardie_mir::{Base, Class, Function, Inst, Op, Reg, RegSet, Span, Width};
+use hardie_mir::{Base, Class, Function, Inst, Op, Reg, RegSet, Span, Vectors, Width};
 use regalloc2::{Allocation, Edit, Output, ProgPoint};
 
 use crate::frame::{self, Layout};
@@ -26,7 +26,7 @@ impl Rewriter {
                 while let Some((_, Edit::Move { from, to })) =
                     edits.next_if(|(point, _)| *point <= ProgPoint::before(at))
                 {
-                    self.add_move(*from, *to);
+                    self.add_move(*from, *to, function.vectors);
                 }
                 self.add_inst(function.insts[index], output.inst_allocs(at));
             }
@@ -68,15 +68,16 @@ impl Rewriter {
     }
 
     /// A move may fall between a compare and its use, so it must keep the flags.
-    fn add_move(&mut self, from: Allocation, to: Allocation) {
+    fn add_move(&mut self, from: Allocation, to: Allocation, vectors: Vectors) {
         let [source, destination] = [from, to].map(|end| end.as_reg().map_or(Reg::MEMORY, ours));
         let class = if source == Reg::MEMORY { destination.class() } else { source.class() };
         let op = match (class, source, destination) {
             _ if source == destination => return,
             (Class::Int, _, Reg::MEMORY) => Op::Store,
             (Class::Int, ..) => Op::Mov,
-            (Class::Vector, _, Reg::MEMORY) => Op::StoreVector,
-            (Class::Vector, ..) => Op::Movaps,
+            (Class::Vector, _, Reg::MEMORY) => vectors.widest(Op::StoreVector),
+            (Class::Vector, Reg::MEMORY, _) => vectors.widest(Op::LoadVector),
+            (Class::Vector, ..) => vectors.widest(Op::Movaps),
         };
         let inst = Inst::new(op, Width::Quad, &[destination, source]);
         self.insts

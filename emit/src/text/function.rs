@@ -116,7 +116,7 @@ impl Writer<'_> {
     fn write_inst(&mut self, inst: &Inst) {
         match inst.op {
             Op::Call => self.write_call(inst, None),
-            Op::ZeroVector => self.write_plain(&Inst::new(Op::Xorps, inst.width, &[inst.regs[0]; 3])),
+            op if let Some(idiom) = op.idiom() => self.write_plain(&Inst::new(idiom, inst.width, &[inst.regs[0]; 3])),
             Op::TlsAddress | Op::TlsModule => self.find_thread_local(inst),
             Op::Mark => line!(&mut self.out, "1:"),
             Op::BranchToMark => line!(&mut self.out, "\tj{} 1b", inst.condition.suffix()),

@@ -177,13 +177,11 @@ impl<'a> Writer<'a> {
             }
             Item::Variable(global) => self.write_variable(global, section.is_zeroed())?,
             Item::Literal(literal) => {
-                line!(
-                    &mut self.out,
-                    "{}:\n\t{} {:#x}",
-                    names::literal(literal),
-                    directive(literal.bytes),
-                    literal.bits
-                );
+                let size = directive(literal.bytes.min(16));
+                line!(&mut self.out, "{}:\n\t{size} {:#x}", names::literal(literal), literal.bits);
+                if literal.bytes > 16 {
+                    line!(&mut self.out, "\t{size} {:#x}", literal.upper);
+                }
             }
             Item::Pointer(global) => {
                 let name = names::in_directive(&symbol::pointer_name(module, global))?;

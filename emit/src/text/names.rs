@@ -67,7 +67,7 @@ pub fn pointer(global: Global) -> impl Display {
 
 /// The label of a literal. It is made of the value, so that functions agree on it without meeting.
 pub fn literal(literal: Literal) -> impl Display {
-    fmt::from_fn(move |out| write!(out, ".Lliteral{}_{:x}", literal.bytes, literal.bits))
+    fmt::from_fn(move |out| write!(out, ".Lliteral{}_{literal:x}", literal.bytes))
 }
 
 /// `bytes` as a string constant, which is also how sections, groups and files are named.

@@ -66,7 +66,7 @@ fn every_row_with_symbols() {
         insts.extend(addresses.iter().enumerate().filter_map(instance));
     }
     let mut subject = Subject::straight(&insts);
-    subject.function.constants.extend([1, u128::MAX].map(|bits| Literal { bits, bytes: 16 }));
+    subject.function.constants.extend([Literal::new(1, 16), Literal { bits: 7, upper: u128::MAX, bytes: 32 }]);
     assert_agrees(&subject);
 }
 
@@ -78,6 +78,8 @@ fn pseudo_instructions() {
     let repeat = Inst::bare(Op::BranchToMark).when(Condition::Above);
     let mut insts = vec![
         Inst::new(Op::ZeroVector, Width::Quad, &[Reg::xmm(9)]),
+        Inst::new(Op::ZeroVectorVex, Width::Quad, &[Reg::xmm(9)]),
+        Inst::new(Op::OnesVectorYmm, Width::Quad, &[Reg::xmm(3)]),
         call(Reg::NONE).at(at(CALLEE, Reference::Direct)),
         call(Reg::MEMORY).at(at(CALLEE, Reference::Got)),
         call(Reg::MEMORY).at(Address::at(Base::Reg(Reg::gpr(12)), 8)),

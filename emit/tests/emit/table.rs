@@ -72,7 +72,8 @@ fn operands_agree() {
         let row = inst.op.row();
         let operands = row.operands().iter().zip(inst.regs);
         let shown = operands.filter(|(operand, _)| !matches!(operand.place, Place::Implied(_) | Place::Tied));
-        let mut count = 0;
+        // iced-x86 shows the memory that `maskmovdqu` reaches through `rdi`.
+        let mut count = u32::from(inst.op.vex() == Op::MaskmovdquVex);
         for (operand, register) in shown {
             let bytes = operand.bytes(inst.width);
             if register == Reg::MEMORY {
@@ -128,6 +129,10 @@ fn registers_read_and_written_agree() {
                 _ => declared.extend([(register.name(8), if operand.defines_register() { "written" } else { "read" })]),
             }
         }
+        // These stand only where no vector is live, or none of 256 bits.
+        if matches!(inst.op, Op::Vzeroupper | Op::Vzeroall) {
+            return;
+        }
         if decoded.is_stack_instruction() {
             declared.extend([("rsp", "read"), ("rsp", "written")]);
         }
@@ -154,7 +159,8 @@ fn memory_read_and_written_agrees() {
             Some(Role::Modify) => Some((true, true)),
         };
         // The stack and the strings are reached through registers, and have no operand.
-        let is_implicit = decoded.is_stack_instruction() || decoded.is_string_instruction();
+        let is_implicit =
+            decoded.is_stack_instruction() || decoded.is_string_instruction() || inst.op.vex() == Op::MaskmovdquVex;
         let actual = info.used_memory().iter().filter(|_| !is_implicit).map(|used| effects(used.access()));
         assert_eq!(Vec::from_iter(declared), Vec::from_iter(actual), "{}", text(inst));
     });
@@ -191,6 +197,11 @@ fn feature(cpuid: CpuidFeature) -> Features {
         Cpuid::AVX2 => x86::AVX2,
         Cpuid::FMA => x86::FMA,
         Cpuid::F16C => x86::F16C,
+        Cpuid::AES => x86::AES,
+        Cpuid::VAES => x86::VAES,
+        Cpuid::PCLMULQDQ => x86::PCLMUL,
+        Cpuid::VPCLMULQDQ => x86::VPCLMULQDQ,
+        Cpuid::SHA => x86::SHA,
         Cpuid::POPCNT => x86::POPCNT,
         Cpuid::LZCNT => x86::LZCNT,
         Cpuid::BMI1 => x86::BMI,

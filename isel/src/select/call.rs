@@ -32,7 +32,12 @@ impl<'a> Lowering<'a> {
         self.out.bindings.extend(uses.iter().chain(defs));
         let (middle, end) = (start + uses.len(), self.out.bindings.len());
         let clobbers = defs.iter().fold(clobbers, |set, def| set.without(def.physical));
-        self.out.sites.push(Site { uses: Span::new(start, middle), defs: Span::new(middle, end), clobbers });
+        self.out.sites.push(Site {
+            uses: Span::new(start, middle),
+            defs: Span::new(middle, end),
+            clobbers,
+            ..Site::default()
+        });
         self.out.sites.len() as i64 - 1
     }
 

@@ -24,7 +24,7 @@ mod x87;
 
 use hardie_ir::{
     Attributes, Block, Dominators, Error, Features, Function, Global, IdVec, Loops, Module, Opcode, Signature, Type,
-    Value, reverse_postorder,
+    Value, reverse_postorder, x86,
 };
 use hardie_mir::{self as mir, Class, Inst, Op, Reg, Slot};
 
@@ -186,6 +186,9 @@ impl Lowering<'_> {
 
     fn finish(mut self) -> Result<(), Error> {
         self.finish_frame();
+        if self.has(x86::AVX) {
+            self.out.vectors = self.out.vectors.max(mir::Vectors::Vex);
+        }
         match self.refusal {
             Some(refusal) => Err(refusal),
             None => {
@@ -196,7 +199,10 @@ impl Lowering<'_> {
     }
 
     #[inline]
-    fn emit(&mut self, inst: Inst) {
+    fn emit(&mut self, mut inst: Inst) {
+        if self.has(x86::AVX) {
+            inst.op = inst.op.vex();
+        }
         self.stream.push(inst);
     }
 

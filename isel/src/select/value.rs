@@ -145,7 +145,7 @@ impl Lowering<'_> {
 
     /// The address of a read-only copy of `bits`.
     pub(super) fn literal(&mut self, bits: u128, bytes: u8) -> Address {
-        let literal = Literal { bits, bytes };
+        let literal = Literal::new(bits, bytes);
         let constant = *self.literals.entry(literal).or_insert_with(|| self.out.constants.add(literal));
         Address::at(Base::Constant(constant), 0)
     }
