@@ -19,6 +19,7 @@ mod graph;
 mod id;
 #[cfg(feature = "interpreter")]
 pub mod interpret;
+mod known_bits;
 mod loops;
 mod module;
 mod node;
@@ -37,6 +38,7 @@ pub use dominators::{Dominators, reverse_postorder};
 pub use error::Error;
 pub use function::{Block, Case, Facts, Function, Operands, Predecessor, Successor, Value};
 pub use id::{Id, IdVec};
+pub use known_bits::KnownBits;
 pub use loops::{Loop, Loops};
 pub use module::{
     Bodies, Comdat, DataRelocation, FunctionInfo, Global, GlobalData, GlobalKind, Initializer, Linkage, Module,

@@ -40,6 +40,8 @@ bitflags! {
         const INLINE = 16;
         /// `syncscope("singlethread")`.
         const SINGLE_THREAD = 32;
+        /// A load that stands for a copy of bytes: it gives poison only if every byte is poison.
+        const BYTEWISE = 64;
 
         /// The callee touches no stack memory of the caller.
         const TAIL = 1;

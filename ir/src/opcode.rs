@@ -37,7 +37,8 @@ const NONE: Flags = Flags::empty();
 const WRAP: Flags = Flags::NUW.union(Flags::NSW);
 const FAST: Flags = Flags::FAST;
 const ADDRESS: Flags = WRAP.union(Flags::INBOUNDS);
-const LOADED: Flags = Flags::VOLATILE.union(Flags::NON_NULL).union(Flags::NO_UNDEF).union(Flags::INVARIANT);
+const LOADED: Flags =
+    Flags::VOLATILE.union(Flags::NON_NULL).union(Flags::NO_UNDEF).union(Flags::INVARIANT).union(Flags::BYTEWISE);
 const TAIL: Flags = Flags::TAIL.union(Flags::MUST_TAIL).union(Flags::NO_TAIL);
 
 macro_rules! opcodes {

@@ -1,6 +1,8 @@
 //! Edits that several passes share.
 
-use hardie_ir::{Block, Function, Opcode, Value};
+use std::ops::DerefMut;
+
+use hardie_ir::{Block, Builder, Function, Node, Opcode, Predecessor, Successor, Type, Value};
 use smallvec::SmallVec;
 
 /// A copy of `instruction` that is in no block.
@@ -42,4 +44,112 @@ pub fn add_edge_with(
 ) {
     let position = function.add_edge(from, to, weight);
     set_incoming(function, to, position, operands);
+}
+
+/// The `ty` that a load would give from a store of `value`, which has the same size. `build` adds each cast.
+#[inline]
+pub fn reinterpret<B>(builder: &mut B, value: Value, ty: Type, build: fn(&mut B, Node, Type) -> Value) -> Value
+where
+    B: DerefMut<Target = Function>,
+{
+    let from = builder.ty(value);
+    if from == ty {
+        return value;
+    }
+    if builder.opcode(value) == Opcode::Undef {
+        return builder.undef(ty);
+    }
+    let (opcode, next) = match (from, ty) {
+        (Type::PTR, _) => (Opcode::PtrToInt, Type::I64),
+        (Type::I64, Type::PTR) => (Opcode::IntToPtr, ty),
+        _ if from.bits() == ty.bits() => (Opcode::Bitcast, if ty == Type::PTR { Type::I64 } else { ty }),
+        _ if !from.is_int() => (Opcode::Bitcast, Type::int(from.bits())),
+        _ => (if from.bits() < ty.bits() { Opcode::ZExt } else { Opcode::Trunc }, Type::int(ty.bits())),
+    };
+    let cast = build(builder, Node::new(opcode, &[value]), next);
+    reinterpret(builder, cast, ty, build)
+}
+
+/// What the phis of its target get along `edge`.
+pub fn incoming(function: &Function, edge: Successor) -> impl Iterator<Item = Value> {
+    function.phis(edge.block).map(move |phi| function.operand(phi, edge.index as usize))
+}
+
+/// Whether two edges lead to one block, and its phis cannot tell them apart.
+pub fn are_alike(function: &Function, first: Successor, second: Successor) -> bool {
+    first.block == second.block && incoming(function, first).eq(incoming(function, second))
+}
+
+/// Leads `edge` to `to`, whose phis get `operands` along it.
+pub fn redirect_with(function: &mut Function, edge: Predecessor, to: Block, operands: &[Value]) {
+    let position = function.redirect_edge(edge.block, edge.index as usize, to);
+    set_incoming(function, to, position, operands.iter().copied());
+}
+
+/// Leads `edges` from their common target to a new, open block, which gets a phi for each of the target's.
+pub fn gather(function: &mut Function, target: Block, edges: &[Predecessor]) -> Block {
+    let block = function.add_block();
+    let mut operands: SmallVec<[Value; 8]> = SmallVec::new();
+    for &edge in edges {
+        operands.extend(incoming(function, function.successors(edge.block)[edge.index as usize]));
+        function.redirect_edge(edge.block, edge.index as usize, block);
+    }
+    let originals: SmallVec<[Value; 8]> = function.phis(target).collect();
+    for (position, &original) in originals.iter().enumerate() {
+        let own: SmallVec<[Value; 8]> = operands[position..].iter().copied().step_by(originals.len()).collect();
+        let node = function.list_node(Opcode::Phi, &own);
+        let phi = function.create(node, function.ty(original));
+        function.append_phi(block, phi);
+    }
+    block
+}
+
+/// Whether an edge can be led elsewhere, or have a block put on it.
+pub fn is_movable(function: &Function, edge: Predecessor) -> bool {
+    match function.opcode(function.terminator(edge.block)) {
+        Opcode::Invoke => edge.index == 0,
+        opcode => matches!(opcode, Opcode::Jump | Opcode::Branch | Opcode::Switch),
+    }
+}
+
+/// Turns the `Invoke` that ends `block` into a call and a jump. The call keeps its value.
+pub fn drop_unwind_edge(function: &mut Function, block: Block) {
+    let call = function.take_terminator(block);
+    let mut node = *function.stored(call);
+    node.opcode = Opcode::Call;
+    function.set_node(call, node);
+    function.append(block, call);
+    let jump = function.create(Node::new(Opcode::Jump, &[]), Type::VOID);
+    function.set_location(jump, function.location(call));
+    function.set_terminator(block, jump);
+    function.pop_successor(block);
+}
+
+/// Replaces each instruction of a body that `is_chosen` by what `build` adds and returns. Says whether there were any.
+pub fn expand(
+    function: &mut Function,
+    is_chosen: impl Fn(&Function, Value) -> bool,
+    mut build: impl FnMut(&mut Builder, Value) -> Option<Value>,
+) -> bool {
+    let chosen = function.values().filter(|&value| is_chosen(function, value));
+    let mut blocks: Vec<Block> = chosen.map(|value| function.block_of(value)).collect();
+    blocks.sort_unstable();
+    blocks.dedup();
+    let mut body = Vec::new();
+    for &block in &blocks {
+        function.take_body(block, &mut body);
+        let builder = &mut Builder::new(function, block);
+        for &instruction in &body {
+            if !is_chosen(builder, instruction) {
+                builder.append(block, instruction);
+                continue;
+            }
+            builder.location = builder.location(instruction);
+            match build(builder, instruction) {
+                Some(value) => builder.replace(instruction, value),
+                None => builder.remove(instruction),
+            }
+        }
+    }
+    !blocks.is_empty()
 }

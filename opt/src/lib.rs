@@ -5,13 +5,23 @@
 
 mod activity;
 mod analysis;
+mod cfg;
+mod dce;
+mod divide;
 mod driver;
+mod duplicate;
 mod edit;
+mod expect;
 mod fold;
 mod inline;
+mod loops;
+mod lower;
 mod options;
 mod passes;
+mod simplify;
+mod sroa;
 mod summary;
+mod thread;
 mod unit;
 
 pub use activity::{Activity, in_function, in_stage};

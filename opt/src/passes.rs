@@ -8,7 +8,7 @@ use std::str::FromStr;
 use hardie_ir::Function;
 
 use crate::unit::Unit;
-use crate::{Level, inline};
+use crate::{Level, cfg, dce, divide, expect, inline, loops, lower, simplify, sroa, thread};
 
 macro_rules! passes {
     ($($(#[$doc:meta])* $pass:ident $name:literal $run:path,)*) => {
@@ -37,6 +37,26 @@ passes! {
     AlwaysInline "always-inline" inline::run_mandatory,
     /// Inlines the calls that the cost model favors.
     Inline "inline" inline::run,
+    /// Splits stack slots, and keeps their pieces in SSA values.
+    Sroa "sroa" sroa::run,
+    /// Turns `llvm.expect` into branch weights.
+    Expect "expect" expect::run,
+    /// Folds, numbers values, forwards loads and removes dead stores.
+    Simplify "simplify" simplify::run,
+    /// Lets predecessors skip the branches that they have already decided.
+    Thread "thread" thread::run,
+    /// Cleans up the control-flow graph.
+    Cfg "cfg" cfg::run,
+    /// Removes dead code.
+    Dce "dce" dce::run,
+    /// Drops assumptions, answers open questions, and turns small copies into loads and stores.
+    Lower "lower" lower::run,
+    /// Moves the tests of loops to their bottoms.
+    Rotate "rotate" loops::rotate::run,
+    /// Moves invariant code out of loops.
+    Hoist "hoist" loops::hoist::run,
+    /// Turns division by constants into multiplication.
+    Divide "divide" divide::run,
 }
 
 /// A line of the pipeline.
@@ -45,19 +65,43 @@ pub(crate) enum Step {
     Run(Pass),
     /// Runs the pass and, if it changed something, the steps that clean up after it.
     Then(Pass, &'static [Step]),
+    /// Runs these steps.
+    All(&'static [Step]),
 }
 
 use Pass::*;
 use Step::{Run, Then};
 
 /// Runs on each body as it is loaded, so that whole-module facts and inlining costs are those of clean code.
-pub(crate) const EARLY: &[Step] = &[];
+pub(crate) const EARLY: &[Step] =
+    &[Run(Sroa), Run(Expect), Run(Simplify), Then(Sroa, &[Run(Simplify)]), Run(Thread), Run(Cfg), Run(Dce)];
 
 /// Runs on each function, callees first.
-pub(crate) const MAIN: &[Step] = &[Run(AlwaysInline), Then(Inline, &[])];
+pub(crate) const MAIN: &[Step] =
+    &[Then(AlwaysInline, INLINED), Then(Inline, &[Step::All(INLINED), Then(Inline, INLINED)])];
+
+/// Inlining frees slots, whose values then decide branches, which may free more slots and make calls direct.
+const INLINED: &[Step] = &[
+    Run(Cfg),
+    Run(Sroa),
+    Run(Simplify),
+    Run(Cfg),
+    Then(Thread, &[Run(Simplify), Run(Cfg)]),
+    Then(Sroa, &[Run(Simplify), Run(Cfg)]),
+    Run(Dce),
+];
 
 /// Runs on the functions that survive inlining.
-pub(crate) const LATE: &[Step] = &[];
+pub(crate) const LATE: &[Step] = &[
+    Run(Lower),
+    Run(Rotate),
+    Run(Divide),
+    Run(Simplify),
+    Run(Hoist),
+    Then(Thread, &[Run(Simplify)]),
+    Run(Cfg),
+    Run(Dce),
+];
 
 /// The whole pipeline of `-O0`.
 pub(crate) const UNOPTIMIZED: &[Step] = &[Run(AlwaysInline)];
@@ -69,8 +113,8 @@ impl Pass {
     }
 
     /// Whether the standard pipeline of `level` has it.
-    pub(crate) fn belongs_to(self, _level: Level) -> bool {
-        true
+    pub(crate) fn belongs_to(self, level: Level) -> bool {
+        level != Level::O1 || !matches!(self, Rotate | Hoist | Thread)
     }
 }
 

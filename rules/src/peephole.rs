@@ -13,7 +13,7 @@
 //! | `signed(c)`, `log2(e)`, `is_power_of_two(e)`, `min(a, b)`, `max(a, b)` | What they say |
 //! | `is_signed(p)`, `is_equality(p)`, `holds(p, a, b)` | Of a predicate, and of two constants under it |
 //! | `clear(x, e)`, `set(x, e)` | These bits of `x` are known to be zero, or one |
-//! | `disjoint(x, y)`, `non_zero(x)`, `not_poison(x)` | Other knowledge. A guard may need knowledge, never its absence |
+//! | `not_poison(x)` | It is known never to be poison. A guard may need knowledge, never its absence |
 //!
 //! The code calls `cx.admits(rule)`, `cx.build(node, ty)`, `cx.number(ty, i128)` and a method for each kind of knowledge.
 
@@ -60,7 +60,7 @@ const LEVELS: &[&[&str]] = &[
     &["*", "/", "%"],
 ];
 
-const KNOWLEDGE: &[&str] = &["clear", "set", "disjoint", "non_zero", "not_poison"];
+const KNOWLEDGE: &[&str] = &["clear", "set", "not_poison"];
 
 impl Action<'_> {
     fn check(&mut self, condition: String) {
@@ -246,7 +246,7 @@ mod tests {
     fn guards_keep_to_the_vocabulary() {
         for (guard, cause) in [
             ("lucky(x)", "`lucky` with 1 arguments is not in the vocabulary"),
-            ("!non_zero(x)", "`!` applies only to a test of constants"),
+            ("!not_poison(x)", "`!` applies only to a test of constants"),
             ("n <", "an expression ends early"),
         ] {
             let rules = crate::parse("f", &format!("r: add x, #n => x if {guard}")).unwrap();

@@ -1,7 +1,7 @@
 //! What a function does with each pointer and with the addresses derived from it, wherever in the body that happens.
 
 use bitflags::bitflags;
-use hardie_ir::{Flags, Function, IdVec, MemoryEffects, Opcode, ParamFlags, Type, Value};
+use hardie_ir::{Attributes, Flags, Function, IdVec, MemoryEffects, Opcode, ParamFlags, Type, Value};
 
 use crate::unit::{CallFacts, Unit};
 
@@ -50,16 +50,20 @@ pub fn argument_touch(call: &CallFacts, index: usize) -> Touch {
 
 /// The touches of each [root](root_of).
 #[derive(Default)]
-pub struct Touches(IdVec<Value, Touch>);
+pub struct Touches {
+    roots: IdVec<Value, Touch>,
+    /// Whether the function calls something like `setjmp`.
+    pub returns_twice: bool,
+}
 
 impl Touches {
     pub fn new(function: &Function, unit: &Unit) -> Self {
-        let mut touches = Self(IdVec::filled(function.value_count(), Touch::empty()));
+        let mut touches = Self { roots: IdVec::filled(function.value_count(), Touch::empty()), returns_twice: false };
         for value in function.values() {
             if function.opcode(value).is_instruction() {
                 touches.add_instruction(function, unit, value);
             } else {
-                function.elements(value).iter().for_each(|&element| touches.0[element] |= Touch::ESCAPE);
+                function.elements(value).iter().for_each(|&element| touches.roots[element] |= Touch::ESCAPE);
             }
         }
         touches
@@ -68,7 +72,7 @@ impl Touches {
     /// Everything, for a value that is newer than the analysis.
     #[inline]
     pub fn of(&self, root: Value) -> Touch {
-        self.0.get(root.0 as usize).copied().unwrap_or(Touch::all())
+        self.roots.get(root.0 as usize).copied().unwrap_or(Touch::all())
     }
 
     #[inline]
@@ -76,7 +80,7 @@ impl Touches {
         let node = function.stored(instruction);
         let mut add = |operand: Value, touch: Touch| {
             if function.ty(operand) == Type::PTR {
-                self.0[root_of(function, operand)] |= touch;
+                self.roots[root_of(function, operand)] |= touch;
             }
         };
         let operand = |index| function.operand(instruction, index);
@@ -94,6 +98,7 @@ impl Touches {
             Opcode::ICmp | Opcode::LifetimeStart | Opcode::LifetimeEnd | Opcode::Prefetch => {}
             Opcode::Call | Opcode::Invoke => {
                 let call = unit.call(function, instruction);
+                self.returns_twice |= call.attributes.contains(Attributes::RETURNS_TWICE);
                 for (index, argument) in function.operands(instruction).skip(1).enumerate() {
                     add(argument, argument_touch(&call, index));
                 }

@@ -121,6 +121,10 @@ impl<'a> Runner<'a> {
             let (pass, after) = match *step {
                 Step::Run(pass) => (pass, &[][..]),
                 Step::Then(pass, after) => (pass, after),
+                Step::All(steps) => {
+                    changed |= self.run(steps, function, unit);
+                    continue;
+                }
             };
             if self.admits(pass, unit) && self.run_pass(pass, function, unit) {
                 self.run(after, function, unit);

@@ -1,0 +1,247 @@
+//! Whether two accesses may overlap, from their objects, their offsets, escape and access types.
+//!
+//! Two addresses that name the same SSA value are taken to see the same instance of it. That holds between an access and
+//! one that it dominates, and for an address that is invariant in the loop in question.
+
+use hardie_ir::{
+    AliasType, Flags, Function, Global, GlobalKind, MemoryEffects, Opcode, Ordering, ParamFlags, Type, Value,
+};
+
+use super::touches::{MAX_DERIVATIONS, Touch, Touches, argument_touch, is_derivation, root_of};
+use super::values::declared_flags;
+use crate::unit::Unit;
+
+/// The size of an access that goes on for an unknown length.
+const UNBOUNDED: u64 = 1 << 62;
+/// How far up the tree of access types a query climbs.
+const MAX_TYPE_DEPTH: usize = 16;
+
+/// What an address is computed from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Object {
+    Global(Global),
+    Value(Value),
+}
+
+/// The bytes `object + variable + offset ..+ size`.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub object: Object,
+    /// An index and its scale; or, with a scale of 0, a whole address that has several; or none.
+    variable: (Value, u32),
+    offset: i64,
+    pub size: u64,
+    alias_type: Option<AliasType>,
+}
+
+impl Place {
+    #[inline]
+    pub fn new(function: &Function, mut address: Value, size: u64) -> Self {
+        let (mut variable, mut offset) = ((Value::NONE, 0), 0i64);
+        // The outermost `Index`, and the offset outside it.
+        let mut outer = None;
+        for _ in 0..MAX_DERIVATIONS {
+            let node = function.stored(address);
+            match (node.opcode, outer) {
+                (Opcode::Offset, _) => offset = offset.wrapping_add(node.displacement()),
+                (Opcode::Index, None) if node.immediate() != 0 => {
+                    (variable, outer) = ((function.operand(address, 1), node.immediate()), Some((address, offset)));
+                }
+                (Opcode::Index, Some((whole, _))) => variable = (whole, 0),
+                _ => break,
+            }
+            address = function.operand(address, 0);
+        }
+        let (object, start) = function
+            .as_global(address)
+            .map_or((Object::Value(address), 0), |(global, start)| (Object::Global(global), start));
+        let offset = outer.filter(|_| variable.1 == 0).map_or(offset.wrapping_add(start), |(_, outside)| outside);
+        Self { object, variable, offset, size: size.min(UNBOUNDED), alias_type: None }
+    }
+
+    /// What a `Load` or `Store` accesses.
+    #[inline]
+    pub fn of_access(function: &Function, unit: &Unit, access: Value) -> Self {
+        let value = if function.opcode(access) == Opcode::Load { access } else { function.operand(access, 1) };
+        let size = unit.module.context.store_size(function.ty(value));
+        Self { alias_type: function.facts(access).alias_type, ..Self::new(function, function.operand(access, 0), size) }
+    }
+
+    /// What operand `index` of a `Memcpy`, `Memmove` or `Memset` points to.
+    pub fn of_bulk(function: &Function, bulk: Value, index: usize) -> Self {
+        let size = function.as_bits(function.operand(bulk, 2)).unwrap_or(UNBOUNDED);
+        Self::new(function, function.operand(bulk, index), size)
+    }
+
+    /// Any part of the object that `address` points into.
+    pub fn around(function: &Function, address: Value) -> Self {
+        Self { offset: -(UNBOUNDED as i64) / 2, ..Self::new(function, root_of(function, address), UNBOUNDED) }
+    }
+
+    /// The same bytes, as an access of any type sees them.
+    pub fn untyped(self) -> Self {
+        Self { alias_type: None, ..self }
+    }
+
+    pub fn constant_offset(&self) -> Option<i64> {
+        (self.variable.0 == Value::NONE).then_some(self.offset)
+    }
+
+    /// How many bytes after `self` `other` starts, if that is a constant.
+    #[inline]
+    pub fn distance_to(&self, other: &Place) -> Option<i64> {
+        (self.object == other.object && self.variable == other.variable).then(|| other.offset.wrapping_sub(self.offset))
+    }
+
+    /// Where `inner` starts within `self`, if all of it surely lies there.
+    pub fn position_of(&self, inner: &Place) -> Option<u64> {
+        let start = u64::try_from(self.distance_to(inner)?).ok()?;
+        (self.size < UNBOUNDED && start + inner.size <= self.size).then_some(start)
+    }
+}
+
+/// What is known of where an object came from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    /// A slot, a fresh allocation or a `noalias` parameter, of which no copy gets away.
+    Private,
+    /// The same, but it may have escaped.
+    Local,
+    Global,
+    Parameter,
+    Unknown,
+}
+
+pub struct Aliases<'a> {
+    unit: &'a Unit<'a>,
+    touches: Touches,
+}
+
+impl<'a> Aliases<'a> {
+    pub fn new(function: &Function, unit: &'a Unit<'a>) -> Self {
+        let is_local = |&param: &Value| {
+            declared_flags(function, unit, param).intersects(ParamFlags::NO_ALIAS | ParamFlags::BY_VALUE)
+        };
+        let has_locals = function.slots().next().is_some() || function.params().iter().any(is_local);
+        // After a second return, memory holds whatever was stored since the first, so nothing is private.
+        let touches = has_locals.then(|| Touches::new(function, unit)).filter(|touches| !touches.returns_twice);
+        Self { unit, touches: touches.unwrap_or_default() }
+    }
+
+    fn origin(&self, function: &Function, object: Object) -> Origin {
+        let root = match object {
+            Object::Value(root) => root,
+            Object::Global(global) => {
+                let is_object = matches!(self.unit.module.globals[global].kind, GlobalKind::Variable(_));
+                return if is_object { Origin::Global } else { Origin::Unknown };
+            }
+        };
+        let is_local = match function.opcode(root) {
+            Opcode::Slot => true,
+            Opcode::Param | Opcode::Call | Opcode::Invoke => {
+                declared_flags(function, self.unit, root).intersects(ParamFlags::NO_ALIAS | ParamFlags::BY_VALUE)
+            }
+            _ => return Origin::Unknown,
+        };
+        match (is_local, function.opcode(root)) {
+            (true, _) if self.touches.of(root).contains(Touch::ESCAPE) => Origin::Local,
+            (true, _) => Origin::Private,
+            (false, Opcode::Param) => Origin::Parameter,
+            _ => Origin::Unknown,
+        }
+    }
+
+    /// Whether only this function's own instructions, and calls that are handed it, can reach `place`.
+    pub fn is_private(&self, function: &Function, place: &Place) -> bool {
+        self.origin(function, place.object) == Origin::Private
+    }
+
+    /// Whether nothing changes `place` while the function runs.
+    pub fn is_immutable(&self, function: &Function, place: &Place) -> bool {
+        match place.object {
+            Object::Global(global) => self.unit.module.globals[global].variable().is_some_and(|data| data.constant),
+            Object::Value(root) => {
+                function.opcode(root) == Opcode::Param
+                    && declared_flags(function, self.unit, root).contains(ParamFlags::NO_ALIAS | ParamFlags::NO_WRITE)
+            }
+        }
+    }
+
+    pub fn may_overlap(&self, function: &Function, first: &Place, second: &Place) -> bool {
+        if let Some(distance) = first.distance_to(second) {
+            return distance.unsigned_abs() < if distance >= 0 { first.size } else { second.size };
+        }
+        self.types_may_alias(first.alias_type, second.alias_type)
+            && (first.object == second.object || self.objects_may_alias(function, first.object, second.object))
+    }
+
+    fn objects_may_alias(&self, function: &Function, first: Object, second: Object) -> bool {
+        use Origin::*;
+        let is_cut_short = |object| matches!(object, Object::Value(root) if is_derivation(function.opcode(root)));
+        match (self.origin(function, first), self.origin(function, second)) {
+            (Private, _) | (_, Private) => is_cut_short(first) || is_cut_short(second),
+            (Local, Local | Global | Parameter) | (Global | Parameter, Local) | (Global, Global) => false,
+            _ => true,
+        }
+    }
+
+    fn types_may_alias(&self, first: Option<AliasType>, second: Option<AliasType>) -> bool {
+        let (Some(first), Some(second)) = (first, second) else { return true };
+        // The root of `from`'s tree, unless the way there passes `other` or is too long.
+        let root = |mut from: AliasType, other: AliasType| {
+            for _ in 0..MAX_TYPE_DEPTH {
+                match self.unit.module.context.alias_type(from).parent {
+                    _ if from == other => break,
+                    Some(parent) => from = parent,
+                    None => return Some(from),
+                }
+            }
+            None
+        };
+        root(first, second).is_none_or(|own| root(second, first) != Some(own))
+    }
+
+    pub fn may_write(&self, function: &Function, instruction: Value, place: &Place) -> bool {
+        self.may_touch(function, instruction, place, Touch::WRITE)
+    }
+
+    pub fn may_read(&self, function: &Function, instruction: Value, place: &Place) -> bool {
+        self.may_touch(function, instruction, place, Touch::READ)
+    }
+
+    fn may_touch(&self, function: &Function, instruction: Value, place: &Place, kind: Touch) -> bool {
+        let node = function.stored(instruction);
+        let overlaps = |other: Place| self.may_overlap(function, place, &other);
+        let around = |operand| function.ty(operand) == Type::PTR && overlaps(Place::around(function, operand));
+        match node.opcode {
+            Opcode::Load | Opcode::Store if node.access().ordering == Ordering::NotAtomic => {
+                let own = if node.opcode == Opcode::Load { Touch::READ } else { Touch::WRITE };
+                (own == kind || node.flags.contains(Flags::VOLATILE))
+                    && overlaps(Place::of_access(function, self.unit, instruction))
+            }
+            Opcode::Memcpy | Opcode::Memmove | Opcode::Memset => {
+                let index = usize::from(kind == Touch::READ);
+                (index == 0 || node.opcode != Opcode::Memset) && overlaps(Place::of_bulk(function, instruction, index))
+            }
+            Opcode::LifetimeStart | Opcode::LifetimeEnd => {
+                kind == Touch::WRITE && around(function.operand(instruction, 0))
+            }
+            Opcode::Call | Opcode::Invoke => {
+                let call = self.unit.call(function, instruction);
+                let other = if kind == Touch::READ { MemoryEffects::READ_OTHER } else { MemoryEffects::WRITE_OTHER };
+                let mut arguments = function.operands(instruction).skip(1).enumerate();
+                (call.memory.contains(other) && !self.is_private(function, place))
+                    || arguments
+                        .any(|(index, argument)| argument_touch(&call, index).contains(kind) && around(argument))
+            }
+            opcode => (opcode.may_read() || opcode.may_write()) && !self.is_private(function, place),
+        }
+    }
+}
+
+/// Whether an instruction may change any memory, or let another thread's changes be seen.
+#[inline]
+pub fn is_write(function: &Function, instruction: Value) -> bool {
+    let node = function.stored(instruction);
+    node.opcode.may_write() || (node.opcode == Opcode::Load && !node.is_plain_access())
+}

@@ -1,0 +1,161 @@
+//! Copies blocks for some of their predecessors, and then restores SSA form for all the copies at once.
+//!
+//! Until then a copied value is like a variable with one definition in each copy: a use outside its block still names the
+//! original, and means whichever definition ran last.
+
+use hardie_ir::{Block, Dominators, Function, IdVec, Node, Opcode, Predecessor, Type, Value};
+use smallvec::SmallVec;
+
+use crate::analysis::ssa::Ssa;
+use crate::edit::{add_edge_with, duplicate, gather, incoming};
+
+/// Whether `block` can be copied, and has at most `limit` instructions besides its phis and its terminator.
+pub fn is_copyable(function: &Function, block: Block, limit: usize) -> bool {
+    use Opcode::*;
+    let is_simple = |value| {
+        let opcode = function.opcode(value);
+        opcode.is_pure() || matches!(opcode, Load | Store | LifetimeStart | LifetimeEnd | Assume)
+    };
+    let is_free = |&value: &Value| matches!(function.opcode(value), LifetimeStart | LifetimeEnd | Offset);
+    matches!(function.opcode(function.terminator(block)), Branch | Switch)
+        && function.body(block).nth(2 * limit).is_none()
+        && function.body(block).all(is_simple)
+        && function.body(block).filter(|value| !is_free(value)).count() <= limit
+}
+
+#[derive(Default)]
+pub struct Duplicator {
+    /// Each original with a copy of it.
+    copies: Vec<(Value, Value)>,
+    /// For the block at hand, the copy of each value.
+    current: IdVec<Value, Value>,
+}
+
+impl Duplicator {
+    /// Leads `edges` to a copy of `block`. With `only`, the copy just jumps to that successor.
+    pub fn copy(&mut self, function: &mut Function, block: Block, edges: &[Predecessor], only: Option<usize>) -> Block {
+        let copy = gather(function, block, edges);
+        self.current.resize(function.value_count(), Value::NONE);
+        for (original, phi) in function.phis(block).zip(function.phis(copy)) {
+            self.record(original, phi);
+        }
+        let body: SmallVec<[Value; 16]> = function.body(block).collect();
+        for original in body {
+            let instruction = self.copy_instruction(function, block, original);
+            function.append(copy, instruction);
+            self.record(original, instruction);
+        }
+        let original = function.terminator(block);
+        let terminator = match only {
+            Some(_) => function.create(Node::new(Opcode::Jump, &[]), Type::VOID),
+            None => self.copy_instruction(function, block, original),
+        };
+        function.set_location(terminator, function.location(original));
+        function.set_terminator(copy, terminator);
+        for index in only.map_or(0..function.successors(block).len(), |index| index..index + 1) {
+            let edge = function.successors(block)[index];
+            let operands: SmallVec<[Value; 8]> =
+                incoming(function, edge).map(|value| self.map(function, block, value)).collect();
+            add_edge_with(function, copy, edge.block, if only.is_some() { 0 } else { edge.weight }, operands);
+        }
+        copy
+    }
+
+    fn record(&mut self, original: Value, copy: Value) {
+        self.current[original] = copy;
+        self.copies.push((original, copy));
+    }
+
+    fn map(&self, function: &Function, block: Block, value: Value) -> Value {
+        if function.block_of(value) == block { self.current[value] } else { value }
+    }
+
+    fn copy_instruction(&self, function: &mut Function, block: Block, original: Value) -> Value {
+        let copy = duplicate(function, original);
+        for index in 0..function.operands(copy).len() {
+            function.set_operand(copy, index, self.map(function, block, function.operand(copy, index)));
+        }
+        copy
+    }
+
+    /// Gives each outside use its definition, and says whether anything was copied.
+    pub fn finish(mut self, function: &mut Function) -> bool {
+        if self.current.is_empty() {
+            return false;
+        }
+        let mut uses = self.outside_uses(function);
+        if !uses.is_empty() {
+            uses.sort_unstable();
+            self.copies.sort_unstable();
+            self.connect(function, &uses);
+        }
+        function.remove_unreachable_blocks();
+        true
+    }
+
+    /// Each copied value with a user and an operand position where another definition may reach.
+    fn outside_uses(&self, function: &Function) -> Vec<(Value, Value, usize)> {
+        let mut uses = Vec::new();
+        for user in function.values().filter(|&value| function.opcode(value).is_instruction()) {
+            for (index, operand) in function.operands(user).enumerate() {
+                if self.current.get(operand.0 as usize).is_some_and(|&copy| copy != Value::NONE)
+                    && use_block(function, user, index) != function.block_of(operand)
+                {
+                    uses.push((operand, user, index));
+                }
+            }
+        }
+        uses
+    }
+
+    fn connect(&self, function: &mut Function, uses: &[(Value, Value, usize)]) {
+        let dominators = Dominators::new(function);
+        let mut ssa = Ssa::new(function, &dominators);
+        for group in uses.chunk_by(|first, second| first.0 == second.0) {
+            let original = group[0].0;
+            let copies = &self.copies[self.copies.partition_point(|&(other, _)| other < original)..];
+            let values =
+                copies.iter().take_while(|&&(other, _)| other == original).map(|&(_, copy)| copy).chain([original]);
+            let definitions = values
+                .map(|value| (function.block_of(value), value))
+                .filter(|&(block, _)| dominators.is_reachable(block));
+            let Some(scope) = definitions
+                .clone()
+                .map(|(block, _)| block)
+                .reduce(|scope, block| common_dominator(&dominators, scope, block))
+            else {
+                continue;
+            };
+            ssa.start(function, function.ty(original), scope, definitions);
+            for &(_, user, index) in group {
+                let block = use_block(function, user, index);
+                if dominators.is_reachable(block) {
+                    let value = if function.opcode(user) == Opcode::Phi {
+                        ssa.on_exit(function, block)
+                    } else {
+                        ssa.on_entry(function, block)
+                    };
+                    function.set_operand(user, index, value);
+                }
+            }
+            ssa.finish(function);
+        }
+    }
+}
+
+/// A phi uses its operand at the end of a predecessor.
+fn use_block(function: &Function, user: Value, index: usize) -> Block {
+    let block = function.block_of(user);
+    if function.opcode(user) == Opcode::Phi { function.predecessors(block)[index].block } else { block }
+}
+
+pub fn common_dominator(dominators: &Dominators, mut first: Block, mut second: Block) -> Block {
+    // Climbing from the shallower one is short where one definition is far below the other.
+    if dominators.depth(second) < dominators.depth(first) {
+        (first, second) = (second, first);
+    }
+    while !dominators.dominates(first, second) {
+        first = dominators.parent(first).expect("the entry dominates every reachable block");
+    }
+    first
+}

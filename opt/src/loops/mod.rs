@@ -1,0 +1,22 @@
+//! Loop passes.
+
+pub mod hoist;
+pub mod rotate;
+
+use hardie_ir::{Block, Dominators, Function, Loop, Loops, Predecessor};
+
+/// The dominators and loops of a function that has any loops.
+fn find(function: &Function) -> Option<(Dominators, Loops)> {
+    // Every cycle has an edge that does not lead to a higher number.
+    let goes_backward = |block: Block| function.successors(block).iter().any(|edge| edge.block <= block);
+    let dominators = function.block_ids().any(goes_backward).then(|| Dominators::new(function))?;
+    let loops = Loops::new(function, &dominators);
+    (loops.all().len() > 0).then_some((dominators, loops))
+}
+
+/// The edges into a loop, if they can all be moved. `origin` gives the old block that a newer one stands for.
+fn entries(function: &Function, loops: &Loops, of: Loop, origin: impl Fn(Block) -> Block) -> Option<Vec<Predecessor>> {
+    let edges =
+        function.predecessors(loops.header(of)).iter().copied().filter(|edge| !loops.contains(of, origin(edge.block)));
+    edges.map(|edge| crate::edit::is_movable(function, edge).then_some(edge)).collect()
+}
