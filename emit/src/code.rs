@@ -4,7 +4,7 @@ use gimli::write::CallFrameInstruction;
 use hardie_ir::{Global, IdVec};
 use hardie_mir::{Base, Block, Inst, JumpTable, Op, Reference, Reg, Width};
 
-use crate::encode::{Encoded, FORMS, Form, ROOM, TRAP, nop};
+use crate::encode::{Encoded, Form, ROOM, TRAP, nop};
 use crate::exceptions::{self, CallSite};
 use crate::layout::{Layout, Step};
 use crate::plan::Needs;
@@ -63,7 +63,6 @@ pub struct Assembler {
 impl Assembler {
     pub fn assemble(&mut self, job: Job, layout: &Layout) -> Code {
         self.reset(job);
-        let forms = FORMS.as_slice();
         for &step in layout.steps() {
             match step {
                 Step::Align => self.relaxation.add_padding(self.length),
@@ -71,8 +70,8 @@ impl Assembler {
                 Step::Label(label) => self.labels.push((label, self.here())),
                 Step::Run(span) => {
                     for inst in &job.function.insts[span.range()] {
-                        match &forms[inst.op as usize] {
-                            Some(form) => self.encode(form, inst),
+                        match Form::of(inst) {
+                            Some(form) => self.encode_in_line(form, inst),
                             None => self.expand(job, inst),
                         }
                     }
@@ -114,10 +113,16 @@ impl Assembler {
 
     #[inline]
     fn room(&mut self) -> &mut [u8; ROOM] {
-        if self.fixed.len() < self.length + ROOM {
-            self.fixed.resize(2 * self.length + 1024, 0);
+        let room = self.length..self.length + ROOM;
+        if self.fixed.len() < room.end {
+            self.grow();
         }
-        self.fixed[self.length..].first_chunk_mut().expect("the buffer has just grown")
+        self.fixed[room].first_chunk_mut().expect("the range is as long as the chunk")
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.fixed.resize(2 * (self.length + ROOM), 0);
     }
 
     #[inline]
@@ -134,7 +139,14 @@ impl Assembler {
         self.put(&[0; 4]);
     }
 
+    #[inline(never)]
     fn encode(&mut self, form: &Form, inst: &Inst) {
+        self.encode_in_line(form, inst);
+    }
+
+    /// For the loop over instructions, where a call would add a tenth to the cost.
+    #[inline(always)]
+    fn encode_in_line(&mut self, form: &Form, inst: &Inst) {
         let Encoded { length, symbol_field } = form.encode(inst, self.room());
         if let Some(field) = symbol_field {
             self.add_address_field(inst, field, length);
@@ -143,6 +155,7 @@ impl Assembler {
     }
 
     /// Notes the field of the address of `inst`, which starts at `field` of its `length` bytes.
+    #[inline(never)]
     fn add_address_field(&mut self, inst: &Inst, field: usize, length: usize) {
         let mut addend = i64::from(inst.address.displacement);
         let (kind, target) = match inst.address.base {
@@ -164,8 +177,8 @@ impl Assembler {
         match inst.op {
             Op::Call => return self.call(job, inst, None),
             op if let Some(idiom) = op.idiom() => {
-                let form = FORMS[idiom as usize].as_ref().expect("an idiom has an encoding");
-                self.encode(form, &Inst::new(idiom, inst.width, &[inst.regs[0]; 3]));
+                let idiom = Inst::new(idiom, inst.width, &[inst.regs[0]; 3]);
+                self.encode(Form::of(&idiom).expect("an idiom has an encoding"), &idiom);
             }
             Op::TlsAddress | Op::TlsModule => self.find_thread_local(job, inst),
             Op::Mark => self.mark = self.length,
@@ -173,7 +186,7 @@ impl Assembler {
             Op::TailCall | Op::JumpIndirect => self.transfer(inst, 0xe9, &Form::INDIRECT_JUMP),
             Op::Return => self.put(&[0xc3]),
             Op::CfiFrame | Op::CfiSaved | Op::CfiRemember => {}
-            op => unreachable!("{op:?} is left after register allocation"),
+            _ => unreachable!("{inst:?} has no encoding"),
         }
         if let Some(change) = self.tracker.after(inst) {
             self.frame_changes.push((self.here(), change));

@@ -1,11 +1,13 @@
 //! The bytes of one instruction, from its row of the table, in the shortest form.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
-use hardie_mir::{Address, Base, Class, Encoding, Immediate, Inst, Map, ModRm, Op, Place, Reference, Reg, Width};
+use hardie_mir::{
+    Address, Base, Class, Encoding, Immediate, Inst, Map, ModRm, Op, Operand, Place, Reference, Reg, Row, Width,
+};
 
-/// The room that [`Form::encode`] may write to: more than the longest instruction, and a power of two.
-pub const ROOM: usize = 32;
+/// The room that [`Form::encode`] is given: so much that no `u8` offset needs checking.
+pub const ROOM: usize = u8::MAX as usize + 8;
 
 const REX: u8 = 0x40;
 const REX_W: u8 = 8;
@@ -13,36 +15,114 @@ const REX_R: u8 = 4;
 const REX_X: u8 = 2;
 const REX_B: u8 = 1;
 
-/// The opcodes that have shorter variants.
+/// The values of ModRM and SIB fields that name no register.
+const REGISTER_MODE: u8 = 0xc0;
+const SIB_FOLLOWS: u8 = 4;
+const NO_INDEX: u8 = 4;
+const NO_BASE: u8 = 5;
+
+/// The opcodes that have shorter variants, each followed by that variant.
 const ARITHMETIC_IMMEDIATE: u8 = 0x81;
+const ADD_ACCUMULATOR: u8 = 0x05;
 const SHIFT_IMMEDIATE: u8 = 0xc1;
 const SHIFT_BY_ONE: u8 = 0xd1;
 const TEST_IMMEDIATE: u8 = 0xf7;
 const TEST_ACCUMULATOR: u8 = 0xa9;
 
-/// Stands for the index of an operand that the row does not have.
-const ABSENT: u8 = u8::MAX;
-
-/// A row of the table, digested for encoding.
+/// A row of the table at one width, digested so that encoding takes few decisions.
 #[derive(Clone, Copy)]
 pub struct Form {
-    encoding: Encoding,
-    has_widths: bool,
+    prefixes: Bytes,
+    escape: Bytes,
+    vex: Option<Vex>,
+    /// `REX_W` or 0.
+    wide: u8,
+    opcode: u8,
+    /// The bits of the condition that are added to the opcode: all or none.
+    condition_mask: u8,
+    /// The ModRM byte for a register, without its operands; 0 if the row has none.
+    mod_rm: u8,
     /// The operand in ModRM.reg.
-    reg: u8,
+    reg: Field,
     /// The operand in ModRM.rm or in the opcode.
-    rm: u8,
-    /// The operand in VEX.vvvv.
-    vvvv: u8,
-    /// The operand in the last byte.
-    last: u8,
-    /// The widths at which `reg` and `rm` are byte registers.
-    reg_is_byte: u8,
-    rm_is_byte: u8,
+    rm: Field,
+    immediate_size: u8,
+    /// The opcode for an immediate that fits one byte.
+    with_small_immediate: Option<u8>,
+    /// The opcode for an immediate of 1, which is then left out.
+    with_one: Option<u8>,
+    /// The opcode for `rax`, which then needs no ModRM byte.
+    with_accumulator: Option<u8>,
 }
 
-/// The form of each row; `None` for pseudo-instructions.
-pub static FORMS: LazyLock<Vec<Option<Form>>> = LazyLock::new(|| Op::ALL.iter().map(|&op| Form::of(op)).collect());
+/// Up to two bytes.
+#[derive(Clone, Copy, Default)]
+struct Bytes {
+    bytes: [u8; 2],
+    length: u8,
+}
+
+impl Bytes {
+    fn of(bytes: impl IntoIterator<Item = u8>) -> Bytes {
+        let mut packed = Bytes::default();
+        for byte in bytes {
+            packed.bytes[usize::from(packed.length)] = byte;
+            packed.length += 1;
+        }
+        packed
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Vex {
+    map: Map,
+    /// The bits for the vector length, and for the prefix that it stands for.
+    mode: u8,
+    vvvv: Field,
+    /// The operand in the instruction's last byte.
+    last: Field,
+    /// For a move, the mode and opcode of its storing form. Between registers, that may take the shorter prefix.
+    mirror: Option<(u8, u8)>,
+}
+
+/// Where the number of a register comes from.
+#[derive(Clone, Copy)]
+struct Field {
+    operand: u8,
+    /// 0 if the row has no such operand.
+    mask: u8,
+    /// From this number on, it needs a REX prefix. Without one, `spl`, `bpl`, `sil` and `dil` would mean `ah`, `ch`, `dh`
+    /// and `bh`.
+    rex_from: u8,
+}
+
+impl Field {
+    const ABSENT: Field = Field { operand: 0, mask: 0, rex_from: 8 };
+
+    fn find(operands: &[Operand], width: Width, places: &[Place]) -> Field {
+        let Some(index) = operands.iter().position(|operand| places.contains(&operand.place)) else {
+            return Field::ABSENT;
+        };
+        let is_byte = operands[index].class == Class::Int && operands[index].bytes(width) == 1;
+        Field { operand: index as u8, mask: 15, rex_from: if is_byte { 4 } else { 8 } }
+    }
+
+    #[inline]
+    fn register(self, inst: &Inst) -> Reg {
+        inst.regs[usize::from(self.operand)]
+    }
+
+    #[inline]
+    fn number(self, inst: &Inst) -> u8 {
+        self.register(inst).number() & self.mask
+    }
+
+    /// What register `number` adds to the REX prefix, where `bit` extends this field.
+    #[inline]
+    fn rex(self, number: u8, bit: u8) -> u8 {
+        if number >= self.rex_from { REX | extension(number, bit) } else { 0 }
+    }
+}
 
 /// What [`Form::encode`] wrote.
 pub struct Encoded {
@@ -51,259 +131,251 @@ pub struct Encoded {
     pub symbol_field: Option<usize>,
 }
 
+/// Writes more than it keeps, rather than decide how much to write.
 struct Writer<'a> {
     room: &'a mut [u8; ROOM],
-    length: usize,
+    length: u8,
 }
 
 impl Writer<'_> {
     #[inline]
+    fn put<const N: usize>(&mut self, bytes: [u8; N], kept: u8) {
+        self.room[usize::from(self.length)..][..N].copy_from_slice(&bytes);
+        self.length += kept;
+    }
+
+    #[inline]
     fn byte(&mut self, byte: u8) {
-        self.byte_if(true, byte);
-    }
-
-    #[inline]
-    fn byte_if(&mut self, wanted: bool, byte: u8) {
-        self.room[self.length % ROOM] = byte;
-        self.length += usize::from(wanted);
-    }
-
-    /// The low `size` bytes of `value`.
-    #[inline]
-    fn number(&mut self, value: i64, size: u8) {
-        self.room[self.length % (ROOM / 2)..][..8].copy_from_slice(&value.to_le_bytes());
-        self.length += usize::from(size);
+        self.put([byte], 1);
     }
 }
 
 impl Form {
-    fn of(op: Op) -> Option<Form> {
-        let row = op.row();
-        let mut form = Form::bare(row.encoding?, row.has_widths());
-        for (index, operand) in row.operands().iter().enumerate() {
-            let widths = [Width::Byte, Width::Word, Width::Long, Width::Quad].into_iter();
-            let as_byte = widths.filter(|&width| operand.class == Class::Int && operand.bytes(width) == 1);
-            let is_byte = as_byte.map(Width::bytes).sum();
-            match operand.place {
-                Place::Reg => (form.reg, form.reg_is_byte) = (index as u8, is_byte),
-                Place::RegOrMemory | Place::RmReg | Place::Memory | Place::Opcode => {
-                    (form.rm, form.rm_is_byte) = (index as u8, is_byte);
-                }
-                Place::LastByte => form.last = index as u8,
-                Place::Vvvv => form.vvvv = index as u8,
-                Place::Implied(_) | Place::Count | Place::Tied => {}
-            }
-        }
-        Some(form)
-    }
-
-    const fn bare(encoding: Encoding, has_widths: bool) -> Form {
-        Form {
-            encoding,
-            has_widths,
-            reg: ABSENT,
-            rm: ABSENT,
-            vvvv: ABSENT,
-            last: ABSENT,
-            reg_is_byte: 0,
-            rm_is_byte: 0,
-        }
-    }
-
     /// A call through the first operand.
     pub const INDIRECT_CALL: Form = Form::indirect(2);
     /// A jump through the first operand.
     pub const INDIRECT_JUMP: Form = Form::indirect(4);
 
     const fn indirect(digit: u8) -> Form {
-        let encoding = Encoding {
-            lock: false,
-            vex: false,
-            ymm: false,
-            prefix: 0,
-            wide: false,
-            map: Map::Plain,
+        let none = Bytes { bytes: [0; 2], length: 0 };
+        Form {
+            prefixes: none,
+            escape: none,
+            vex: None,
+            wide: 0,
             opcode: 0xff,
-            conditional: false,
-            mod_rm: ModRm::Digit(digit),
-            immediate: Immediate::None,
-        };
-        Form { rm: 0, ..Form::bare(encoding, false) }
+            condition_mask: 0,
+            mod_rm: REGISTER_MODE | digit << 3,
+            reg: Field::ABSENT,
+            rm: Field { mask: 15, ..Field::ABSENT },
+            immediate_size: 0,
+            with_small_immediate: None,
+            with_one: None,
+            with_accumulator: None,
+        }
+    }
+
+    /// `None` for a pseudo-instruction, and at a width that the row does not come in.
+    #[inline]
+    pub fn of(inst: &Inst) -> Option<&'static Form> {
+        // A small module uses few rows, and should not pay for the others.
+        static FORMS: [OnceLock<[Option<Form>; 4]>; Op::ALL.len()] = [const { OnceLock::new() }; Op::ALL.len()];
+        let digest = || [Width::Byte, Width::Word, Width::Long, Width::Quad].map(|width| Form::new(inst.op, width));
+        FORMS[inst.op as usize].get_or_init(digest)[inst.width.bytes().trailing_zeros() as usize].as_ref()
+    }
+
+    fn new(op: Op, width: Width) -> Option<Form> {
+        let row = op.row();
+        let encoding = row.encoding.filter(|_| !row.has_widths() || row.allows(width))?;
+        let width = if row.has_widths() { width } else { Width::Long };
+        let sized = |opcode: u8| opcode & !u8::from(width == Width::Byte);
+        let field = |places| Field::find(row.operands(), width, places);
+        let prefixes = [(width == Width::Word, 0x66), (encoding.lock, 0xf0), (encoding.prefix != 0, encoding.prefix)];
+        let escape: &[u8] = [&[][..], &[0x0f], &[0x0f, 0x38], &[0x0f, 0x3a]][encoding.map as usize];
+        let shorter = (encoding.map == Map::Plain).then_some((encoding.opcode, encoding.mod_rm));
+        Some(Form {
+            prefixes: Bytes::of(prefixes.into_iter().filter_map(|(wanted, prefix)| wanted.then_some(prefix))),
+            escape: Bytes::of(escape.iter().copied()),
+            vex: encoding.vex.then(|| Vex::new(row, encoding)),
+            wide: if encoding.wide || width == Width::Quad { REX | REX_W } else { 0 },
+            opcode: sized(encoding.opcode),
+            condition_mask: if encoding.conditional { 15 } else { 0 },
+            mod_rm: match encoding.mod_rm {
+                ModRm::None => 0,
+                ModRm::Reg => REGISTER_MODE,
+                ModRm::Digit(digit) => REGISTER_MODE | digit << 3,
+                ModRm::Fixed(byte) => byte,
+            },
+            reg: field(&[Place::Reg]),
+            rm: field(&[Place::RegOrMemory, Place::RmReg, Place::Memory, Place::Opcode]),
+            immediate_size: match encoding.immediate {
+                Immediate::None => 0,
+                Immediate::Byte => 1,
+                Immediate::Sized | Immediate::Shrinkable => width.bytes().min(4),
+                Immediate::Full => width.bytes(),
+            },
+            with_small_immediate: (encoding.immediate == Immediate::Shrinkable && width != Width::Byte)
+                .then_some(encoding.opcode | 2),
+            with_one: matches!(shorter, Some((SHIFT_IMMEDIATE, _))).then_some(sized(SHIFT_BY_ONE)),
+            with_accumulator: match shorter {
+                Some((ARITHMETIC_IMMEDIATE, ModRm::Digit(digit))) => Some(sized(digit << 3 | ADD_ACCUMULATOR)),
+                Some((TEST_IMMEDIATE, ModRm::Digit(0))) => Some(sized(TEST_ACCUMULATOR)),
+                _ => None,
+            },
+        })
     }
 
     /// Writes `inst` at the start of `room`, and anything after it.
-    #[inline]
+    #[inline(always)]
     pub fn encode(&self, inst: &Inst, room: &mut [u8; ROOM]) -> Encoded {
-        let operand = |index: u8| inst.regs.get(usize::from(index)).copied().unwrap_or(Reg::RAX);
-        let (reg, rm) = (operand(self.reg), operand(self.rm));
-        debug_assert!(reg.is_physical() && (rm.is_physical() || rm == Reg::MEMORY), "unallocated: {inst:?}");
-        if self.encoding.vex
-            && let Some(mirrored) = self.mirrored(reg, rm)
+        debug_assert!(!inst.regs.iter().any(|register| register.is_virtual()), "unallocated: {inst:?}");
+        match self.vex {
+            Some(vex) => self.encode_with_vex(vex, inst, room),
+            None => self.write(inst, room, |out, rex| {
+                out.put(self.prefixes.bytes, self.prefixes.length);
+                out.put([rex], rex / REX);
+                out.put(self.escape.bytes, self.escape.length);
+            }),
+        }
+    }
+
+    #[inline(never)]
+    fn encode_with_vex(mut self, mut vex: Vex, inst: &Inst, room: &mut [u8; ROOM]) -> Encoded {
+        if let Some(mirror) = vex.mirror
+            && self.rm.register(inst) != Reg::MEMORY
+            && self.rm.number(inst) >= 8
+            && self.reg.number(inst) < 8
         {
-            return mirrored.encode(inst, room);
+            (vex.mode, self.opcode) = mirror;
+            std::mem::swap(&mut self.reg, &mut self.rm);
         }
-        let width = if self.has_widths { inst.width } else { Width::Long };
-        let (mut opcode, mod_rm, immediate_size) = self.shortest(inst, width, rm);
-        opcode &= !u8::from(width == Width::Byte);
-        if self.encoding.conditional {
-            opcode += inst.condition as u8;
-        }
+        let encoded = self.write(inst, room, |out, rex| vex.write(out, inst, rex));
+        room[encoded.length] = vex.last.number(inst) << 4;
+        Encoded { length: encoded.length + usize::from(vex.last.mask != 0), ..encoded }
+    }
 
+    /// `write_prefixes` writes all that comes before the opcode, given the REX prefix or 0.
+    #[inline(always)]
+    fn write(&self, inst: &Inst, room: &mut [u8; ROOM], write_prefixes: impl Fn(&mut Writer, u8)) -> Encoded {
+        let (opcode, mod_rm, immediate_size) = self.shortest(inst);
+        let reg = self.reg.number(inst);
+        let (rex, mod_rm) = (self.wide | self.reg.rex(reg, REX_R), mod_rm | (reg & 7) << 3);
         let mut out = Writer { room, length: 0 };
-        let mut rex = if self.encoding.wide || width == Width::Quad { REX_W } else { 0 };
-        rex |= extension(reg, REX_R) | uniform_byte(reg, self.reg_is_byte, width);
-        let field = if let ModRm::Digit(digit) = mod_rm { digit } else { reg.number() & 7 };
         let mut symbol_field = None;
-        if rm == Reg::MEMORY {
-            let (base, index, scale) = inst.address.registers();
-            out.byte_if(matches!(inst.address.base, Base::ThreadSegment), 0x64);
-            self.write_opcode(&mut out, inst, width, rex | extension(index, REX_X) | extension(base, REX_B), opcode);
-            symbol_field = write_address(&mut out, field << 3, &inst.address, (base, index, scale));
+        if self.rm.register(inst) != Reg::MEMORY {
+            let rm = self.rm.number(inst);
+            write_prefixes(&mut out, rex | self.rm.rex(rm, REX_B));
+            if mod_rm == 0 { out.byte(opcode + (rm & 7)) } else { out.put([opcode, mod_rm | rm & 7], 2) }
+        } else if let Address { base: Base::Reg(base), index: Reg::NONE, displacement, .. } = inst.address {
+            // Most addresses are this simple.
+            write_prefixes(&mut out, rex | address_rex(base, REX_B));
+            out.byte(opcode);
+            write_registers(&mut out, mod_rm & !REGISTER_MODE, (base, Reg::NONE, 1), Some(displacement));
         } else {
-            rex |= extension(rm, REX_B) | uniform_byte(rm, self.rm_is_byte, width);
-            let low = rm.number() & 7;
-            match mod_rm {
-                ModRm::None => self.write_opcode(&mut out, inst, width, rex, opcode + low),
-                _ => {
-                    self.write_opcode(&mut out, inst, width, rex, opcode);
-                    out.byte(if let ModRm::Fixed(byte) = mod_rm { byte } else { 0xc0 | field << 3 | low });
-                }
-            }
+            let registers = inst.address.registers();
+            out.put([0x64], matches!(inst.address.base, Base::ThreadSegment).into());
+            write_prefixes(&mut out, rex | address_rex(registers.0, REX_B) | address_rex(registers.1, REX_X));
+            out.byte(opcode);
+            symbol_field = write_address(&mut out, mod_rm & !REGISTER_MODE, &inst.address, registers);
         }
-        out.number(inst.immediate, immediate_size);
-        if self.last != ABSENT {
-            out.byte(operand(self.last).number() << 4);
-        }
-        Encoded { length: out.length, symbol_field }
+        out.put(inst.immediate.to_le_bytes(), immediate_size);
+        Encoded { length: out.length.into(), symbol_field }
     }
 
-    /// The storing form of a move between vector registers, where that lets it take the short VEX prefix.
-    fn mirrored(&self, reg: Reg, rm: Reg) -> Option<Form> {
-        let Encoding { map, prefix, opcode, .. } = self.encoding;
-        let (prefix, opcode) = match (map, prefix, opcode) {
-            _ if rm == Reg::MEMORY || rm.number() < 8 || reg.number() >= 8 => return None,
-            (Map::Escape0F, _, 0x10 | 0x28) => (prefix, opcode + 1),
-            (Map::Escape0F, _, 0x6f) => (prefix, 0x7f),
-            (Map::Escape0F, 0xf3, 0x7e) => (0x66, 0xd6),
-            _ => return None,
-        };
-        Some(Form { encoding: Encoding { prefix, opcode, ..self.encoding }, reg: self.rm, rm: self.reg, ..*self })
-    }
-
-    /// The opcode, what follows it, and the size of the immediate.
+    /// The opcode, the ModRM byte without operands, and the size of the immediate.
     #[inline]
-    fn shortest(&self, inst: &Inst, width: Width, rm: Reg) -> (u8, ModRm, u8) {
-        let Encoding { opcode, mod_rm, immediate, map, .. } = self.encoding;
-        match immediate {
-            Immediate::None => (opcode, mod_rm, 0),
-            Immediate::Full => (opcode, mod_rm, width.bytes()),
-            Immediate::Byte if inst.immediate == 1 && (map, opcode) == (Map::Plain, SHIFT_IMMEDIATE) => {
-                (SHIFT_BY_ONE, mod_rm, 0)
-            }
-            Immediate::Byte => (opcode, mod_rm, 1),
-            Immediate::Shrinkable if width != Width::Byte && i8::try_from(inst.immediate).is_ok() => {
-                (opcode | 2, mod_rm, 1)
-            }
-            Immediate::Shrinkable | Immediate::Sized => {
-                debug_assert!(width != Width::Quad || i32::try_from(inst.immediate).is_ok(), "too wide: {inst:?}");
-                let size = width.bytes().min(4);
-                match (rm, opcode, mod_rm) {
-                    (Reg::RAX, ARITHMETIC_IMMEDIATE, ModRm::Digit(digit)) => (digit << 3 | 5, ModRm::None, size),
-                    (Reg::RAX, TEST_IMMEDIATE, _) => (TEST_ACCUMULATOR, ModRm::None, size),
-                    _ => (opcode, mod_rm, size),
-                }
-            }
+    fn shortest(&self, inst: &Inst) -> (u8, u8, u8) {
+        if self.immediate_size == 0 {
+            return (self.opcode + (inst.condition as u8 & self.condition_mask), self.mod_rm, 0);
+        }
+        let is_cut = self.wide != 0 && self.immediate_size == 4 && i32::try_from(inst.immediate).is_err();
+        debug_assert!(!is_cut, "the immediate is too wide: {inst:?}");
+        match (self.with_small_immediate, self.with_one, self.with_accumulator) {
+            (Some(opcode), ..) if i8::try_from(inst.immediate).is_ok() => (opcode, self.mod_rm, 1),
+            (_, Some(opcode), _) if inst.immediate == 1 => (opcode, self.mod_rm, 0),
+            (.., Some(opcode)) if self.rm.register(inst) == Reg::RAX => (opcode, 0, self.immediate_size),
+            _ => (self.opcode, self.mod_rm, self.immediate_size),
         }
     }
+}
 
-    /// Writes the prefixes and the opcode. `rex` is 0 if no REX prefix is needed.
-    #[inline(always)]
-    fn write_opcode(&self, out: &mut Writer, inst: &Inst, width: Width, rex: u8, opcode: u8) {
-        let encoding = &self.encoding;
-        if encoding.vex {
-            self.write_vex(out, inst, rex);
-        } else {
-            out.byte_if(width == Width::Word, 0x66);
-            out.byte_if(encoding.lock, 0xf0);
-            out.byte_if(encoding.prefix != 0, encoding.prefix);
-            out.byte_if(rex != 0, REX | rex);
-            if encoding.map != Map::Plain {
-                out.byte(0x0f);
-                out.byte_if(encoding.map != Map::Escape0F, if encoding.map == Map::Escape0F38 { 0x38 } else { 0x3a });
-            }
-        }
-        out.byte(opcode);
-    }
-
-    #[inline(always)]
-    fn write_vex(&self, out: &mut Writer, inst: &Inst, rex: u8) {
-        let vvvv = inst.regs.get(usize::from(self.vvvv)).map_or(0, |register| register.number());
-        let prefix = match self.encoding.prefix {
-            0x66 => 1,
-            0xf3 => 2,
-            0xf2 => 3,
-            _ => 0,
+impl Vex {
+    fn new(row: &Row, encoding: Encoding) -> Vex {
+        let code =
+            |prefix| [0x66, 0xf3, 0xf2].iter().position(|&known| known == prefix).map_or(0, |index| index as u8 + 1);
+        let mode = |prefix| u8::from(encoding.ymm) << 2 | code(prefix);
+        let mirror = match (encoding.map, encoding.prefix, encoding.opcode) {
+            (Map::Escape0F, prefix, opcode @ (0x10 | 0x28)) => Some((mode(prefix), opcode + 1)),
+            (Map::Escape0F, prefix, 0x6f) => Some((mode(prefix), 0x7f)),
+            (Map::Escape0F, 0xf3, 0x7e) => Some((mode(0x66), 0xd6)),
+            _ => None,
         };
-        let last = (!vvvv & 15) << 3 | u8::from(self.encoding.ymm) << 2 | prefix;
-        if self.encoding.map == Map::Escape0F && rex & (REX_W | REX_X | REX_B) == 0 {
-            out.byte(0xc5);
-            out.byte((!rex & REX_R) << 5 | last);
+        let [vvvv, last] =
+            [Place::Vvvv, Place::LastByte].map(|place| Field::find(row.operands(), Width::Long, &[place]));
+        Vex { map: encoding.map, mode: mode(encoding.prefix), vvvv, last, mirror }
+    }
+
+    fn write(&self, out: &mut Writer, inst: &Inst, rex: u8) {
+        let tail = (!self.vvvv.number(inst) & 15) << 3 | self.mode;
+        if self.map == Map::Escape0F && rex & (REX_W | REX_X | REX_B) == 0 {
+            out.put([0xc5, (!rex & REX_R) << 5 | tail], 2);
         } else {
-            out.byte(0xc4);
-            out.byte((!rex & (REX_R | REX_X | REX_B)) << 5 | self.encoding.map as u8);
-            out.byte((rex & REX_W) << 4 | last);
+            out.put([0xc4, (!rex & (REX_R | REX_X | REX_B)) << 5 | self.map as u8, (rex & REX_W) << 4 | tail], 3);
         }
     }
 }
 
-/// `bit`, if `register` is one of the upper eight.
+/// `bit`, if register `number` is one of the upper eight.
 #[inline]
-fn extension(register: Reg, bit: u8) -> u8 {
-    if register != Reg::NONE && register.number() & 8 != 0 { bit } else { 0 }
+fn extension(number: u8, bit: u8) -> u8 {
+    (number >> 3) * bit
 }
 
-/// Without a REX prefix, `spl`, `bpl`, `sil` and `dil` would mean `ah`, `ch`, `dh` and `bh`.
+/// What a base or an index adds to the REX prefix.
 #[inline]
-fn uniform_byte(register: Reg, byte_widths: u8, width: Width) -> u8 {
-    if byte_widths & width.bytes() != 0 && register.number() >= 4 { REX } else { 0 }
+fn address_rex(register: Reg, bit: u8) -> u8 {
+    if register != Reg::NONE && register.number() >= 8 { REX | bit } else { 0 }
 }
 
-/// Writes ModRM with the reg field `field`, then SIB and the displacement. Returns where a symbol's field starts.
+/// Writes ModRM with the reg field `field`, and the rest of `address`. Returns where a symbol's displacement starts.
 #[inline]
 fn write_address(out: &mut Writer, field: u8, address: &Address, registers: (Reg, Reg, u8)) -> Option<usize> {
-    const SIB_FOLLOWS: u8 = 4;
-    const NO_INDEX: u8 = 4;
-    const NO_BASE: u8 = 5;
-    let (base, index, scale) = registers;
-    debug_assert!(!base.is_virtual() && !index.is_virtual() && index != Reg::RSP, "cannot encode {address:?}");
-    let is_symbolic = match address.base {
-        Base::Reg(_) | Base::None | Base::ThreadSegment => false,
-        Base::Global(_, Reference::ThreadOffset | Reference::ModuleOffset) => true,
+    match address.base {
+        Base::Reg(_) | Base::None | Base::ThreadSegment => {
+            write_registers(out, field, registers, Some(address.displacement));
+            return None;
+        }
+        Base::Global(_, Reference::ThreadOffset | Reference::ModuleOffset) => {
+            write_registers(out, field, registers, None)
+        }
         Base::Global(..) | Base::Constant(_) | Base::JumpTable(_) => {
-            assert!(index == Reg::NONE, "an address relative to `rip` has an index");
-            out.byte(field | NO_BASE);
-            out.number(0, 4);
-            return Some(out.length - 4);
+            assert!(address.index == Reg::NONE, "an address relative to `rip` has an index");
+            out.put([field | NO_BASE, 0, 0, 0, 0], 5);
         }
         Base::Slot(_) | Base::Incoming | Base::AboveOutgoing => unreachable!("the frame is not laid out"),
-    };
+    }
+    Some(usize::from(out.length) - 4)
+}
+
+/// Writes ModRM, SIB and the displacement, which takes four bytes if it is not known yet.
+#[inline(always)]
+fn write_registers(out: &mut Writer, field: u8, (base, index, scale): (Reg, Reg, u8), displacement: Option<i32>) {
+    debug_assert!(
+        !base.is_virtual() && !index.is_virtual() && index != Reg::RSP,
+        "{base:?} and {index:?} as an address"
+    );
     let low = if base == Reg::NONE { NO_BASE } else { base.number() & 7 };
-    let (mode, size) = match address.displacement {
+    let (mode, size) = match displacement {
         _ if base == Reg::NONE => (0, 4),
-        _ if is_symbolic => (0x80, 4),
-        0 if low != NO_BASE => (0, 0),
-        -128..=127 => (0x40, 1),
+        Some(0) if low != NO_BASE => (0, 0),
+        Some(-128..=127) => (0x40, 1),
         _ => (0x80, 4),
     };
-    if index == Reg::NONE && base != Reg::NONE && low != SIB_FOLLOWS {
-        out.byte(mode | field | low);
-    } else {
-        let index = if index == Reg::NONE { NO_INDEX } else { index.number() & 7 };
-        out.byte(mode | field | SIB_FOLLOWS);
-        out.byte((scale.trailing_zeros() as u8) << 6 | index << 3 | low);
-    }
-    out.number(if is_symbolic { 0 } else { address.displacement.into() }, size);
-    is_symbolic.then(|| out.length - 4)
+    let has_sib = index != Reg::NONE || base == Reg::NONE || low == SIB_FOLLOWS;
+    let index = if index == Reg::NONE { NO_INDEX } else { index.number() & 7 };
+    let sib = (scale.trailing_zeros() as u8) << 6 | index << 3 | low;
+    out.put([mode | field | if has_sib { SIB_FOLLOWS } else { low }, sib], 1 + u8::from(has_sib));
+    out.put(displacement.unwrap_or(0).to_le_bytes(), size);
 }
 
 /// The no-op of `length` bytes, up to 10, that the processors' manuals recommend.

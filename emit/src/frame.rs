@@ -4,8 +4,7 @@
 //! one common entry for each personality routine.
 
 use gimli::write::{
-    Address, CallFrameInstruction, CommonInformationEntry, EhFrame, EndianVec, FrameDescriptionEntry, FrameTable,
-    RelocateWriter, RelocationTarget,
+    Address, CallFrameInstruction, CommonInformationEntry, EhFrame, FrameDescriptionEntry, FrameTable, Writer,
 };
 use gimli::{DwEhPe, Encoding, Format, LittleEndian, Register, X86_64, constants};
 use hardie_ir::{Attributes, Global};
@@ -21,6 +20,9 @@ pub const INDIRECT: DwEhPe = DwEhPe(constants::DW_EH_PE_indirect.0 | RELATIVE.0)
 
 /// Where a function's entry holds its distance from the common entry.
 pub const COMMON_ENTRY_FIELD: usize = 4;
+
+/// Enough bytes for the entries of most functions.
+const USUAL_LENGTH: usize = 256;
 
 /// The symbols that gimli is given.
 const INSTRUCTIONS: usize = 0;
@@ -83,24 +85,41 @@ fn dwarf_register(register: Reg) -> Register {
 
 /// A common entry followed by one function's.
 pub struct Entries {
-    bytes: EndianVec<LittleEndian>,
-    relocations: Vec<gimli::write::Relocation>,
+    bytes: Vec<u8>,
+    /// Where the field that points to each of the symbols is.
+    fields: [Option<usize>; 3],
     personality: Option<Global>,
 }
 
-impl RelocateWriter for Entries {
-    type Writer = EndianVec<LittleEndian>;
+impl Writer for Entries {
+    type Endian = LittleEndian;
 
-    fn writer(&self) -> &Self::Writer {
-        &self.bytes
+    fn endian(&self) -> LittleEndian {
+        LittleEndian
     }
 
-    fn writer_mut(&mut self) -> &mut Self::Writer {
-        &mut self.bytes
+    fn len(&self) -> usize {
+        self.bytes.len()
     }
 
-    fn relocate(&mut self, relocation: gimli::write::Relocation) {
-        self.relocations.push(relocation);
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> gimli::write::Result<()> {
+        match *bytes {
+            [byte] => self.bytes.push(byte),
+            _ => self.bytes.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn write_at(&mut self, offset: usize, bytes: &[u8]) -> gimli::write::Result<()> {
+        self.bytes[offset..][..bytes.len()].copy_from_slice(bytes);
+        Ok(())
+    }
+
+    fn write_eh_pointer(&mut self, address: Address, _: DwEhPe, _: u8) -> gimli::write::Result<()> {
+        let Address::Symbol { symbol, .. } = address else { unreachable!("all addresses are symbols") };
+        self.fields[symbol] = Some(self.bytes.len());
+        self.write_u32(0)
     }
 }
 
@@ -129,8 +148,7 @@ impl Entries {
         let mut table = FrameTable::default();
         let common = table.add_cie(common);
         table.add_fde(common, entry);
-        let mut section =
-            EhFrame(Entries { bytes: EndianVec::new(LittleEndian), relocations: Vec::new(), personality });
+        let mut section = EhFrame(Entries { bytes: Vec::with_capacity(USUAL_LENGTH), fields: [None; 3], personality });
         table.write_eh_frame(&mut section).expect("registers are saved at multiples of 8");
         section.0
     }
@@ -142,24 +160,21 @@ impl Entries {
 
     /// The function's entry.
     pub fn function(&self) -> (&[u8], impl Iterator<Item = Relocation>) {
-        self.piece(self.common_length(), self.bytes.slice().len())
+        self.piece(self.common_length(), self.bytes.len())
     }
 
     fn common_length(&self) -> usize {
-        let length = self.bytes.slice().first_chunk().expect("an entry starts with its length");
+        let length = self.bytes.first_chunk().expect("an entry starts with its length");
         length.len() + u32::from_le_bytes(*length) as usize
     }
 
     fn piece(&self, start: usize, end: usize) -> (&[u8], impl Iterator<Item = Relocation>) {
-        let inside = self.relocations.iter().filter(move |relocation| (start..end).contains(&relocation.offset));
-        let relocations = inside.map(move |relocation| {
-            let target = match (relocation.target, self.personality) {
-                (RelocationTarget::Symbol(PERSONALITY), Some(personality)) => Target::Pointer(personality),
-                (RelocationTarget::Symbol(EXCEPTIONS), _) => Target::Part(Part::Exceptions),
-                _ => Target::Part(Part::Instructions),
-            };
-            Relocation { offset: (relocation.offset - start) as u32, kind: Kind::Relative(4), target, addend: 0 }
+        let personality = Target::Pointer(self.personality.unwrap_or(Global::NONE));
+        let targets = [Target::Part(Part::Instructions), Target::Part(Part::Exceptions), personality];
+        let relocations = self.fields.into_iter().zip(targets).filter_map(move |(field, target)| {
+            let offset = field.filter(|field| (start..end).contains(field))? - start;
+            Some(Relocation { offset: offset as u32, kind: Kind::Relative(4), target, addend: 0 })
         });
-        (&self.bytes.slice()[start..end], relocations)
+        (&self.bytes[start..end], relocations)
     }
 }

@@ -17,6 +17,8 @@ pub struct Subject {
     pub module: Module,
     pub function: Function,
     pub options: Options,
+    /// The globals that are not live.
+    pub dead: Vec<Global>,
 }
 
 impl Subject {
@@ -31,7 +33,7 @@ impl Subject {
         module.globals.add(GlobalData { tls: Some(TlsModel::GeneralDynamic), ..variable("thread_local") });
         let options =
             Options { optimize, function_sections: false, data_sections: false, tls_get_addr: FIND_THREAD_LOCAL };
-        Subject { module, function: Function::default(), options }
+        Subject { module, function: Function::default(), options, dead: Vec::new() }
     }
 
     /// A function that runs `insts` and returns.
@@ -59,7 +61,7 @@ impl Subject {
     }
 
     pub fn live(&self) -> IdVec<Global, bool> {
-        IdVec::filled(self.module.globals.len(), true)
+        self.module.globals.ids().map(|global| !self.dead.contains(&global)).collect()
     }
 
     pub fn object(&self) -> Vec<u8> {

@@ -4,4 +4,5 @@ mod assembler;
 mod forms;
 mod harness;
 mod layout;
+mod symbols;
 mod table;
