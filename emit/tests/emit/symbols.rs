@@ -24,9 +24,10 @@ fn listing(object: &[u8]) -> Vec<String> {
         };
         let entry = symbol.elf_symbol();
         let (name, size) = (symbol.name().unwrap(), symbol.size());
-        let line =
-            format!("{name} {size} {:?} {:?} {:?} {place}", entry.st_type(), entry.st_bind(), entry.st_visibility());
-        ["STT_", "STB_", "STV_", " DEFAULT"].into_iter().fold(line, |line, noise| line.replace(noise, ""))
+        let ty = ["NOTYPE", "OBJECT", "FUNC", "SECTION", "FILE", "COMMON", "TLS"][usize::from(entry.st_type().0)];
+        let binding = ["LOCAL", "GLOBAL", "WEAK"][usize::from(entry.st_bind().0)];
+        let visibility = ["", " INTERNAL", " HIDDEN", " PROTECTED"][usize::from(entry.st_visibility().0)];
+        format!("{name} {size} {ty} {binding}{visibility} {place}")
     };
     let mut lines: Vec<String> =
         file.symbols().filter(|symbol| is_named(symbol.name().unwrap())).map(describe).collect();
