@@ -177,7 +177,7 @@ impl Legalizer<'_> {
             } else {
                 lowered.params.extend(self.pieces(param.ty).into_iter().map(|piece| argument_register(piece).into()));
             }
-            if param.ty.is_int() && lowered.params.len() == first + 2 {
+            if param.ty == Type::I128 {
                 lowered.params[first].flags |= ParamFlags::PAIR;
             }
             if original.variadic.is_some_and(|fixed| position < fixed) {

@@ -35,7 +35,7 @@ fn results() {
 #[test]
 fn parameters() {
     for (params, expected) in [
-        ("i128, i65", r#"i64 "pair", i64, i64 "pair", i64"#),
+        ("i128, i65", r#"i64 "pair", i64, i64, i64"#),
         ("{ i128 }, i192", "i64, i64, i64, i64, i64"),
         ("i24, i40, half, ...", "i32, i64, float, ..."),
         ("<2 x float>, <3 x i32>, <16 x i1>, <1 x half>", "<2 x i64>, <2 x i64>, <2 x i64>, <2 x i64>"),
