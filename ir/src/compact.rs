@@ -18,7 +18,7 @@ impl Function {
             values[param] = new.add_param(self.ty(param));
         }
         for slot in self.slots().filter(|&slot| self.use_count(slot) > 0) {
-            values[slot] = new.add_slot(self.stored(slot).bits(), self.stored(slot).align());
+            values[slot] = new.import_slot(self, slot);
         }
         for &block in order {
             self.copy_block(block, &mut new, &blocks, &mut values);

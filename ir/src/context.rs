@@ -35,6 +35,7 @@ struct Layout {
     aggregate: Aggregate,
     size: u64,
     align: Align,
+    holds_array: bool,
     /// Empty for arrays.
     offsets: Box<[u64]>,
 }
@@ -133,6 +134,12 @@ impl Context {
         }
     }
 
+    /// Whether `ty` is an array, or has one inside it.
+    #[inline]
+    pub fn holds_array(&self, ty: Type) -> bool {
+        ty.is_aggregate() && self.layout(ty).holds_array
+    }
+
     /// Where field or element `index` of the aggregate `ty` starts.
     pub fn field_offset(&self, ty: Type, index: u32) -> u64 {
         let layout = self.layout(ty);
@@ -163,6 +170,10 @@ impl Context {
                 }
             }
         }
-        Layout { aggregate: aggregate.clone(), size: align.round_up(size), align, offsets: offsets.into() }
+        let holds_array = match aggregate {
+            Aggregate::Array { .. } => true,
+            Aggregate::Struct { fields, .. } => fields.iter().any(|&field| self.holds_array(field)),
+        };
+        Layout { aggregate: aggregate.clone(), size: align.round_up(size), align, holds_array, offsets: offsets.into() }
     }
 }

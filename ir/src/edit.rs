@@ -100,6 +100,14 @@ impl Function {
         slot
     }
 
+    /// Adds a slot like `slot` of `other`.
+    #[inline]
+    pub fn import_slot(&mut self, other: &Function, slot: Value) -> Value {
+        let copy = self.add_value(*other.stored(slot), Type::PTR);
+        self.slots.push(copy);
+        copy
+    }
+
     /// Adds a phi whose operand for every present predecessor is poison.
     pub fn add_phi(&mut self, block: Block, ty: Type) -> Value {
         let (count, start, poison) = (self.predecessors(block).len(), self.pool.len(), self.poison(ty));

@@ -10,6 +10,7 @@ mod builder;
 mod compact;
 mod constant;
 mod context;
+mod coroutine;
 mod debug;
 mod dominators;
 mod edit;
@@ -33,6 +34,7 @@ pub mod x86;
 
 pub use builder::Builder;
 pub use context::{AliasType, AliasTypeData, Context};
+pub use coroutine::CoroutineIntrinsic;
 pub use debug::{DebugNode, Location, LocationData, VariableRecord};
 pub use dominators::{Dominators, reverse_postorder};
 pub use error::Error;
@@ -41,8 +43,8 @@ pub use id::{Id, IdVec};
 pub use known_bits::KnownBits;
 pub use loops::{Loop, Loops};
 pub use module::{
-    Bodies, Comdat, DataRelocation, FunctionInfo, Global, GlobalData, GlobalKind, Initializer, Linkage, Module,
-    Structor, TlsModel, UnnamedAddress, Variable, Visibility,
+    Bodies, Comdat, DataRelocation, FunctionInfo, Global, GlobalData, GlobalKind, Hardening, Initializer, Linkage,
+    Module, Structor, TlsModel, UnnamedAddress, Variable, Visibility,
 };
 pub use node::{Access, Align, Flags, FloatPredicate, IntPredicate, MathFunction, Node, Ordering, RmwOperation};
 pub use opcode::{Opcode, Shape};

@@ -232,6 +232,19 @@ pub struct Structor {
     pub key: Option<Global>,
 }
 
+/// What a module's flags say about hardening.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Hardening {
+    /// `cf-protection-branch`: every target of an indirect branch is marked.
+    pub tracks_branches: bool,
+    /// `cf-protection-return`: the code works with a shadow stack.
+    pub shadow_stack: bool,
+    /// Whether stack protectors take their guard from `__stack_chk_guard`, not from the thread's own block.
+    pub global_guard: bool,
+    /// Where the guard is in the thread's block, if not where the C library keeps it.
+    pub guard_offset: Option<i32>,
+}
+
 /// Everything in a module but the bodies of its functions.
 #[derive(Default)]
 pub struct Module {
@@ -253,6 +266,8 @@ pub struct Module {
     pub semantic_interposition: bool,
     /// The `RtLibUseGOT` flag: calls that the back end invents go through the GOT.
     pub runtime_calls_use_got: bool,
+    /// The flags about hardening.
+    pub hardening: Hardening,
 }
 
 impl Module {

@@ -50,6 +50,11 @@ bitflags! {
 
         /// The landing pad is entered even if no clause matches.
         const CLEANUP = 1;
+
+        /// The slot holds an array, so a stack protector puts it next to the guard.
+        const ARRAY = 1;
+        /// `!coro.outside.frame`: the slot of a coroutine stays on the stack.
+        const OUTSIDE_FRAME = 2;
     }
 }
 

@@ -219,6 +219,8 @@ opcodes! {
     /// Of the frame that is an immediate number of levels up.
     FrameAddress "frameaddress", Fixed(0), READS, NONE;
     ReturnAddress "returnaddress", Fixed(0), READS, NONE;
+    /// The guard of stack protectors in the thread's own block.
+    StackGuard "stackguard", Fixed(0), EFFECT, NONE;
     VaStart "va_start", Fixed(1), EFFECT, NONE;
     Assume "assume", Fixed(1), PINNED, NONE;
     Trap "trap", Fixed(0), EFFECT, NONE;

@@ -20,6 +20,14 @@ pub enum Convention {
     C,
     /// `fastcc`. Arguments and results travel as in [`Convention::C`].
     Fast,
+    /// `coldcc`: the callee preserves all registers but `rax` and those of its result.
+    Cold,
+    /// `preserve_mostcc`: the callee preserves the integer registers, apart from `r11` and those of its result.
+    PreserveMost,
+    /// `preserve_nonecc`: the callee preserves only `rbp`, and twelve integer registers carry arguments.
+    PreserveNone,
+    /// `win64cc`: Microsoft's convention.
+    Win64,
 }
 
 bitflags! {
@@ -89,7 +97,7 @@ impl Param {
 bitflags! {
     /// Attributes of a function or a call, named after LLVM's.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-    pub struct Attributes: u32 {
+    pub struct Attributes: u64 {
         const NO_UNWIND = 1 << 0;
         const NO_RETURN = 1 << 1;
         const WILL_RETURN = 1 << 2;
@@ -128,6 +136,16 @@ bitflags! {
         const NO_DUPLICATE = 1 << 25;
         /// `"no-jump-tables"="true"`.
         const NO_JUMP_TABLES = 1 << 26;
+        /// `presplitcoroutine`.
+        const COROUTINE = 1 << 32;
+        /// `ssp`. Each of the two stronger protectors below includes the bits of the weaker ones.
+        const PROTECT_BUFFERS = 1 << 33;
+        /// `sspstrong`.
+        const PROTECT_OBJECTS = 3 << 33;
+        /// `sspreq`.
+        const PROTECT_ALWAYS = 7 << 33;
+        /// `nocf_check`: the function is no target for tracked branches, or the call is not tracked.
+        const NO_BRANCH_TRACKING = 1 << 36;
     }
 }
 

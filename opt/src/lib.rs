@@ -6,6 +6,7 @@
 mod activity;
 mod analysis;
 mod cfg;
+mod coroutine;
 mod dce;
 mod divide;
 mod driver;

@@ -16,6 +16,7 @@ const ATTRIBUTES: &[(Attributes, &str)] = &[
     (Attributes::MIN_SIZE, "minsize"),
     (Attributes::MUST_PROGRESS, "mustprogress"),
     (Attributes::NO_BUILTIN, "nobuiltin"),
+    (Attributes::NO_BRANCH_TRACKING, "nocf_check"),
     (Attributes::NO_DUPLICATE, "noduplicate"),
     (Attributes::NO_INLINE, "noinline"),
     (Attributes::NON_LAZY_BIND, "nonlazybind"),
@@ -26,7 +27,11 @@ const ATTRIBUTES: &[(Attributes, &str)] = &[
     (Attributes::NULL_POINTER_IS_VALID, "null_pointer_is_valid"),
     (Attributes::OPT_NONE, "optnone"),
     (Attributes::OPT_SIZE, "optsize"),
+    (Attributes::COROUTINE, "presplitcoroutine"),
     (Attributes::RETURNS_TWICE, "returns_twice"),
+    (Attributes::PROTECT_ALWAYS, "sspreq"),
+    (Attributes::PROTECT_OBJECTS, "sspstrong"),
+    (Attributes::PROTECT_BUFFERS, "ssp"),
     (Attributes::UNWIND_TABLE, "uwtable"),
     (Attributes::WILL_RETURN, "willreturn"),
     (Attributes::NO_TAIL_CALLS, r#""disable-tail-calls"="true""#),
@@ -41,8 +46,12 @@ const ATTRIBUTES: &[(Attributes, &str)] = &[
 /// The attributes of a function or call, each after a space.
 pub(super) fn behaviour(signature: &Signature) -> impl Display {
     from_fn(move |out| {
-        for (_, name) in ATTRIBUTES.iter().filter(|(attribute, _)| signature.attributes.contains(*attribute)) {
-            write!(out, " {name}")?;
+        let mut left = signature.attributes;
+        for &(bits, name) in ATTRIBUTES {
+            if left.contains(bits) {
+                left -= bits;
+                write!(out, " {name}")?;
+            }
         }
         let access = |read, write| {
             let index =
@@ -109,6 +118,10 @@ pub(super) fn result(module: &Module, signature: &Signature) -> impl Display {
         let convention = match signature.convention {
             Convention::C => "",
             Convention::Fast => "fastcc ",
+            Convention::Cold => "coldcc ",
+            Convention::PreserveMost => "preserve_mostcc ",
+            Convention::PreserveNone => "preserve_nonecc ",
+            Convention::Win64 => "win64cc ",
         };
         let attributes = param_attributes(&signature.result, true);
         write!(out, "{convention}{attributes}{}", module.context.show(signature.result.ty))

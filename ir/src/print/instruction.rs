@@ -248,7 +248,7 @@ impl Printer<'_> {
         name.push_str(when(matches!(node.opcode, Memcpy | Memset) && node.flags.contains(Flags::INLINE), ".inline"));
         let of = |index: usize| arguments[index].0;
         let overloads = match node.opcode {
-            Assume | Trap | DebugTrap | ReturnAddress => vec![],
+            Assume | Trap | DebugTrap | ReturnAddress | StackGuard => vec![],
             StackSave | FrameAddress => vec![ty],
             Memcpy | Memmove => vec![of(0), of(1), of(2)],
             Memset => vec![of(0), of(2)],

@@ -105,7 +105,7 @@ impl Verifier<'_> {
                 first == PTR && ty == VOID
             }
             DynamicAlloca => first == Type::I64 && ty == PTR,
-            StackSave | FrameAddress | ReturnAddress => ty == PTR,
+            StackSave | StackGuard | FrameAddress | ReturnAddress => ty == PTR,
             StackRestore | VaStart => first == PTR && ty == VOID,
             Assume | Branch => first == BOOL && ty == VOID,
             TypeId => {

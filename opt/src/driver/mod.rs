@@ -15,6 +15,7 @@ use std::time::Duration;
 use hardie_ir::{Attributes, Bodies, Error, Function, Global, GlobalKind, IdVec, Module};
 use rayon::prelude::*;
 
+use crate::coroutine::Coroutines;
 use crate::{Level, Options};
 use runner::Runner;
 
@@ -49,6 +50,8 @@ pub fn optimize<T: Send>(
         queue::lock(&functions).push((global, result));
         Ok(())
     };
+    let coroutines = Coroutines::declare(module, bodies);
+    let bodies = coroutines.as_ref().map_or(bodies, |split| split);
     let runner = Runner::new(module, bodies, options, &keep);
     let live = run(module, &runner)?;
     let (times, printed) = runner.into_reports();

@@ -124,7 +124,7 @@ impl Splicer {
 
     fn bind_slot(&mut self, function: &mut Function, body: &Function, slot: Value) {
         if body.opcode(slot) == Opcode::Slot && self.values[slot] == Value::NONE {
-            self.values[slot] = function.add_slot(body.stored(slot).bits(), body.stored(slot).align());
+            self.values[slot] = function.import_slot(body, slot);
         }
     }
 

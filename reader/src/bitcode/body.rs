@@ -44,7 +44,7 @@ pub struct Lists {
 enum Owner {
     Access(Value),
     Terminator(Label),
-    Nothing,
+    Other(Value),
 }
 
 /// An operand that has been taken from a record, but not made yet.
@@ -152,7 +152,7 @@ impl<'s> BodyDecoder<'s> {
         let (value, is_access) = self.instruction(code, fields)?;
         self.lists.owners.push(match is_access {
             true => Owner::Access(value),
-            false if self.body.is_open() => Owner::Nothing,
+            false if self.body.is_open() => Owner::Other(value),
             false => Owner::Terminator(self.body.current_label()),
         });
         if value != Value::NONE && self.body.ty(value) != Type::VOID { self.define(value) } else { Ok(()) }
@@ -192,6 +192,7 @@ impl<'s> BodyDecoder<'s> {
                 let view = &View { scope, own: own.as_ref() };
                 match owner {
                     Owner::Access(access) => self.body.describe_access(access, kind, view, node)?,
+                    Owner::Other(slot) if kind == Attachment::OutsideFrame => self.body.keep_outside_frame(slot),
                     Owner::Terminator(label) if kind == Attachment::Profile => self.body.weigh(label, view, node)?,
                     _ => {}
                 }

@@ -129,7 +129,7 @@ impl<'a> Parser<'_, 'a> {
     fn keyword_constant(&mut self, ty: Type) -> Result<Constant> {
         let word = self.word();
         let constant = match word {
-            b"null" => Constant::zero(Type::PTR),
+            b"null" | b"none" => Constant::zero(Type::PTR),
             b"true" | b"false" => Constant::bits(Type::I1, (word == b"true").into()),
             b"zeroinitializer" => Constant::zero(ty),
             b"undef" => Constant { ty, form: Form::Undef },

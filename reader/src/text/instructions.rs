@@ -106,6 +106,7 @@ impl BodyParser<'_, '_> {
             let (node, source) = (self.parser.node()?, self.parser.scope);
             match (made, kind) {
                 (_, Attachment::Ignored) => {}
+                (Made::Value(slot), Attachment::OutsideFrame) => self.body.keep_outside_frame(slot),
                 (Made::Access(access), _) => self.body.describe_access(access, kind, source, node)?,
                 (_, Attachment::Profile) if !self.body.is_open() => {
                     self.body.weigh(self.body.current_label(), source, node)?

@@ -128,6 +128,7 @@ impl FunctionAttribute {
             b"null_pointer_is_valid" => Self::Flag(Attributes::NULL_POINTER_IS_VALID),
             b"optnone" => Self::Flag(Attributes::OPT_NONE),
             b"optsize" => Self::Flag(Attributes::OPT_SIZE),
+            b"presplitcoroutine" => Self::Flag(Attributes::COROUTINE),
             b"returns_twice" => Self::Flag(Attributes::RETURNS_TWICE),
             b"uwtable" => Self::Flag(Attributes::UNWIND_TABLE),
             b"willreturn" => Self::Flag(Attributes::WILL_RETURN),
@@ -167,7 +168,6 @@ impl FunctionAttribute {
             | b"naked"
             | b"noimplicitfloat"
             | b"preallocated"
-            | b"presplitcoroutine"
             | b"safestack"
             | b"sanitize_address"
             | b"sanitize_alloc_token"
@@ -241,6 +241,7 @@ impl FunctionAttributes {
             (b"disable-tail-calls", b"true") => self.flags |= Attributes::NO_TAIL_CALLS,
             (b"no-jump-tables", b"true") => self.flags |= Attributes::NO_JUMP_TABLES,
             (b"null-pointer-is-valid", b"true") => self.flags |= Attributes::NULL_POINTER_IS_VALID,
+            (b"coroutine.presplit", _) => self.flags |= Attributes::COROUTINE,
             (b"stackrealign", _) => self.flags |= Attributes::REALIGN_STACK,
             _ if key == b"no-builtins" || key.starts_with(b"no-builtin-") => {
                 self.flags |= Attributes::NO_BUILTINS_INSIDE
@@ -277,7 +278,6 @@ impl FunctionAttributes {
 /// The beginnings of the string attributes that change code or data in ways that the IR cannot carry.
 const REFUSED_KEYS: &[&str] = &[
     "bss-section",
-    "coroutine.presplit",
     "data-section",
     "implicit-section-name",
     "indirect-tls-seg-refs",

@@ -117,7 +117,11 @@ impl Body<'_> {
                 let bytes = size.saturating_mul(count);
                 limits::OBJECT.check(bytes)?;
                 if self.label == self.entry {
-                    return Ok(self.function.add_slot(bytes, align));
+                    let slot = self.function.add_slot(bytes, align);
+                    if count > 1 || self.context().holds_array(ty) {
+                        self.function.set_flags(slot, Flags::ARRAY);
+                    }
+                    return Ok(slot);
                 }
                 self.function.constant(Type::I64, bytes)
             }

@@ -60,6 +60,7 @@ pub enum Attachment {
     Range,
     Flag(Flags),
     Profile,
+    OutsideFrame,
     Ignored,
 }
 
@@ -72,6 +73,7 @@ impl Attachment {
             b"nonnull" => Self::Flag(Flags::NON_NULL),
             b"noundef" => Self::Flag(Flags::NO_UNDEF),
             b"invariant.load" => Self::Flag(Flags::INVARIANT),
+            b"coro.outside.frame" => Self::OutsideFrame,
             b"prof" => Self::Profile,
             _ => Self::Ignored,
         }
@@ -113,6 +115,13 @@ impl Body<'_> {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Applies `!coro.outside.frame` to the result of an instruction.
+    pub fn keep_outside_frame(&mut self, value: Value) {
+        if value != Value::NONE && self.function.opcode(value) == Opcode::Slot {
+            self.function.set_flags(value, self.function.flags(value) | Flags::OUTSIDE_FRAME);
+        }
     }
 
     /// Applies the `!prof` attachment of the terminator of `label`.

@@ -1,14 +1,14 @@
 //! Builds a module from its globals, which a reader may decode in any order and on any thread.
 //!
 //! Globals are numbered variables first, then functions, aliases, ifuncs and labels, so that text and bitcode agree.
-//! Intrinsics and LLVM's special lists get no number.
+//! LLVM's special lists get no number, and neither do intrinsics other than those of coroutines.
 
 use std::sync::Arc;
 
 use bstr::{BString, ByteSlice};
 use hardie_ir::{
-    Align, Comdat, Context, Error, Features, FunctionInfo, Global, GlobalData, GlobalKind, Id, IdVec, Linkage, Module,
-    Signature, Structor, Target, Type, Variable, Visibility,
+    Align, Comdat, Context, CoroutineIntrinsic, Error, Features, FunctionInfo, Global, GlobalData, GlobalKind, Id,
+    IdVec, Linkage, Module, Signature, Structor, Target, Type, Variable, Visibility,
 };
 use hashbrown::HashMap;
 use rayon::prelude::*;
@@ -91,7 +91,9 @@ pub fn number(names: &[(&[u8], Class)]) -> (Vec<Symbol>, usize) {
     }
     let (mut count, mut duplicates) = (0, Vec::new());
     let symbol = |(index, &(name, class)): (usize, &(&[u8], Class))| {
-        if let Some(special) = name.strip_prefix(b"llvm.").and_then(|rest| special(rest, class)) {
+        if let Some(special) = name.strip_prefix(b"llvm.").and_then(|rest| special(rest, class))
+            && CoroutineIntrinsic::declared_by(name).is_none()
+        {
             return special;
         }
         match owners.get(symbol_name(name)) {

@@ -52,10 +52,10 @@ impl SourceType {
 
     /// A function type that returns `self`.
     pub fn function(self) -> Self {
-        if matches!(self.kind, Kind::Sized | Kind::Void) {
-            Self { kind: Kind::Function, ..self }
-        } else {
-            Self { kind: Kind::Function, scalars: 0, ..self }
+        match self.kind {
+            Kind::Sized | Kind::Void => Self { kind: Kind::Function, ..self },
+            Kind::Token => Self { kind: Kind::Function, ..Type::PTR.into() },
+            _ => Self { kind: Kind::Function, scalars: 0, ..self },
         }
     }
 
@@ -79,11 +79,11 @@ impl SourceType {
         if self.kind == Kind::Sized { Ok(self.ir) } else { Err(self.unusable()) }
     }
 
-    /// The type of a value.
+    /// The type of a value. The only tokens that get this far are those of coroutines, which pass for pointers.
     #[inline]
     pub fn value(self) -> Result<Type> {
         limits::SCALARS.check(self.scalars.into())?;
-        self.sized()
+        if self.kind == Kind::Token { Ok(Type::PTR) } else { self.sized() }
     }
 
     /// The result of a call, of which `self` is either the result type or the whole function type.
