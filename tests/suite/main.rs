@@ -1,0 +1,4 @@
+//! The tests of the whole compiler.
+
+mod linking;
+mod loading;
