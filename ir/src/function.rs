@@ -150,6 +150,15 @@ impl Function {
         self.blocks.reserve(blocks);
     }
 
+    /// Makes room for this many more operands in lists, slots and constants.
+    pub fn reserve_operands(&mut self, listed: usize, slots: usize, constants: usize) {
+        self.pool.reserve(listed);
+        self.slots.reserve(slots);
+        if self.constants.is_empty() {
+            self.constants = HashTable::with_capacity(constants);
+        }
+    }
+
     /// The size of a table indexed by [`Value`].
     #[inline]
     pub fn value_count(&self) -> usize {

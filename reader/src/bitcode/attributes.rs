@@ -81,7 +81,7 @@ impl AttributeLists {
             && block.next_record(stream, &mut record)?
         {
             let mut list = AttributeList::default();
-            for id in &record.operands {
+            for id in record.operands.iter() {
                 match known.get(id).ok_or_else(|| damaged("a group of attributes is missing"))? {
                     Group::Function(attributes) => list.function.merge(attributes),
                     Group::Slot(slot, attributes) => list.slots.push((*slot, attributes.clone())),

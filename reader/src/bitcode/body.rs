@@ -9,7 +9,7 @@ use super::stream::{Extent, Fields, Item, Record, damaged, sound};
 use super::{Scope, outline};
 use crate::Result;
 use crate::translate::metadata::{Attachment, NodeId};
-use crate::translate::{Allowance, Body, Call, Constant, DataBudget, Label, Local, Site, Tables};
+use crate::translate::{Allowance, Body, Call, Constant, DataBudget, Label, Local, Site, Subscript, Tables};
 
 const DECLARE_BLOCKS: u64 = 1;
 const OPERAND_BUNDLE: u64 = 55;
@@ -35,6 +35,7 @@ pub struct Lists {
     owners: Vec<Owner>,
     pub call: Call,
     pub values: Vec<Value>,
+    pub subscripts: Vec<Subscript>,
     pub labels: Vec<Label>,
     /// The tags of the next call's bundles.
     pub bundles: Vec<u64>,
@@ -100,7 +101,7 @@ impl<'s> BodyDecoder<'s> {
     fn items(&mut self, definition: &Definition, record: &mut Record) -> Result<()> {
         let (stream, mut block, mut metadata) = (&self.scope.stream, definition.body.enter(), None);
         loop {
-            match block.next(stream, record)? {
+            match block.advance::<true>(stream, record)? {
                 Item::Record(_) => match record.code {
                     // Debug locations and records, and a list of who takes the addresses of blocks.
                     33 | 35 | 60..=66 => {}
@@ -130,7 +131,7 @@ impl<'s> BodyDecoder<'s> {
         sound(self.block_count == 0 && (1..=bits as u64 / 4).contains(&count), "a body miscounts its blocks")?;
         self.block_count = count;
         // Typical bits for an instruction.
-        self.body.function.reserve((bits / 48).min(1 << 20), count as usize);
+        self.body.reserve(bits / 56, count as usize);
         for _ in 0..count {
             self.body.new_label(BLOCK_SITE);
         }
@@ -158,7 +159,7 @@ impl<'s> BodyDecoder<'s> {
         if value != Value::NONE && self.body.ty(value) != Type::VOID { self.define(value) } else { Ok(()) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn define(&mut self, value: Value) -> Result<()> {
         self.next_id += 1;
         self.body.define(Local(self.next_id - 1 - self.first_local), value)
@@ -216,7 +217,7 @@ impl<'s> BodyDecoder<'s> {
 
     /// The constant or global with this id.
     #[inline(always)]
-    pub fn slot(&self, id: u32) -> Option<Slot> {
+    pub fn slot(&self, id: u32) -> Option<&Slot> {
         if id < self.first_local { self.scope.constants.get(id) } else { self.lists.constants.get(id) }
     }
 
@@ -226,17 +227,18 @@ impl<'s> BodyDecoder<'s> {
         sound(id <= self.last_id, "a value is missing").map(|()| Local(id - self.first_local))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn make(&mut self, Operand { id, ty }: Operand) -> Result<Value> {
         match self.slot(id) {
             None => Ok(self.body.use_local(self.local(id)?, ty, VALUE_SITE)),
-            Some(slot) => self.make_constant(id, slot),
+            Some(&slot) => self.make_constant(id, slot),
         }
     }
 
+    #[inline(never)]
     fn make_constant(&mut self, id: u32, slot: Slot) -> Result<Value> {
         match slot {
-            Slot::Number(ty, number) => Ok(self.body.function.int(ty, number)),
+            Slot::Number(ty, number) => Ok(self.body.int(ty, number)),
             Slot::Symbol(symbol) => Ok(self.body.global(symbol.global()?, 0)),
             Slot::Record(ty, _) => {
                 let constant = self.constant(id)?;
@@ -255,6 +257,16 @@ impl<'s> BodyDecoder<'s> {
     #[inline(always)]
     pub fn typed_value(&mut self, fields: &mut Fields) -> Result<Value> {
         self.make(self.operand(fields)?)
+    }
+
+    /// Takes an index of `getelementptr`.
+    #[inline]
+    pub fn subscript(&mut self, fields: &mut Fields) -> Result<Subscript> {
+        let operand = self.operand(fields)?;
+        match self.slot(operand.id) {
+            Some(&Slot::Number(ty, number)) if ty.is_int() && ty.bits() <= 64 => Ok(Subscript::number(ty, number)),
+            _ => self.make(operand).map(Subscript::Value),
+        }
     }
 
     /// The value with this id, which must have type `ty`.

@@ -78,7 +78,7 @@ impl BodyDecoder<'_> {
                 let refused = self.scope.refused_intrinsics.iter().find(|refused| refused.0 == operand.id as usize);
                 Err(Intrinsic::refuse(refused.map_or(&[], |refused| refused.1)))
             }
-            Some(Slot::Symbol(Symbol::Intrinsic(intrinsic))) => Ok(Callee::Intrinsic(intrinsic)),
+            Some(&Slot::Symbol(Symbol::Intrinsic(intrinsic))) => Ok(Callee::Intrinsic(intrinsic)),
             _ => self.make(operand).map(Callee::Value),
         }
     }

@@ -74,8 +74,8 @@ impl Constants {
     }
 
     #[inline]
-    pub fn get(&self, id: u32) -> Option<Slot> {
-        self.slots.get(id.wrapping_sub(self.first) as usize).copied()
+    pub fn get(&self, id: u32) -> Option<&Slot> {
+        self.slots.get(id.wrapping_sub(self.first) as usize)
     }
 }
 
@@ -147,7 +147,7 @@ impl Decoder<'_> {
         limits::NESTING.check(depth)?;
         let id = u32::try_from(id).unwrap_or(u32::MAX);
         let table = if self.own.get(id).is_some() { self.own } else { &self.scope.constants };
-        match table.get(id).ok_or_else(|| damaged("a constant is missing"))? {
+        match *table.get(id).ok_or_else(|| damaged("a constant is missing"))? {
             Slot::Symbol(symbol) => symbol.global().map(Constant::address),
             Slot::Number(ty, number) => self.allowance.spend(ty.bits().into()).map(|()| Constant::int(ty, number)),
             Slot::Record(ty, at) => {
@@ -171,7 +171,7 @@ impl Decoder<'_> {
             (UNDEF, _) => Ok(Constant { ty, form: Form::Undef }),
             (POISON, _) => Ok(Constant { ty, form: Form::Poison }),
             (INTEGER | WIDE_INTEGER | FLOAT, _) => {
-                self.allowance.spend(u64::from(ty.bits()) + 32 * u64::from(ty.lanes()))?;
+                self.allowance.spend(ty.element().bits().into())?;
                 let lane = number(record.code, ty.element(), operands)?;
                 if ty.is_vector() { lane.splat(context, ty) } else { Ok(lane) }
             }

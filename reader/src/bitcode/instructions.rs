@@ -78,6 +78,7 @@ impl BodyDecoder<'_> {
             LOAD | ATOMIC_LOAD => (self.load(fields)?, true),
             STORE | ATOMIC_STORE => (self.store(fields)?, true),
             ADDRESS => (self.address(fields)?, false),
+            ALLOCA => (self.alloca(fields)?, false),
             CALL => (self.call(fields)?, false),
             BRANCH => self.branch(fields).map(|()| (Value::NONE, false))?,
             PHI => return self.phi(fields).map(|phi| (phi, false)),
@@ -89,7 +90,6 @@ impl BodyDecoder<'_> {
 
     fn other_instruction(&mut self, code: u64, mut fields: Fields) -> Result<Value> {
         match code {
-            ALLOCA => self.alloca(fields),
             BINARY => {
                 let operands = self.operand_pair(&mut fields)?;
                 let opcode = binary_opcode(fields.take()?, self.body.ty(operands[0]))?;
@@ -238,12 +238,12 @@ impl BodyDecoder<'_> {
         let flag = |bit: u64, flag: Flags| if bits & bit == 0 { Flags::empty() } else { flag };
         let flags = flag(1, Flags::INBOUNDS) | flag(2, Flags::NSW) | flag(4, Flags::NUW);
         let base = self.typed_value(&mut fields)?;
-        self.lists.values.clear();
+        self.lists.subscripts.clear();
         while !fields.is_empty() {
-            let index = self.typed_value(&mut fields)?;
-            self.lists.values.push(index);
+            let index = self.subscript(&mut fields)?;
+            self.lists.subscripts.push(index);
         }
-        self.body.address(self.scope.types.sized(source)?, base, &self.lists.values, flags)
+        self.body.address(self.scope.types.sized(source)?, base, &self.lists.subscripts, flags)
     }
 
     /// The end of a load's or store's record. Only an atomic one has an ordering.

@@ -77,7 +77,7 @@ impl Metadata {
     fn read_strings(&mut self, stream: &Stream, record: &Record) -> Result<()> {
         let ([count, offset], blob) = (record.fields().take_array()?, stream.blob(record));
         sound(offset <= blob.len() as u64 && count <= 2 * offset, "the strings of metadata are out of bounds")?;
-        let (mut lengths, mut end) = (Bits { bytes: blob, at: 0 }, (record.blob.start + offset as usize) as u32);
+        let (mut lengths, mut end) = (Bits::new(blob, 0), (record.blob.start + offset as usize) as u32);
         self.strings = vec![end];
         self.strings.extend((0..count).map(|_| {
             end = end.wrapping_add(lengths.variable(6) as u32);
@@ -145,7 +145,7 @@ impl View<'_> {
         Ok(match (table.record(stream, id, record)?, record.code, &*record.operands) {
             (false, ..) => Operand::Other,
             (_, VALUE, &[_, value]) => match self.scope.constants.get(value as u32) {
-                Some(Slot::Number(ty, number)) if ty.is_int() && ty.bits() <= 64 => {
+                Some(&Slot::Number(ty, number)) if ty.is_int() && ty.bits() <= 64 => {
                     Operand::Int(ty, number as u64 & mask(ty.bits()))
                 }
                 _ => Operand::Other,

@@ -2,7 +2,7 @@
 //!
 //! Reading past the end gives zeros, so the bounds are checked once for each record and not for each field.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
 use hardie_ir::Error;
 
@@ -19,58 +19,72 @@ pub fn sound(condition: bool, problem: &str) -> Result<()> {
     if condition { Ok(()) } else { Err(damaged(problem)) }
 }
 
-/// A position in the input, in bits.
+/// How many bits one load gives at any position.
+const WINDOW: u32 = 57;
+
+/// A position in the input, with the bits that follow it.
 #[derive(Clone, Copy)]
 pub struct Bits<'a> {
-    pub bytes: &'a [u8],
-    pub at: usize,
+    bytes: &'a [u8],
+    window: u64,
+    /// How many bits of the window are valid, and the position after them.
+    left: u32,
+    window_end: usize,
 }
 
-impl Bits<'_> {
-    /// At least the next 57 bits.
+impl<'a> Bits<'a> {
+    /// At bit `at` of `bytes`.
     #[inline(always)]
-    fn window(&self) -> u64 {
-        let word = match self.bytes.get(self.at / 8..self.at / 8 + 8).and_then(<[u8]>::first_chunk) {
+    pub fn new(bytes: &'a [u8], at: usize) -> Self {
+        let word = match bytes.get(at / 8..at / 8 + 8).and_then(<[u8]>::first_chunk) {
             Some(&word) => u64::from_le_bytes(word),
-            None => last_word(self.bytes, self.at / 8),
+            None => last_word(bytes, at / 8),
         };
-        word >> (self.at % 8)
+        Self { bytes, window: word >> (at % 8), left: WINDOW, window_end: at + WINDOW as usize }
     }
 
-    /// A field of at most 32 bits.
+    #[inline(always)]
+    fn at(&self) -> usize {
+        self.window_end - self.left as usize
+    }
+
+    fn aligned(&self) -> usize {
+        self.at().next_multiple_of(32)
+    }
+
+    /// Takes at most 32 bits, and gives them with others above them.
+    #[inline(always)]
+    fn chunk(&mut self, width: u32) -> u64 {
+        if self.left < width {
+            *self = Self::new(self.bytes, self.at());
+        }
+        let chunk = self.window;
+        (self.window, self.left) = (chunk >> width, self.left - width);
+        chunk
+    }
+
     #[inline(always)]
     fn fixed(&mut self, width: u8) -> u64 {
-        let field = self.window() & ((1 << width) - 1);
-        self.at += usize::from(width);
-        field
+        self.chunk(width.into()) & ((1 << width) - 1)
     }
 
     /// A number in chunks of 2 to 32 bits, the top bit of each saying whether another follows.
     #[inline(always)]
     pub fn variable(&mut self, width: u8) -> u64 {
-        let more = 1 << (width - 1);
-        let (mut chunk, mut number, mut shift) = (self.fixed(width), 0, 0);
-        while chunk & more != 0 && shift < 64 {
-            number |= (chunk ^ more) << shift;
-            shift += u32::from(width) - 1;
-            chunk = self.fixed(width);
-        }
-        number | chunk.wrapping_shl(shift)
+        self.field(&Field::variable(width))
     }
 
-    fn align(&mut self) {
-        self.at = self.at.next_multiple_of(32);
-    }
-
+    /// The zeros past the end of the input stop any number, and the bits of an overlong one wrap around.
     #[inline(always)]
-    fn scalar(&mut self, field: Field) -> u64 {
-        const LETTERS: &[u8; 64] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
-        match field {
-            Field::Literal(number) => number,
-            Field::Fixed(width) => self.fixed(width),
-            Field::Variable(width) => self.variable(width),
-            Field::Letter => LETTERS[self.fixed(6) as usize].into(),
+    fn field(&mut self, field: &Field) -> u64 {
+        let mut chunk = self.chunk(field.width);
+        let (mut number, mut shift) = (chunk & field.mask | field.literal, 0u32);
+        while chunk & field.more != 0 {
+            chunk = self.chunk(field.width);
+            shift = shift.wrapping_add(field.width - 1);
+            number |= (chunk & field.mask).wrapping_shl(shift);
         }
+        number
     }
 }
 
@@ -79,18 +93,38 @@ fn last_word(bytes: &[u8], at: usize) -> u64 {
     bytes.get(at..).unwrap_or_default().iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
 }
 
+/// How a number is written. All ways are one case, so that reading one does not branch on its kind.
 #[derive(Clone, Copy)]
-enum Field {
-    Literal(u64),
-    Fixed(u8),
-    Variable(u8),
-    Letter,
+struct Field {
+    width: u32,
+    /// The bits of a chunk that hold data.
+    mask: u64,
+    /// The bit of a chunk that says that another follows, if it may.
+    more: u64,
+    literal: u64,
+}
+
+impl Field {
+    const fn literal(literal: u64) -> Self {
+        Self { width: 0, mask: 0, more: 0, literal }
+    }
+
+    const fn fixed(width: u8) -> Self {
+        Self { width: width as u32, mask: (1 << width) - 1, more: 0, literal: 0 }
+    }
+
+    #[inline(always)]
+    const fn variable(width: u8) -> Self {
+        Self { width: width as u32, more: 1 << (width - 1), ..Self::fixed(width - 1) }
+    }
 }
 
 #[derive(Clone, Copy)]
 enum Tail {
     Nothing,
     Array(Field),
+    /// An array of six-bit characters.
+    Letters,
     Blob,
 }
 
@@ -108,22 +142,21 @@ impl Abbreviation {
         let (mut fields, mut tail) = (Vec::new(), Tail::Nothing);
         for remaining in (0..count).rev() {
             let encoding = if bits.fixed(1) == 1 { None } else { Some(bits.fixed(3)) };
-            match (encoding, remaining) {
-                (None, _) => fields.push(Field::Literal(bits.variable(8))),
-                (Some(kind @ (1 | 2)), _) => fields.push(match (kind, bits.variable(5)) {
-                    (_, 0) => Field::Literal(0),
-                    (1, width @ ..=32) => Field::Fixed(width as u8),
-                    (_, width @ 2..=32) => Field::Variable(width as u8),
+            match (encoding, remaining, tail) {
+                (None, ..) => fields.push(Field::literal(bits.variable(8))),
+                (Some(kind @ (1 | 2)), ..) => fields.push(match (kind, bits.variable(5)) {
+                    (1, width @ ..=32) | (_, width @ 0) => Field::fixed(width as u8),
+                    (_, width @ 2..=32) => Field::variable(width as u8),
                     _ => return Err(damaged("a field has an impossible width")),
                 }),
-                (Some(3), 1) => tail = Tail::Array(Field::Letter),
-                (Some(4), _) => fields.push(Field::Letter),
-                (Some(5), 0) if matches!(tail, Tail::Nothing) => tail = Tail::Blob,
+                (Some(3), 1, _) => tail = Tail::Array(Field::literal(0)),
+                (Some(4), 0, Tail::Array(_)) => tail = Tail::Letters,
+                (Some(5), 0, Tail::Nothing) => tail = Tail::Blob,
                 _ => return Err(damaged("an abbreviation is malformed")),
             }
         }
         if let Tail::Array(element) = &mut tail {
-            let field = fields.pop().filter(|field| !matches!(field, Field::Literal(_)));
+            let field = fields.pop().filter(|field| field.width > 0);
             *element = field.ok_or_else(|| damaged("the elements of an array take no room"))?;
         }
         let (&code, fields) = fields.split_first().ok_or_else(|| damaged("an abbreviation has no code"))?;
@@ -131,11 +164,44 @@ impl Abbreviation {
     }
 }
 
+/// A list that keeps its whole buffer initialized, so that filling it checks its capacity only once.
+#[derive(Default)]
+pub struct Operands {
+    buffer: Vec<u64>,
+    length: usize,
+}
+
+impl Operands {
+    /// Keeps the first `kept`, and gives the room for `count` more.
+    #[inline(always)]
+    fn room(&mut self, kept: usize, count: usize) -> &mut [u64] {
+        self.length = kept + count;
+        if self.buffer.len() < self.length {
+            self.grow();
+        }
+        &mut self.buffer[kept..kept + count]
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.buffer.resize(self.length.max(16), 0);
+    }
+}
+
+impl Deref for Operands {
+    type Target = [u64];
+
+    #[inline(always)]
+    fn deref(&self) -> &[u64] {
+        &self.buffer[..self.length]
+    }
+}
+
 /// The last record that was read, in memory that is used again.
 #[derive(Default)]
 pub struct Record {
     pub code: u64,
-    pub operands: Vec<u64>,
+    pub operands: Operands,
     /// Where its blob is in the input, if it has one.
     pub blob: Range<usize>,
 }
@@ -261,13 +327,11 @@ impl Block {
     }
 
     /// The next record or block.
-    #[inline]
     pub fn next(&mut self, stream: &Stream, record: &mut Record) -> Result<Item> {
         self.advance::<true>(stream, record)
     }
 
     /// Like [`Self::next`], but leaves out the elements of an abbreviated array.
-    #[inline]
     pub fn skim(&mut self, stream: &Stream, record: &mut Record) -> Result<Item> {
         self.advance::<false>(stream, record)
     }
@@ -284,21 +348,21 @@ impl Block {
 
     /// Reads the record at `at` again.
     pub fn record_at(&self, stream: &Stream, at: usize, record: &mut Record) -> Result<()> {
-        let mut bits = Bits { bytes: stream.bytes, at };
+        let mut bits = Bits::new(stream.bytes, at);
         let id = bits.fixed(self.extent.width);
-        self.record::<true>(stream, &mut bits, id, record)
+        self.record::<true>(stream, bits, id, record).map(drop)
     }
 
+    /// [`Self::next`] or [`Self::skim`], for the one loop in which a call would show.
     #[inline(always)]
-    fn advance<const WHOLE: bool>(&mut self, stream: &Stream, record: &mut Record) -> Result<Item> {
+    pub fn advance<const WHOLE: bool>(&mut self, stream: &Stream, record: &mut Record) -> Result<Item> {
         loop {
-            let (start, mut bits) = (self.at, Bits { bytes: stream.bytes, at: self.at });
+            let (start, mut bits) = (self.at, Bits::new(stream.bytes, self.at));
             let id = bits.fixed(self.extent.width);
             if id > 2 {
-                self.record::<WHOLE>(stream, &mut bits, id, record)?;
-                self.at = bits.at;
+                self.at = self.record::<WHOLE>(stream, bits, id, record)?;
                 return Ok(Item::Record(start));
-            } else if let Some(item) = self.structure(bits, id)? {
+            } else if let Some(item) = self.structure(stream, bits.at(), id)? {
                 return Ok(item);
             }
         }
@@ -306,69 +370,82 @@ impl Block {
 
     /// Takes the end of the block, an inner block, or an abbreviation, which is no item.
     #[inline(never)]
-    fn structure(&mut self, mut bits: Bits, id: u64) -> Result<Option<Item>> {
+    fn structure(&mut self, stream: &Stream, at: usize, id: u64) -> Result<Option<Item>> {
+        let mut bits = Bits::new(stream.bytes, at);
         let item = match id {
             0 => Some(Item::End),
             1 => {
                 let (id, width) = (bits.variable(8), bits.variable(4));
                 sound((2..=32).contains(&width), "a block has an impossible width")?;
-                bits.align();
-                let (words, start) = (bits.fixed(32) as usize, bits.at);
-                bits.at += 32 * words;
-                Some(Item::Block(Extent { id, width: width as u8, start, end: bits.at }))
+                let start = bits.aligned() + 32;
+                let end = start + 32 * Bits::new(bits.bytes, start - 32).fixed(32) as usize;
+                bits = Bits::new(bits.bytes, end);
+                Some(Item::Block(Extent { id, width: width as u8, start, end }))
             }
             _ => Abbreviation::read(&mut bits).map(|abbreviation| self.own.push(abbreviation)).map(|()| None)?,
         };
-        self.at = bits.at;
-        self.check_room(&bits, 0).map(|()| item)
+        self.at = bits.at();
+        self.check_room(bits.at(), 0).map(|()| item)
     }
 
     #[inline(always)]
-    fn check_room(&self, bits: &Bits, count: u64) -> Result<()> {
-        sound((bits.at as u64).saturating_add(count) <= self.extent.end as u64, "it ends too early")
+    fn check_room(&self, at: usize, count: u64) -> Result<()> {
+        sound(self.extent.end.checked_sub(at).is_some_and(|room| count <= room as u64), "it ends too early")
     }
 
+    /// Reads the record with the abbreviation `id`, and returns its end.
     #[inline(always)]
-    fn record<const WHOLE: bool>(&self, stream: &Stream, bits: &mut Bits, id: u64, record: &mut Record) -> Result<()> {
-        record.operands.clear();
+    fn record<const WHOLE: bool>(
+        &self,
+        stream: &Stream,
+        mut bits: Bits,
+        id: u64,
+        record: &mut Record,
+    ) -> Result<usize> {
         if id == 3 {
             record.code = bits.variable(6);
             let count = bits.variable(6);
-            self.check_room(bits, count)?;
-            record.operands.extend((0..count as usize).map(|_| bits.variable(6)));
-            return self.check_room(bits, 0);
+            self.check_room(bits.at(), count)?;
+            for operand in record.operands.room(0, count as usize) {
+                *operand = bits.variable(6);
+            }
+            return self.check_room(bits.at(), 0).map(|()| bits.at());
         }
         let shared = stream.shared.get(self.extent.id as usize).map_or(&[][..], Vec::as_slice);
         let index = (id as usize).wrapping_sub(4);
         let abbreviation = shared.get(index).or_else(|| self.own.get(index - shared.len()));
-        let abbreviation = abbreviation.ok_or_else(|| damaged("a record has an unknown abbreviation"))?;
-        record.code = bits.scalar(abbreviation.code);
-        record.operands.extend(abbreviation.fields.iter().map(|&field| bits.scalar(field)));
-        if !matches!(abbreviation.tail, Tail::Nothing) {
-            bits.at = self.tail(*bits, abbreviation.tail, WHOLE, record)?;
+        let Abbreviation { code, fields, tail } =
+            abbreviation.ok_or_else(|| damaged("a record has an unknown abbreviation"))?;
+        record.code = if code.width == 0 { code.literal } else { bits.field(code) };
+        for (operand, field) in record.operands.room(0, fields.len()).iter_mut().zip(fields) {
+            *operand = bits.field(field);
         }
-        self.check_room(bits, 0)
+        let end = if let Tail::Nothing = tail { bits.at() } else { self.tail(stream, bits.at(), tail, WHOLE, record)? };
+        self.check_room(end, 0).map(|()| end)
     }
 
     /// Reads an array or a blob, and returns its end.
-    fn tail(&self, mut bits: Bits, tail: Tail, whole: bool, record: &mut Record) -> Result<usize> {
+    #[inline(never)]
+    fn tail(&self, stream: &Stream, at: usize, tail: &Tail, whole: bool, record: &mut Record) -> Result<usize> {
+        const LETTERS: &[u8; 64] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
+        let mut bits = Bits::new(stream.bytes, at);
         let count = bits.variable(6);
-        self.check_room(&bits, count)?;
-        let count = count as usize;
-        match tail {
-            Tail::Array(Field::Fixed(width)) if !whole => bits.at += count * usize::from(width),
-            Tail::Array(Field::Letter) if !whole => bits.at += count * 6,
-            Tail::Array(Field::Fixed(width)) => record.operands.extend((0..count).map(|_| bits.fixed(width))),
-            Tail::Array(Field::Variable(6)) => record.operands.extend((0..count).map(|_| bits.variable(6))),
-            Tail::Array(element) => record.operands.extend((0..count).map(|_| bits.scalar(element))),
+        self.check_room(bits.at(), count)?;
+        let (kept, count) = (record.operands.length, count as usize);
+        match *tail {
+            Tail::Array(Field { width, more: 0, .. }) if !whole => return Ok(bits.at() + count * width as usize),
+            Tail::Letters if !whole => return Ok(bits.at() + count * 6),
+            Tail::Array(Field { width: 6, more: 32, .. }) => {
+                record.operands.room(kept, count).fill_with(|| bits.variable(6))
+            }
+            Tail::Array(element) => record.operands.room(kept, count).fill_with(|| bits.field(&element)),
+            Tail::Letters => record.operands.room(kept, count).fill_with(|| LETTERS[bits.fixed(6) as usize].into()),
             Tail::Blob | Tail::Nothing => {
-                bits.align();
-                record.blob = bits.at / 8..bits.at / 8 + count;
-                bits.at += 8 * count;
-                bits.align();
+                record.blob = bits.aligned() / 8..bits.aligned() / 8 + count;
+                return Ok((8 * record.blob.end).next_multiple_of(32));
             }
         }
-        Ok(bits.at)
+        Ok(bits.at())
     }
 }
 

@@ -49,11 +49,11 @@ impl Parser<'_, '_> {
         self.blame(start, known)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn param_attributes(&mut self) -> Result<ParamAttributes> {
         let mut attributes = ParamAttributes::default();
         loop {
-            if self.eat_word("noundef") {
+            if self.eat_phrase("noundef ") {
                 attributes.flags |= ParamFlags::NO_UNDEF;
             }
             if !matches!(self.peek(), b'a'..=b'z' | b'"') || !self.param_attribute(&mut attributes)? {
@@ -63,6 +63,7 @@ impl Parser<'_, '_> {
     }
 
     /// Takes an attribute, if there is one.
+    #[inline(never)]
     fn param_attribute(&mut self, attributes: &mut ParamAttributes) -> Result<bool> {
         let start = self.cursor;
         let Some(attribute) = self.keyword(ParamAttribute::named) else {
@@ -166,7 +167,7 @@ impl Parser<'_, '_> {
             }
             Ok(())
         })?;
-        Ok(arguments.unwrap_or(default) & ARGUMENT_MEMORY | (default | others) - ARGUMENT_MEMORY)
+        Ok((arguments.unwrap_or(default) & ARGUMENT_MEMORY) | (default | others).difference(ARGUMENT_MEMORY))
     }
 }
 

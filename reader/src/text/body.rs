@@ -7,7 +7,7 @@ use super::cursor::{Cursor, Name};
 use super::globals::Definition;
 use super::parser::{Parser, Scope};
 use super::trace::Trace;
-use crate::translate::{Body, Call, Label, Local, Site, Tables, TypeCache, mismatch};
+use crate::translate::{Body, Call, Label, Local, Site, Subscript, Tables, TypeCache, mismatch};
 use crate::{Result, limits};
 
 /// The memory that parsing a body needs, to be used again for the next.
@@ -24,6 +24,7 @@ pub struct Scratch<'a> {
 pub struct Lists {
     pub call: Call,
     pub values: Vec<Value>,
+    pub subscripts: Vec<Subscript>,
     pub labels: Vec<Label>,
 }
 
@@ -132,7 +133,7 @@ impl<'s, 'a> BodyParser<'s, 'a> {
         let mut this =
             Self { parser, body: Body::new(module, global, definition.signature, tables), lists, names, trace };
         // Typical bytes for an instruction and for a block.
-        this.body.function.reserve((size / 48).min(1 << 20), (size / 400).min(1 << 17));
+        this.body.reserve(size / 44, size / 400);
         this.blocks(definition)?;
 
         let (cursor, mut body) = (this.parser.cursor, this.body);
@@ -182,16 +183,18 @@ impl<'s, 'a> BodyParser<'s, 'a> {
     #[inline]
     fn statement(&mut self) -> Result<()> {
         let (start, first) = (self.parser.at, Value::new(self.body.function.value_count()));
-        let name = match self.parser.peek() {
+        // The next number is the usual name, and stands for the same as no name.
+        let (name, is_named) = match self.parser.peek() {
+            b'%' if self.eat_next_number() => (None, true),
             b'%' => {
                 let name = self.parser.name()?;
                 self.parser.expect(b'=')?;
-                Some(name)
+                (Some(name), true)
             }
             b'#' if self.parser.rest().starts_with(b"#dbg_") => {
                 return self.parser.skip_token().and_then(|()| self.parser.skip_parentheses());
             }
-            _ => None,
+            _ => (None, false),
         };
         let made = self.instruction(start)?;
         if self.parser.peek() == b',' {
@@ -202,15 +205,32 @@ impl<'s, 'a> BodyParser<'s, 'a> {
         }
         let (Made::Value(value) | Made::Access(value)) = made;
         if value != Value::NONE && self.body.ty(value) != Type::VOID {
-            self.define(name, value)
-        } else if name.is_some() {
+            let number = self.names.next_number;
+            if name.is_some() || number >= self.names.dense_end || self.trace.is_some() {
+                return self.define(name, value);
+            }
+            self.names.next_number += 1;
+            self.body.define(Local(2 * number), value)
+        } else if is_named {
             Err(Error::new("an instruction that has no result cannot have a name"))
         } else {
             Ok(())
         }
     }
 
-    #[inline]
+    /// Takes `%7 = ` if 7 is the next number.
+    #[inline(always)]
+    fn eat_next_number(&mut self) -> bool {
+        let mut after = self.parser.cursor;
+        let Some((number, length)) = after.digits(after.at + 1) else { return false };
+        after.at += 1 + length;
+        let is_next = number == u64::from(self.names.next_number) && after.eat_phrase(" = ");
+        if is_next {
+            self.parser.at = after.at;
+        }
+        is_next
+    }
+
     fn define(&mut self, name: Option<Name<'a>>, value: Value) -> Result<()> {
         let name = self.names.defined(name)?;
         if let Some(trace) = &mut self.trace {
@@ -266,8 +286,12 @@ impl<'s, 'a> BodyParser<'s, 'a> {
     }
 
     /// An operand that must have type `ty`.
-    #[inline]
     pub fn value(&mut self, ty: Type) -> Result<Value> {
+        self.value_inline(ty)
+    }
+
+    #[inline(always)]
+    fn value_inline(&mut self, ty: Type) -> Result<Value> {
         let site = self.parser.at;
         if self.parser.peek() != b'%' {
             return self.constant(ty);
@@ -288,24 +312,40 @@ impl<'s, 'a> BodyParser<'s, 'a> {
         mismatch(self.parser.context, &name.quoted(), self.body.ty(value), ty).at(name.span())
     }
 
+    #[inline(never)]
     fn constant(&mut self, ty: Type) -> Result<Value> {
         if ty.is_int()
             && let Some(number) = self.parser.small_integer()
         {
-            return Ok(self.body.function.int(ty, number));
+            return Ok(self.body.int(ty, number));
         }
         let (start, constant) = (self.parser.at, self.parser.constant(ty)?);
         self.parser.blame(start, self.body.constant(&constant))
     }
 
     /// An operand after its type.
+    #[inline(never)]
     pub fn typed_value(&mut self) -> Result<Value> {
         let ty = self.parser.value_type()?;
-        self.value(ty)
+        self.value_inline(ty)
+    }
+
+    /// An index of `getelementptr`, after its type.
+    pub fn subscript(&mut self) -> Result<Subscript> {
+        let ty = self.parser.value_type()?;
+        if self.parser.peek() == b'%' || !ty.is_int() || ty.bits() > 64 {
+            return self.value(ty).map(Subscript::Value);
+        } else if let Some(number) = self.parser.small_integer() {
+            return Ok(Subscript::number(ty, number));
+        }
+        let constant = self.parser.constant(ty)?;
+        constant
+            .as_signed()
+            .map_or_else(|| self.body.constant(&constant).map(Subscript::Value), |number| Ok(Subscript::Number(number)))
     }
 
     /// A comma, and an operand after its type.
-    #[inline]
+    #[inline(always)]
     pub fn next_value(&mut self) -> Result<Value> {
         self.parser.expect(b',')?;
         self.typed_value()

@@ -34,23 +34,49 @@ impl fmt::Display for Name<'_> {
     }
 }
 
-const fn is_name_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'$' | b'.' | b'_')
+const NAME: u8 = 1;
+/// White space, or the start of a comment.
+const GAP: u8 = 2;
+/// What would make the word before it something other than a keyword.
+const JOINED: u8 = 4;
+/// What may go on with the type before it.
+const TYPE_SUFFIX: u8 = 8;
+
+const fn classify(byte: u8) -> u8 {
+    match byte {
+        b'a' => NAME | JOINED | TYPE_SUFFIX,
+        b'b'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'$' | b'.' | b'_' => NAME | JOINED,
+        b':' => JOINED,
+        b' ' | b'\n' | b'\t' | b'\r' | b';' | b'/' => GAP,
+        b'*' | b'(' => TYPE_SUFFIX,
+        _ => 0,
+    }
 }
 
-static NAME_BYTES: [bool; 256] = {
-    let (mut table, mut byte) = ([false; 256], 0);
+static CLASSES: [u8; 256] = {
+    let (mut table, mut byte) = ([0; 256], 0);
     while byte < 256 {
-        table[byte] = is_name_byte(byte as u8);
+        table[byte] = classify(byte as u8);
         byte += 1;
     }
     table
 };
 
+#[inline(always)]
+fn is(byte: u8, classes: u8) -> bool {
+    CLASSES[usize::from(byte)] & classes != 0
+}
+
 /// Whether `byte` may be part of a keyword or an unquoted name.
-#[inline]
+#[inline(always)]
 pub fn in_name(byte: u8) -> bool {
-    NAME_BYTES[usize::from(byte)]
+    is(byte, NAME)
+}
+
+/// Whether `byte`, after a type and a space, surely starts a token that is no part of that type.
+#[inline(always)]
+pub fn ends_type(byte: u8) -> bool {
+    !is(byte, GAP | TYPE_SUFFIX)
 }
 
 /// How much of a token an error quotes.
@@ -94,20 +120,39 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn advance(&mut self, length: usize) {
         self.at += length;
-        let mut byte = self.peek();
-        if byte == b' ' {
-            self.at += 1;
-            byte = self.peek();
-        }
-        if byte <= b' ' || byte == b';' || byte == b'/' {
-            self.skip_space();
+        match self.rest() {
+            [next, ..] if !is(*next, GAP) => {}
+            [b' ', next, ..] if !is(*next, GAP) => self.at += 1,
+            _ => self.skip_space(),
         }
     }
 
+    /// Takes `text` if it is here, spelled just so. It spans several tokens in the layout that LLVM prints, and ends
+    /// in punctuation or a space.
+    #[inline(always)]
+    pub fn eat_phrase(&mut self, text: &str) -> bool {
+        let is_there = self.rest().starts_with(text.as_bytes());
+        if is_there {
+            self.advance(text.len());
+        }
+        is_there
+    }
+
+    #[inline(never)]
     fn skip_space(&mut self) {
+        match self.rest() {
+            [b'\n', b' ', b' ', next, ..] if !is(*next, GAP) => self.at += 3,
+            _ => self.skip_gaps(),
+        }
+    }
+
+    #[inline(never)]
+    fn skip_gaps(&mut self) {
         let mut at = self.at;
         loop {
             match self.byte(at) {
+                // LLVM pads a label's comment to column 50.
+                b' ' if self.input[at..].starts_with(&[b' '; 8]) => at += 8,
                 b' ' | b'\n' | b'\t' | b'\r' => at += 1,
                 b';' => at += memchr::memchr2(b'\n', b'\r', &self.input[at..]).unwrap_or(self.input.len() - at),
                 b'/' if self.byte(at + 1) == b'*' => match self.input[at + 2..].find("*/") {
@@ -136,9 +181,11 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     pub fn is_at(&self, keyword: &str) -> bool {
-        self.rest()
-            .strip_prefix(keyword.as_bytes())
-            .is_some_and(|rest| rest.first().is_none_or(|&next| !in_name(next) && next != b':'))
+        let rest = self.rest();
+        match rest.get(keyword.len()) {
+            Some(&next) => rest.starts_with(keyword.as_bytes()) && !is(next, JOINED),
+            None => rest == keyword.as_bytes(),
+        }
     }
 
     #[inline(always)]
@@ -159,7 +206,17 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn word(&self) -> &'a [u8] {
         let rest = self.rest();
-        &rest[..rest.iter().position(|&byte| !in_name(byte)).unwrap_or(rest.len())]
+        let mut length = 0;
+        // Symbols are long, and four bytes at a time share one check of the bounds.
+        while let Some(&[a, b, c, d]) = rest[length..].first_chunk()
+            && in_name(a) & in_name(b) & in_name(c) & in_name(d)
+        {
+            length += 4;
+        }
+        while rest.get(length).copied().is_some_and(in_name) {
+            length += 1;
+        }
+        &rest[..length]
     }
 
     /// Takes the keyword here, if `meaning` knows it and it is no label.
@@ -177,14 +234,13 @@ impl<'a> Cursor<'a> {
     /// The digits here and how many they are, unless they are more than 19 or part of a longer token.
     #[inline(always)]
     pub fn digits(&self, start: usize) -> Option<(u64, usize)> {
-        let (mut number, mut at) = (0u64, start);
-        let mut byte = self.byte(at);
-        while byte.is_ascii_digit() {
-            number = number.wrapping_mul(10).wrapping_add(u64::from(byte - b'0'));
-            at += 1;
-            byte = self.byte(at);
+        let (mut number, rest) = (0u64, self.input.get(start..)?);
+        let mut length = 0;
+        while let Some(digit @ 0..=9) = rest.get(length).map(|byte| byte.wrapping_sub(b'0')) {
+            number = number.wrapping_mul(10).wrapping_add(digit.into());
+            length += 1;
         }
-        ((at - start).wrapping_sub(1) < 19 && !in_name(byte)).then_some((number, at - start))
+        (length.wrapping_sub(1) < 19 && !rest.get(length).copied().is_some_and(in_name)).then_some((number, length))
     }
 
     #[inline]
@@ -199,7 +255,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// A number of 32 bits that follows a sigil, as in `#3` and `!7`.
-    #[inline]
+    #[inline(always)]
     pub fn id(&mut self) -> Result<u32> {
         match self.digits(self.at + 1) {
             Some((number, length)) if number < u32::MAX.into() => {

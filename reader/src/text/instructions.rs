@@ -96,12 +96,16 @@ impl BodyParser<'_, '_> {
     /// Takes what follows the operands: `, !name !7` any number of times.
     #[inline]
     pub fn attachments(&mut self, made: Made) -> Result<()> {
-        while self.parser.eat(b',') {
-            let kind = match self.parser.peek() {
-                _ if self.parser.eat_word("!tbaa") => Attachment::AccessType,
-                _ if self.parser.eat_word("!dbg") => Attachment::Ignored,
-                b'!' => Attachment::named(self.parser.metadata_name()),
-                _ => return Err(self.parser.expected("an attachment")),
+        while self.parser.peek() == b',' {
+            let parser = &mut self.parser;
+            let kind = if parser.eat_phrase(", !tbaa ") {
+                Attachment::AccessType
+            } else if parser.eat_phrase(", !dbg ") {
+                Attachment::Ignored
+            } else if parser.eat(b',') && parser.peek() == b'!' {
+                Attachment::named(parser.metadata_name())
+            } else {
+                return Err(parser.expected("an attachment"));
             };
             let (node, source) = (self.parser.node()?, self.parser.scope);
             match (made, kind) {
@@ -220,6 +224,9 @@ impl BodyParser<'_, '_> {
             return Err(refuse_attribute(self.parser.word()).at(self.parser.span()));
         }
         let (ty, mut count, mut align) = (self.parser.sized_type()?, None, None);
+        if self.parser.rest().starts_with(b", align ") {
+            align = self.given_alignment()?;
+        }
         while self.more_operands() {
             if self.parser.eat_word("align") {
                 align = Some(self.parser.alignment()?);
@@ -237,12 +244,12 @@ impl BodyParser<'_, '_> {
 
     fn address(&mut self) -> Result<Value> {
         let (flags, source, base) = (self.parser.address_flags(), self.parser.sized_type()?, self.next_value()?);
-        self.lists.values.clear();
+        self.lists.subscripts.clear();
         while self.more_operands() {
-            let index = self.typed_value()?;
-            self.lists.values.push(index);
+            let index = self.subscript()?;
+            self.lists.subscripts.push(index);
         }
-        self.body.address(source, base, &self.lists.values, flags)
+        self.body.address(source, base, &self.lists.subscripts, flags)
     }
 
     /// An ordering, and whether its scope is one thread.
@@ -259,7 +266,12 @@ impl BodyParser<'_, '_> {
 
     #[inline(always)]
     fn given_alignment(&mut self) -> Result<Option<Align>> {
-        if !self.more_operands() {
+        if let Some([digit @ (b'1' | b'2' | b'4' | b'8'), b',' | b'\n', ..]) =
+            self.parser.rest().strip_prefix(b", align ")
+        {
+            self.parser.advance(", align 8".len());
+            return Ok(Some(Align::of((digit - b'0').into())));
+        } else if !self.more_operands() {
             return Ok(None);
         }
         self.parser.expect_word("align")?;

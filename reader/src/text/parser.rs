@@ -7,7 +7,7 @@ use hardie_ir::{Comdat, Context, Global, Type};
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use super::cursor::{Cursor, Name, in_name};
+use super::cursor::{Cursor, Name, ends_type};
 use super::numbered::Numbered;
 use crate::translate::attributes::FunctionAttributes;
 use crate::translate::metadata::TagCache;
@@ -135,26 +135,23 @@ impl<'s, 'a> Parser<'s, 'a> {
     }
 
     /// Takes one of the few types that most text consists of, unless more of a type may follow.
-    #[inline]
+    #[inline(always)]
     fn common_type(&mut self) -> Option<Type> {
-        let (ty, length) = match self.rest().first_chunk()? {
-            [b'p', b't', b'r', _] => (Type::PTR, 3),
-            [b'i', b'3', b'2', _] => (Type::I32, 3),
-            [b'i', b'6', b'4', _] => (Type::I64, 3),
-            [b'i', b'1', b'6', _] => (Type::I16, 3),
-            [b'i', b'8', ..] => (Type::I8, 2),
-            [b'i', b'1', ..] => (Type::I1, 2),
+        let &[a, b, c, after, next] = self.rest().first_chunk()?;
+        let (ty, length, after, next) = match &[a, b, c] {
+            b"ptr" => (Type::PTR, 3, after, next),
+            b"i32" => (Type::I32, 3, after, next),
+            b"i64" => (Type::I64, 3, after, next),
+            b"i16" => (Type::I16, 3, after, next),
+            [b'i', b'8', _] => (Type::I8, 2, c, after),
+            [b'i', b'1', _] => (Type::I1, 2, c, after),
             _ => return None,
         };
-        let mut after = self.cursor;
-        if in_name(after.byte(after.at + length)) {
-            return None;
-        }
-        after.advance(length);
-        if after.has_type_suffix() {
-            return None;
-        }
-        self.at = after.at;
+        self.at += match after {
+            b' ' if ends_type(next) => length + 1,
+            b',' => length,
+            _ => return None,
+        };
         Some(ty)
     }
 

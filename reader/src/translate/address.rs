@@ -3,11 +3,26 @@
 //! The steps keep their order, and only neighbouring constants are merged, so each link ends at an address that the
 //! original passed through and may keep its flags.
 
-use hardie_ir::{Context, Error, Flags, Node, Opcode, Type, Value};
+use hardie_ir::{Context, Error, Flags, Node, Opcode, Type, Value, sign_extend};
 
 use super::types::array_element;
 use super::{Body, require};
 use crate::Result;
+
+/// An index of `getelementptr`. Most are numbers, which need never become constants of the function.
+#[derive(Clone, Copy)]
+pub enum Subscript {
+    Number(i64),
+    Value(Value),
+}
+
+impl Subscript {
+    /// `number` as an integer of type `ty`, which has at most 64 bits.
+    #[inline]
+    pub fn number(ty: Type, number: i64) -> Self {
+        Self::Number(sign_extend(number as u64, ty.bits()))
+    }
+}
 
 /// What one index adds to an address.
 pub enum Step {
@@ -28,7 +43,7 @@ impl Path {
     }
 
     /// Takes the next index, whose value is `known` if it is a constant.
-    #[inline]
+    #[inline(always)]
     pub fn step(&mut self, context: &Context, known: Option<i64>) -> Result<Step> {
         if std::mem::replace(&mut self.started, true) {
             let outer = self.ty;
@@ -67,16 +82,22 @@ impl Path {
 
 impl Body<'_> {
     /// `getelementptr`, with `flags` among `INBOUNDS`, `NSW` and `NUW`.
-    pub fn address(&mut self, source: Type, mut base: Value, indices: &[Value], mut flags: Flags) -> Result<Value> {
+    pub fn address(&mut self, source: Type, mut base: Value, indices: &[Subscript], mut flags: Flags) -> Result<Value> {
         if flags.contains(Flags::INBOUNDS) {
             flags |= Flags::NSW;
         }
-        if self.ty(base) != Type::PTR || indices.iter().any(|&index| !self.ty(index).is_int()) {
-            base = self.vector_base(base, indices)?;
+        let values =
+            indices.iter().filter_map(|index| if let Subscript::Value(value) = *index { Some(value) } else { None });
+        if self.ty(base) != Type::PTR || values.clone().any(|index| !self.ty(index).is_int()) {
+            base = self.vector_base(base, &values.collect::<Vec<_>>())?;
         }
         let (mut path, mut offset) = (Path::new(source), 0i64);
         for &index in indices {
-            match path.step(self.context(), self.uniform_int(index))? {
+            let (known, index) = match index {
+                Subscript::Number(number) => (Some(number), Value::NONE),
+                Subscript::Value(value) => (self.uniform_int(value), value),
+            };
+            match path.step(self.context(), known)? {
                 Step::Constant(bytes) => offset = offset.wrapping_add(bytes),
                 Step::Scaled(0) => {}
                 Step::Scaled(scale) => {

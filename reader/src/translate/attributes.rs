@@ -259,6 +259,12 @@ impl FunctionAttributes {
         self.flags |= other.flags;
         self.memory &= other.memory;
         self.align = other.align.or(self.align);
+        if other.cpu.is_some() || other.features.is_some() || other.refusal.is_some() {
+            self.merge_strings(other);
+        }
+    }
+
+    fn merge_strings(&mut self, other: &Self) {
         self.cpu = other.cpu.clone().or(self.cpu.take());
         self.features = other.features.clone().or(self.features.take());
         self.refusal = self.refusal.take().or_else(|| other.refusal.clone());

@@ -69,6 +69,8 @@ pub(super) struct SourceBlock {
     pub site: Site,
 }
 
+pub(super) const RECENT_INTS: usize = 32;
+
 /// The memory that building a body needs, to be used again for the next.
 #[derive(Default)]
 pub struct Tables {
@@ -84,6 +86,8 @@ pub struct Tables {
     pub(super) incoming: Vec<Incoming>,
     /// The aggregates made for instructions with two results, which are rarely used whole.
     pub(super) pairs: Vec<Value>,
+    /// A cache in front of the function's table of constants.
+    pub(super) recent_ints: Vec<(Type, i64, Value)>,
     pub(super) signatures: SignatureCache,
     pub(super) types: TypeCache,
 }
@@ -118,6 +122,8 @@ impl<'a> Body<'a> {
         phis.clear();
         incoming.clear();
         pairs.clear();
+        tables.recent_ints.clear();
+        tables.recent_ints.resize(RECENT_INTS, (Type::VOID, 0, Value::NONE));
         let function = Function::new(&module.context, current_signature(module, global, signature));
         let (block, label) = (Block::NONE, Label::NONE);
         Self {
@@ -131,6 +137,13 @@ impl<'a> Body<'a> {
             lost_lifetime: false,
             has_forwards: false,
         }
+    }
+
+    /// Makes room for about this many instructions and blocks.
+    pub fn reserve(&mut self, instructions: usize, blocks: usize) {
+        let instructions = instructions.min(1 << 20);
+        self.function.reserve(instructions + 8, blocks.min(1 << 17));
+        self.function.reserve_operands(instructions / 3 + 4, instructions.isqrt() + 2, instructions.isqrt() + 4);
     }
 
     #[inline]
@@ -217,17 +230,23 @@ impl<'a> Body<'a> {
     fn binding(&mut self, local: Local) -> &mut Binding {
         let index = local.0 as usize;
         if index >= self.tables.bindings.len() {
-            self.tables.bindings.resize(index + 32, Binding { value: Value::NONE, home: UNDEFINED });
+            self.extend_bindings(index);
         }
         &mut self.tables.bindings[local]
     }
 
+    #[cold]
+    fn extend_bindings(&mut self, last: usize) {
+        self.tables.bindings.resize(last + 32, Binding { value: Value::NONE, home: UNDEFINED });
+    }
+
     /// Names a parameter, or the result of the instruction that has just been added.
-    #[inline]
+    #[inline(always)]
     pub fn define(&mut self, local: Local, value: Value) -> Result<()> {
         let is_visible = match self.function.opcode(value) {
-            Opcode::Phi if self.at_start => true,
             Opcode::InsertValue => false,
+            _ if self.function.block_of(value) == self.block && self.is_open() => true,
+            Opcode::Phi if self.at_start => true,
             _ => self.tables.origins.get(self.function.block_of(value).0 as usize) == Some(&self.label),
         };
         let home = if is_visible { PLAIN } else { self.label };
@@ -253,7 +272,7 @@ impl<'a> Body<'a> {
     }
 
     /// The value of `local`, or if it is not defined yet a stand-in of type `ty`. The caller checks the type.
-    #[inline]
+    #[inline(always)]
     pub fn use_local(&mut self, local: Local, ty: Type, site: Site) -> Value {
         match self.tables.bindings.get(local.0 as usize) {
             Some(&Binding { value, home }) if !self.has_forwards && (home == PLAIN || home == self.entry) => value,
@@ -305,7 +324,12 @@ impl<'a> Body<'a> {
     pub fn verified(mut self, global: Global) -> std::result::Result<Function, Fault> {
         hardie_ir::verify(self.module, &self.function)?;
         hardie_ir::verify_definition(self.module, global, &self.function)?;
-        self.function.remove_unreachable_blocks();
+        // Most front ends put a way into each block before the block.
+        let function = &self.function;
+        if !function.block_ids().skip(1).all(|block| function.predecessors(block).iter().any(|edge| edge.block < block))
+        {
+            self.function.remove_unreachable_blocks();
+        }
         Ok(self.function)
     }
 

@@ -2,7 +2,8 @@
 
 use hardie_ir::{Context, Error, Flags, Global, IntPredicate, Node, Opcode, Type, Value, mask, sign_extend};
 
-use super::address::{Path, Step};
+use super::address::{Path, Step, Subscript};
+use super::body::RECENT_INTS;
 use super::instructions::check_cast;
 use super::{Body, describe, mismatch, require};
 use crate::{Result, limits};
@@ -27,6 +28,7 @@ pub enum Form {
     /// An array or vector of scalars of 1, 2, 4 or 8 bytes, as it lies in memory.
     Data(Box<[u8]>),
     Elements(Box<[Constant]>),
+    Splat(Box<Constant>),
     /// An expression that does not fold.
     Operation(Operator, Box<[Constant]>),
 }
@@ -81,9 +83,10 @@ impl Constant {
     /// `self` in every lane of `ty`.
     pub fn splat(self, context: &Context, ty: Type) -> Result<Self> {
         require(ty.is_vector(), "only a vector can be a `splat`")?;
-        let is_leaf = !matches!(self.form, Form::Operation(..));
-        require(is_leaf || ty.lanes() <= 64, "a long `splat` of a constant expression is not supported")?;
-        Self::elements(context, ty, vec![self; ty.lanes() as usize])
+        if self.ty != ty.element() {
+            return Err(mismatch(context, "the lane", self.ty, ty.element()));
+        }
+        Ok(Self { ty, form: Form::Splat(self.into()) })
     }
 
     /// The vector or aggregate of `elements`.
@@ -211,6 +214,16 @@ fn fold(context: &Context, operator: Operator, ty: Type, operands: &[Constant]) 
 }
 
 impl Body<'_> {
+    /// The integer or pointer `number`, truncated or sign-extended.
+    #[inline]
+    pub fn int(&mut self, ty: Type, number: i64) -> Value {
+        let recent = &mut self.tables.recent_ints[(number as usize ^ ty.bits() as usize) % RECENT_INTS];
+        if recent.0 != ty || recent.1 != number {
+            *recent = (ty, number, self.function.int(ty, number));
+        }
+        recent.2
+    }
+
     /// The address of `global`; for a thread-local one, in this thread.
     #[inline]
     pub fn global(&mut self, global: Global, offset: i64) -> Value {
@@ -242,6 +255,14 @@ impl Body<'_> {
             Form::Elements(elements) => {
                 let elements = self.constants(elements)?;
                 self.compound(ty, &elements)
+            }
+            Form::Splat(lane) => {
+                let lane = self.constant(lane)?;
+                if self.function.opcode(lane).is_constant() {
+                    self.function.splat(ty, lane)
+                } else {
+                    self.broadcast(lane, ty)
+                }
             }
             Form::Operation(operator, operands) => {
                 let operands = self.constants(operands)?;
@@ -279,7 +300,10 @@ impl Body<'_> {
             Operator::Binary(opcode) => Ok(self.apply(opcode, operands, none)),
             Operator::Compare(predicate) => Ok(self.build().icmp(predicate, first, operands[1])),
             Operator::Select => Ok(self.select([first, operands[1], operands[2]], none)),
-            Operator::Address(source) => self.address(source, first, &operands[1..], none),
+            Operator::Address(source) => {
+                let indices: Vec<_> = operands[1..].iter().copied().map(Subscript::Value).collect();
+                self.address(source, first, &indices, none)
+            }
             Operator::ExtractElement => self.extract_element(first, operands[1]),
             Operator::InsertElement => self.insert_element(first, operands[1], operands[2]),
             Operator::Shuffle => self.shuffle(first, operands[1], operands[2]),

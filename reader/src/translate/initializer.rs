@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use hardie_ir::{Context, DataRelocation, Error, Global, Initializer, Opcode};
+use hardie_ir::{Context, DataRelocation, Error, Global, Initializer, Opcode, Type};
 
 use super::constant::constant_offset;
 use super::{Constant, Form, Operator};
@@ -72,17 +72,22 @@ impl Writer<'_> {
                 self.put(offset, &bytes[..ty.bits().div_ceil(8) as usize])
             }
             Form::Data(bytes) => self.put(offset, bytes),
-            Form::Elements(lanes) if ty.is_vector() && !ty.element().bits().is_multiple_of(8) => {
-                self.put(offset, &pack_bits(lanes, ty.element().bits() as usize)?)
-            }
-            Form::Elements(elements) => (0..).zip(elements).try_for_each(|(index, element)| {
-                let start = match ty.is_vector() {
-                    true => u64::from(index * element.ty.bits() / 8),
-                    false => self.context.field_offset(ty, index),
-                };
-                self.write(element, offset + start)
-            }),
+            Form::Splat(lane) if matches!(lane.form, Form::Bits(0) | Form::Undef | Form::Poison) => Ok(()),
+            Form::Splat(lane) => self.write_lanes(std::iter::repeat_n(&**lane, ty.lanes() as usize), ty, offset),
+            Form::Elements(lanes) if ty.is_vector() => self.write_lanes(lanes.iter(), ty, offset),
+            Form::Elements(elements) => (0..)
+                .zip(elements)
+                .try_for_each(|(index, element)| self.write(element, offset + self.context.field_offset(ty, index))),
             Form::Address(..) | Form::Operation(..) => self.relocate(constant, offset),
+        }
+    }
+
+    fn write_lanes<'c>(&mut self, lanes: impl Iterator<Item = &'c Constant>, ty: Type, offset: u64) -> Result<()> {
+        match ty.element().bits() {
+            bits if bits.is_multiple_of(8) => {
+                (0..).zip(lanes).try_for_each(|(index, lane)| self.write(lane, offset + index * u64::from(bits / 8)))
+            }
+            _ => self.put(offset, &pack_bits(lanes, ty)?),
         }
     }
 
@@ -99,6 +104,7 @@ impl Writer<'_> {
         match Sum::of(self.context, constant) {
             Some(Sum { plus: None, minus: None, addend }) => self.write(&Constant::bits(ty, addend as u64), offset),
             Some(Sum { plus: Some(target), minus, addend }) if matches!(ty.bits(), 8 | 16 | 32 | 64) => {
+                self.allowance.spend(size_of::<DataRelocation>() as u64)?;
                 self.result.relocations.push(DataRelocation { offset, size: size as u8, target, minus, addend });
                 Ok(())
             }
@@ -107,10 +113,10 @@ impl Writer<'_> {
     }
 }
 
-/// The bytes of a vector whose lanes of `width` bits do not start at whole bytes.
-fn pack_bits(lanes: &[Constant], width: usize) -> Result<Vec<u8>> {
-    let mut bytes = vec![0; (lanes.len() * width).div_ceil(8)];
-    for (index, lane) in lanes.iter().enumerate() {
+/// The bytes of a vector whose lanes do not start at whole bytes.
+fn pack_bits<'c>(lanes: impl Iterator<Item = &'c Constant>, ty: Type) -> Result<Vec<u8>> {
+    let (mut bytes, width) = (vec![0; ty.bits().div_ceil(8) as usize], ty.element().bits() as usize);
+    for (index, lane) in lanes.enumerate() {
         let words = match &lane.form {
             Form::Bits(bits) => std::slice::from_ref(bits),
             Form::Wide(words) => words,

@@ -19,6 +19,7 @@ mod types;
 mod varargs;
 mod vector;
 
+pub use address::Subscript;
 pub use body::{Body, Label, Local, Site, Tables};
 pub use calls::{Call, Callee};
 pub use constant::{Constant, Form, Operator, data_width, refuse_expression};

@@ -281,7 +281,9 @@ impl Header {
             variable.size = context.size(ty.sized()?);
             limits::OBJECT.check(variable.size)?;
             // Other modules may count on the alignment that the psABI gives to arrays.
-            let is_large = variable.size >= 16 && contents.is_some() && self.data.section.is_none();
+            let is_ours =
+                contents.is_some() && (self.data.linkage == Linkage::External || self.data.linkage.is_local());
+            let is_large = variable.size >= 16 && is_ours && self.data.section.is_none();
             self.align.get_or_insert(context.align(ty.ir).max(Align::of(if is_large { 16 } else { 1 })));
         }
         variable.initializer = contents.map(|contents| lay_out(context, &contents, workshop.budget)).transpose()?;
