@@ -12,6 +12,9 @@ use crate::relax::{Position, Relaxation};
 use crate::relocation::{Kind, Part, Relocation, Target};
 use crate::{Job, frame};
 
+const END_BRANCH: &[u8] = b"\xf3\x0f\x1e\xfa";
+const NO_TRACK: u8 = 0x3e;
+
 /// The machine code of one function, with its tables, ready to be placed.
 #[derive(Clone, Debug)]
 pub struct Code {
@@ -80,6 +83,7 @@ impl Assembler {
                     self.call(job, &job.function.insts[inst as usize], Some((pad, handler)));
                 }
                 Step::Jump(condition, target) => self.relaxation.add_jump(self.length, condition, target),
+                Step::EndBranch => self.put(END_BRANCH),
                 Step::Nop => self.put(nop(1)),
                 Step::Trap => self.put(&[TRAP]),
             }
@@ -181,9 +185,10 @@ impl Assembler {
                 self.encode(Form::of(&idiom).expect("an idiom has an encoding"), &idiom);
             }
             Op::TlsAddress | Op::TlsModule => self.find_thread_local(job, inst),
+            Op::CompareExchange16 => self.put(b"\xf0\x48\x0f\xc7\x0f"),
             Op::Mark => self.mark = self.length,
             Op::BranchToMark => self.branch_to_mark(inst),
-            Op::TailCall | Op::JumpIndirect => self.transfer(inst, 0xe9, &Form::INDIRECT_JUMP),
+            Op::TailCall | Op::JumpIndirect => self.transfer(job, inst, 0xe9, &Form::INDIRECT_JUMP),
             Op::Return => self.put(&[0xc3]),
             Op::CfiFrame | Op::CfiSaved | Op::CfiRemember => {}
             _ => unreachable!("{inst:?} has no encoding"),
@@ -195,14 +200,20 @@ impl Assembler {
 
     fn call(&mut self, job: Job, inst: &Inst, landing: Option<(Block, u32)>) {
         let start = self.here();
-        self.transfer(inst, 0xe8, &Form::INDIRECT_CALL);
+        self.transfer(job, inst, 0xe8, &Form::INDIRECT_CALL);
         if !job.function.handlers.is_empty() {
             let end = self.here();
             exceptions::add_call(&mut self.calls, CallSite { start, end, landing });
         }
+        if job.is_jumped_back_to(inst) {
+            self.put(END_BRANCH);
+        }
     }
 
-    fn transfer(&mut self, inst: &Inst, direct: u8, indirect: &Form) {
+    fn transfer(&mut self, job: Job, inst: &Inst, direct: u8, indirect: &Form) {
+        if job.is_untracked(inst) {
+            self.put(&[NO_TRACK]);
+        }
         match (inst.regs[0], inst.address.base) {
             (Reg::NONE, Base::Global(callee, Reference::Direct)) => {
                 self.put_relative(&[direct], Kind::Call, callee, inst.address.displacement);

@@ -33,7 +33,7 @@ mod symbol;
 mod text;
 
 use hardie_ir::{Global, Module};
-use hardie_mir::Function;
+use hardie_mir::{Function, Inst, Op, Reg};
 
 pub use code::Code;
 pub use elf::write_object;
@@ -92,6 +92,23 @@ impl<'a> Job<'a> {
 
     fn attributes(self) -> hardie_ir::Attributes {
         self.module.context.signature(self.info().signature).attributes
+    }
+
+    /// Whether the call or jump `inst` needs the prefix that lets it lead to code without `endbr64`.
+    fn is_untracked(self, inst: &Inst) -> bool {
+        self.module.hardening.tracks_branches
+            && match inst.op {
+                Op::JumpIndirect => inst.immediate != 0,
+                Op::Call | Op::Invoke | Op::TailCall => {
+                    inst.regs[0] != Reg::NONE && self.function.sites[inst.immediate as usize].untracked
+                }
+                _ => false,
+            }
+    }
+
+    /// Whether an `endbr64` must follow `call`.
+    fn is_jumped_back_to(self, call: &Inst) -> bool {
+        self.module.hardening.tracks_branches && self.function.sites[call.immediate as usize].returns_twice
     }
 
     fn prefers_small_code(self) -> bool {

@@ -55,6 +55,8 @@ bitflags! {
         const ARRAY = 1;
         /// `!coro.outside.frame`: the slot of a coroutine stays on the stack.
         const OUTSIDE_FRAME = 2;
+        /// The slot holds a stack protector's copy of the guard, and lies above all others.
+        const GUARD = 4;
     }
 }
 

@@ -1,8 +1,10 @@
-//! The System V calling convention, for signatures that legalization has reduced to register-sized parts.
+//! Where arguments and results travel, for signatures that legalization has reduced to register-sized parts.
 
-use hardie_ir::{Align, Context, Param, ParamFlags, Type};
+use hardie_ir::{Align, Context, Convention, Param, ParamFlags, Signature, Type};
 use hardie_mir::{Class, Reg};
 use smallvec::SmallVec;
+
+use crate::convention::{self, WIN64_ARGUMENTS};
 
 pub(crate) const INT_ARGUMENTS: [Reg; 6] = [Reg::RDI, Reg::RSI, Reg::RDX, Reg::RCX, Reg::R8, Reg::R9];
 pub(crate) const VECTOR_ARGUMENTS: u8 = 8;
@@ -33,13 +35,16 @@ pub(crate) struct Arguments {
 }
 
 impl Arguments {
-    pub fn new(params: &[Param]) -> Self {
+    pub fn new(signature: &Signature) -> Self {
         let places = SmallVec::new();
         let mut arguments = Self { places, int_count: 0, vector_count: 0, stack_bytes: 0, stack_align: Align::of(16) };
-        let mut pair_on_stack = false;
-        for param in params {
+        if signature.convention == Convention::Win64 {
+            return arguments.by_position(&signature.params);
+        }
+        let (mut pair_on_stack, ints) = (false, convention::int_arguments(signature));
+        for param in &signature.params {
             let second_half_on_stack = std::mem::take(&mut pair_on_stack);
-            let free = INT_ARGUMENTS.len() - usize::from(arguments.int_count);
+            let free = ints.len() - usize::from(arguments.int_count);
             let place = match class_of(param.ty) {
                 _ if param.flags.contains(ParamFlags::BY_VALUE) => {
                     arguments.push(param.bytes.max(1).into(), param.align)
@@ -52,7 +57,7 @@ impl Arguments {
                 Class::Int if free == 0 || second_half_on_stack => arguments.push(8, Align::ONE),
                 Class::Int => {
                     arguments.int_count += 1;
-                    Place::Reg(INT_ARGUMENTS[INT_ARGUMENTS.len() - free])
+                    Place::Reg(ints[ints.len() - free])
                 }
                 Class::Vector if param.ty != Type::F80 && arguments.vector_count < VECTOR_ARGUMENTS => {
                     arguments.vector_count += 1;
@@ -64,6 +69,26 @@ impl Arguments {
             arguments.places.push(place);
         }
         arguments
+    }
+
+    /// Win64 gives each argument a word of the stack, which the first four leave unused. `int_count` counts them all.
+    fn by_position(mut self, params: &[Param]) -> Self {
+        for param in params {
+            let place = match (WIN64_ARGUMENTS.get(usize::from(self.int_count)), class_of(param.ty)) {
+                _ if param.flags.contains(ParamFlags::NEST) => {
+                    self.places.push(Place::Reg(Reg::R10));
+                    continue;
+                }
+                (Some(&register), Class::Int) => Place::Reg(register),
+                (Some(_), Class::Vector) => Place::Reg(Reg::xmm(self.int_count)),
+                (None, _) => Place::Stack(self.stack_bytes),
+            };
+            self.int_count += u8::from(matches!(place, Place::Reg(_)));
+            self.stack_bytes += 8;
+            self.places.push(place);
+        }
+        self.stack_bytes = self.stack_bytes.max(8 * WIN64_ARGUMENTS.len() as u64);
+        self
     }
 
     fn push(&mut self, bytes: u64, align: Align) -> Place {

@@ -4,9 +4,11 @@
 //! patterns in `patterns/`, and with Rust for what no one-line pattern can say: calls, switches, conditions, addresses.
 
 mod abi;
+mod convention;
 mod dag;
 mod draw;
 mod frequency;
+mod hardening;
 mod legalize;
 mod runtime;
 mod select;

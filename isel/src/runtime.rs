@@ -6,7 +6,7 @@ use hardie_ir::{
 use hashbrown::HashMap;
 
 /// From libc, libatomic and libgcc.
-const PLAIN: &str = "memcpy memmove memset _Unwind_Resume __tls_get_addr \
+const PLAIN: &str = "memcpy memmove memset _Unwind_Resume __tls_get_addr __stack_chk_fail __stack_chk_guard \
     __atomic_load __atomic_store __atomic_compare_exchange __udivti3 __divti3 __umodti3 __modti3 \
     __addtf3 __subtf3 __multf3 __divtf3 __eqtf2 __netf2 __gttf2 __getf2 __lttf2 __letf2 __unordtf2 \
     __floatditf __floatunditf __fixtfdi __fixunstfdi __extendhfsf2 __extendsftf2 __extenddftf2 __extendxftf2 \
@@ -61,6 +61,7 @@ impl Runtime {
     /// A definition of such a name is marked as used, since calls of it appear only after dead code has gone. A new
     /// declaration has no parameters: each call carries its own signature.
     pub fn declare(module: &mut Module) -> Self {
+        crate::hardening::declare_properties(module);
         let mut symbols = HashMap::with_capacity(256);
         let names: Vec<_> = names().map(String::into_bytes).collect();
         symbols.extend(names.iter().map(|name| (name.clone(), Global::NONE)));

@@ -86,6 +86,10 @@ pub struct Site {
     pub defs: Span,
     /// What else it overwrites.
     pub clobbers: RegSet,
+    /// Whether `longjmp` may come back to the end of this call.
+    pub returns_twice: bool,
+    /// Whether this call may lead to code that has no `endbr64`.
+    pub untracked: bool,
     /// Whether one of its uses has 256 bits.
     pub uses_ymm: bool,
     /// Whether one of its definitions has.
@@ -150,6 +154,10 @@ impl Vectors {
 pub struct Frame {
     /// The size and alignment (at most 16) of each slot.
     pub slots: IdVec<Slot, (u32, Align)>,
+    /// The slots that lie above all others, from the top down: a stack protector's guard, then the arrays.
+    pub guarded: Vec<Slot>,
+    /// The registers that its convention preserves.
+    pub preserved: RegSet,
     /// The most bytes of arguments that any call passes on the stack, from `rsp` up.
     pub outgoing_bytes: u32,
     /// Whether it calls, other than in tail position.

@@ -130,6 +130,9 @@ impl RegSet {
     /// What a System V call may change.
     pub const CALLER_SAVED: RegSet = RegSet(!Self::CALLEE_SAVED.0).without(Reg::RSP);
 
+    /// All vector registers.
+    pub const VECTORS: RegSet = RegSet((u32::MAX / 3) << Reg::xmm(0).0);
+
     /// The set of `registers`.
     pub const fn of(registers: &[Reg]) -> RegSet {
         match registers {
@@ -148,6 +151,18 @@ impl RegSet {
     #[inline]
     pub const fn without(self, register: Reg) -> RegSet {
         RegSet(self.0 & !(1 << register.0))
+    }
+
+    /// The registers of either set.
+    #[inline]
+    pub const fn union(self, other: RegSet) -> RegSet {
+        RegSet(self.0 | other.0)
+    }
+
+    /// The registers of both sets.
+    #[inline]
+    pub const fn intersection(self, other: RegSet) -> RegSet {
+        RegSet(self.0 & other.0)
     }
 
     /// Whether `register` is in it.

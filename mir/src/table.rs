@@ -72,7 +72,17 @@ impl Op {
     /// Whether its immediate is the index of a [`Site`](crate::Site).
     #[inline]
     pub fn has_site(self) -> bool {
-        matches!(self, Op::Entry | Op::Call | Op::TlsAddress | Op::TlsModule | Op::Invoke | Op::TailCall | Op::Return)
+        matches!(
+            self,
+            Op::Entry
+                | Op::CompareExchange16
+                | Op::Call
+                | Op::TlsAddress
+                | Op::TlsModule
+                | Op::Invoke
+                | Op::TailCall
+                | Op::Return
+        )
     }
 }
 

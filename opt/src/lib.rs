@@ -17,6 +17,7 @@ mod fold;
 mod inline;
 mod loops;
 mod lower;
+mod object_size;
 mod options;
 mod passes;
 mod simplify;

@@ -2,7 +2,7 @@
 
 use hardie_ir::{Builder, Flags, Function, Node, Opcode, Type, Value};
 
-use crate::analysis::alias::{Object, Place};
+use crate::object_size;
 use crate::unit::Unit;
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
@@ -15,7 +15,7 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
         match node.opcode {
             Opcode::Assume => None,
             Opcode::IsConstant => Some(builder.zero(ty)),
-            Opcode::ObjectSize => Some(match object_size(builder, unit, node.operands()[0]) {
+            Opcode::ObjectSize => Some(match object_size::answer(builder, unit, instruction) {
                 Some(size) => builder.constant(ty, size),
                 None => node.operands()[1],
             }),
@@ -25,17 +25,6 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
             }
         }
     })
-}
-
-fn object_size(function: &Function, unit: &Unit, address: Value) -> Option<u64> {
-    let place = Place::new(function, address, 0);
-    let size = match place.object {
-        Object::Value(root) => (function.opcode(root) == Opcode::Slot).then(|| function.stored(root).bits())?,
-        Object::Global(global) => {
-            unit.module.globals[global].variable().filter(|_| !unit.module.is_opaque(global))?.size
-        }
-    };
-    Some(size.saturating_sub(place.constant_offset()? as u64))
 }
 
 /// The integer that a copy or a constant fill moves, if it is one word.

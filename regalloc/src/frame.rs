@@ -5,6 +5,7 @@
 //! return address
 //! saved rbp           <- rbp, if it points to the frame
 //! saved registers
+//! guard and arrays       under a stack protector
 //! slots and spills       the small ones nearest to the register that addresses them
 //! outgoing arguments  <- rsp
 //! ```
@@ -22,6 +23,9 @@ const STACK_ALIGN: Align = Align::of(16);
 pub(crate) struct Layout {
     /// Without `rbp`, if that points to the frame.
     saved: RegSet,
+    /// The vector registers to preserve, which cannot be pushed, and where the first one goes.
+    saved_vectors: RegSet,
+    vector_area: i32,
     frame_pointer: bool,
     /// Whether the distance from `rsp` to the frame is unknown.
     floating: bool,
@@ -58,6 +62,8 @@ fn touch(register: Reg) -> Inst {
 
 impl Layout {
     pub fn compute(&mut self, frame: &Frame, saved: RegSet, spill_bytes: u64) {
+        self.saved_vectors = saved.intersection(RegSet::VECTORS);
+        let saved = self.saved_vectors.iter().fold(saved, RegSet::without);
         self.saved = saved;
         (self.frame_pointer, self.realign, self.probe) = (frame.frame_pointer, frame.realign, frame.probe);
         self.floating = frame.dynamic || frame.realign;
@@ -73,12 +79,24 @@ impl Layout {
             used = if from_top { near } else { near + bytes };
             near as i32
         };
-        self.spills = if spill_bytes > 0 { place(spill_bytes, STACK_ALIGN) } else { 0 };
         self.order.clear();
         self.order.extend(frame.slots.ids());
         self.order.sort_by_key(|&slot| frame.slots[slot].0);
         self.slots.reset(frame.slots.len(), 0);
-        for &slot in &self.order {
+        if !frame.guarded.is_empty() {
+            frame.guarded.iter().for_each(|&slot| self.slots[slot] = -1);
+            self.order.retain(|&slot| self.slots[slot] == 0);
+        }
+        let (before, after) = if from_top { (&frame.guarded[..], &[][..]) } else { (&[][..], &frame.guarded[..]) };
+        for &slot in before {
+            self.slots[slot] = place(frame.slots[slot].0.into(), frame.slots[slot].1);
+        }
+        self.vector_area = 0;
+        self.spills = if spill_bytes > 0 { place(spill_bytes, STACK_ALIGN) } else { 0 };
+        if self.saved_vectors != RegSet::default() {
+            self.vector_area = place(16 * self.saved_vectors.iter().count() as u64, STACK_ALIGN);
+        }
+        for &slot in self.order.iter().chain(after.iter().rev()) {
             self.slots[slot] = place(frame.slots[slot].0.into(), frame.slots[slot].1);
         }
 
@@ -91,7 +109,7 @@ impl Layout {
         };
         let fits_red_zone = frame.red_zone && !frame.calls && !self.floating && self.reserved <= RED_ZONE;
         let lowered = if fits_red_zone { std::mem::take(&mut self.reserved) as i32 } else { 0 };
-        for offset in self.slots.iter_mut().chain([&mut self.spills]) {
+        for offset in self.slots.iter_mut().chain([&mut self.spills, &mut self.vector_area]) {
             *offset = if from_top { 16 - *offset } else { *offset - lowered };
         }
     }
@@ -153,6 +171,15 @@ impl Layout {
             out.push(adjust(Op::SubImm, self.reserved - probed));
             self.note_depth(self.pushed + self.reserved, out);
         }
+        self.move_vectors(|register| Inst::new(Op::StoreVector, Width::Quad, &[Reg::MEMORY, register]), out);
+    }
+
+    /// Saves or restores the vector registers.
+    fn move_vectors(&self, inst: impl Fn(Reg) -> Inst, out: &mut Vec<Inst>) {
+        if self.saved_vectors != RegSet::default() {
+            let homes = (0..).map(|index| Address::at(self.slot_base(), self.vector_area + 16 * index));
+            out.extend(self.saved_vectors.iter().zip(homes).map(|(register, home)| inst(register).at(home)));
+        }
     }
 
     /// Moves `rsp` down by whole pages, touching each. `r11` holds nothing on entry.
@@ -175,6 +202,7 @@ impl Layout {
     }
 
     pub fn epilogue(&self, out: &mut Vec<Inst>) {
+        self.move_vectors(|register| Inst::new(Op::LoadVector, Width::Quad, &[register, Reg::MEMORY]), out);
         if self.pushed == 8 && self.reserved == 0 {
             return;
         }

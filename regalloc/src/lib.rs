@@ -40,7 +40,7 @@ impl Allocator {
     /// If the function is malformed, or the check fails.
     pub fn allocate(&mut self, function: &mut Function, options: Options) {
         self.input.describe(function);
-        let environment = registers::environment(function.frame.frame_pointer, options);
+        let environment = registers::environment(function, options);
         let algorithm = if options.optimize { Algorithm::Ion } else { Algorithm::Fastalloc };
         let settings = RegallocOptions { verbose_log: false, validate_ssa: options.check, algorithm };
         let output = regalloc2::run_with_ctx(&self.input, &environment, &settings, &mut self.context)

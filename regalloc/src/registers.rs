@@ -1,6 +1,6 @@
 //! Our registers as regalloc2 names them, and the ones that it may use.
 
-use hardie_mir::{Class, Reg, RegSet};
+use hardie_mir::{Class, Function, Reg, RegSet};
 use regalloc2::{MachineEnv, PReg, PRegSet, RegClass, VReg};
 
 use crate::Options;
@@ -45,11 +45,13 @@ pub(crate) const fn set(registers: RegSet) -> PRegSet {
 const INTS: PRegSet =
     set(RegSet::of(&[Reg::RAX, Reg::RCX, Reg::RDX, Reg::RSI, Reg::RDI, Reg::R8, Reg::R9, Reg::R10, Reg::R11]));
 
-pub(crate) fn environment(frame_pointer: bool, options: Options) -> MachineEnv {
+pub(crate) fn environment(function: &Function, options: Options) -> MachineEnv {
     let vector_count = if options.few_registers { 8 } else { 16 };
     let vectors = (0..vector_count).map(|number| physical(Reg::xmm(number))).collect();
     // The single-pass allocator would use, and so have to save, every register that it is given.
-    let saved = match (options.optimize && !options.few_registers, frame_pointer) {
+    let is_bound =
+        || function.bindings.iter().any(|bound| RegSet::CALLEE_SAVED.without(Reg::RBX).contains(bound.physical));
+    let saved = match ((options.optimize && !options.few_registers) || is_bound(), function.frame.frame_pointer) {
         (false, _) => const { set(RegSet::of(&[Reg::RBX])) },
         (true, true) => const { set(RegSet::CALLEE_SAVED.without(Reg::RBP)) },
         (true, false) => const { set(RegSet::CALLEE_SAVED) },

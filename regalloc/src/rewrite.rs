@@ -15,7 +15,7 @@ pub(crate) struct Rewriter {
 
 impl Rewriter {
     pub fn rewrite(&mut self, function: &mut Function, output: &Output) {
-        self.layout.compute(&function.frame, saved_registers(output), 8 * output.num_spillslots as u64);
+        self.layout.compute(&function.frame, saved_registers(function, output), 8 * output.num_spillslots as u64);
         self.insts.clear();
         self.insts.reserve(function.insts.len() + output.edits.len());
         self.layout.prologue(&mut self.insts);
@@ -85,9 +85,11 @@ impl Rewriter {
     }
 }
 
-/// The callee-saved registers that the allocation uses.
-fn saved_registers(output: &Output) -> RegSet {
+/// The registers that the function changes although it must preserve them.
+fn saved_registers(function: &Function, output: &Output) -> RegSet {
     let moved = output.edits.iter().map(|(_, Edit::Move { to, .. })| to);
     let used = output.allocs.iter().chain(moved).filter_map(|allocation| allocation.as_reg()).map(ours);
-    used.filter(|&register| RegSet::CALLEE_SAVED.contains(register)).fold(RegSet::default(), RegSet::with)
+    let probe = function.frame.probe.then_some(Reg::R11);
+    let changed = used.chain(probe).fold(RegSet::default(), RegSet::with);
+    function.sites.iter().map(|site| site.clobbers).fold(changed, RegSet::union).intersection(function.frame.preserved)
 }

@@ -16,6 +16,8 @@ pub struct Node {
     pub references: u32,
     /// The label of its address, or none.
     pub label: Global,
+    /// Whether the unwinder jumps here.
+    pub is_pad: bool,
     /// Its terminator. A branch whose targets agree counts as a jump.
     pub exit: Op,
     /// The block whose copy replaces its jump, or none.
@@ -46,6 +48,7 @@ impl Graph {
             references: 0,
             label: data.label.unwrap_or(Global::NONE),
             exit: function.insts[data.insts.end as usize - 1].op,
+            is_pad: false,
             tail: Block::NONE,
             edges: Span::default(),
         }));
@@ -96,6 +99,7 @@ impl Graph {
             let (data, target) = (&function.blocks[successor], self.nodes[successor].forward);
             let cold = data.cold || data.handler.is_some();
             self.edges.push(Edge { target, weight: frequency.min(data.frequency), cold });
+            self.nodes[target].is_pad |= data.handler.is_some();
             self.nodes[target].references += 1;
             if self.nodes[target].references == 1 {
                 self.work.push(target);

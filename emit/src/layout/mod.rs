@@ -6,7 +6,7 @@
 mod graph;
 mod order;
 
-use hardie_ir::Global;
+use hardie_ir::{Attributes, Global};
 use hardie_mir::{Block, Condition, Function, Inst, Op, Span};
 
 use crate::Job;
@@ -41,6 +41,8 @@ pub enum Step {
     Invoke { inst: u32, pad: Block, handler: u32 },
     /// A jump, taken always or on one of the hardware's conditions.
     Jump(Option<Condition>, Block),
+    /// `endbr64`.
+    EndBranch,
     /// One byte that does nothing.
     Nop,
     /// One byte that is never reached.
@@ -130,6 +132,10 @@ impl Layout {
         if let Some(label) = node.label.some() {
             self.steps.push(Step::Label(label));
             self.placed_labels.push(label);
+        }
+        let is_entered = block == graph::ENTRY && !job.attributes().contains(Attributes::NO_BRANCH_TRACKING);
+        if job.module.hardening.tracks_branches && (is_entered || node.is_pad || node.label != Global::NONE) {
+            self.steps.push(Step::EndBranch);
         }
         let first_step = self.steps.len();
         let mut last = block;

@@ -104,6 +104,7 @@ impl Writer<'_> {
                         label(job, target.0)
                     );
                 }
+                Step::EndBranch => line!(out, "\tendbr64"),
                 Step::Nop => line!(out, "\tnop"),
                 Step::Trap => line!(out, "\tint3"),
             }
@@ -133,7 +134,11 @@ impl Writer<'_> {
         if let Base::Global(global, _) = inst.address.base {
             self.references.push(global);
         }
-        line!(&mut self.out, "\t{}", print::instruction(inst, &|out, base| spell(job, out, base)));
+        let prefix = if job.is_untracked(inst) { "notrack " } else { "" };
+        line!(&mut self.out, "\t{prefix}{}", print::instruction(inst, &|out, base| spell(job, out, base)));
+        if matches!(inst.op, Op::Call | Op::Invoke) && job.is_jumped_back_to(inst) {
+            line!(&mut self.out, "\tendbr64");
+        }
     }
 
     fn write_call(&mut self, inst: &Inst, landing: Option<(Block, u32)>) {

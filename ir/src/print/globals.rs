@@ -7,8 +7,8 @@ use hashbrown::HashMap;
 use super::attributes::{binding, header, placement, shows_comdat, unnamed_address};
 use super::spelling::{address, commas, identifier, quoted, symbol, when};
 use crate::{
-    Comdat, DataRelocation, Global, GlobalData, GlobalKind, Initializer, Linkage, Module, RelocationModel, Structor,
-    Type, Variable,
+    Comdat, DataRelocation, Global, GlobalData, GlobalKind, Hardening, Initializer, Linkage, Module, RelocationModel,
+    Structor, Type, Variable,
 };
 
 /// The longest run of zeros that is spelled out at the end of a string.
@@ -80,11 +80,17 @@ fn preamble(module: &Module, out: &mut String) {
 }
 
 fn flags(module: &Module) -> String {
+    let Hardening { tracks_branches, shadow_stack, global_guard, guard_offset } = module.hardening;
+    let offset = format!(r#"!{{i32 1, !"stack-protector-guard-offset", i32 {}}}"#, guard_offset.unwrap_or_default());
     let flags = [
         (module.target.relocation_model == RelocationModel::Pic, r#"!{i32 8, !"PIC Level", i32 2}"#),
         (module.target.executable, r#"!{i32 7, !"PIE Level", i32 2}"#),
         (module.semantic_interposition, r#"!{i32 1, !"SemanticInterposition", i32 1}"#),
         (module.runtime_calls_use_got, r#"!{i32 7, !"RtLibUseGOT", i32 1}"#),
+        (tracks_branches, r#"!{i32 8, !"cf-protection-branch", i32 1}"#),
+        (shadow_stack, r#"!{i32 8, !"cf-protection-return", i32 1}"#),
+        (global_guard, r#"!{i32 1, !"stack-protector-guard", !"global"}"#),
+        (guard_offset.is_some(), &offset),
     ];
     let present: Vec<_> = flags.iter().filter_map(|&(set, flag)| set.then_some(flag)).collect();
     if present.is_empty() { String::new() } else { format!("!llvm.module.flags = !{{{}}}\n", commas(&present)) }

@@ -214,7 +214,8 @@ fn check_atomic(value: Value, node: &Node, ty: Type) -> Result<(), Fault> {
     let sized = ty.bits() >= 8 && ty.bits().is_power_of_two();
     require(sized, value, "the size of an atomic access must be a power of two, and at least a byte")?;
     let suits = match node.opcode {
-        Opcode::CmpXchg => is_int_or_pointer(ty),
+        // Legalization carries the sixteen bytes of `cmpxchg16b` as an `fp128`.
+        Opcode::CmpXchg => is_int_or_pointer(ty) || ty == Type::F128,
         Opcode::AtomicRmw => match node.rmw_operation() {
             RmwOperation::Xchg => ty.is_scalar(),
             operation if operation >= RmwOperation::FAdd => ty.element().is_float(),

@@ -1,9 +1,9 @@
 //! Atomic operations that have no instruction.
 //!
-//! An update becomes a loop around a compare-and-exchange. An access that is too wide or misaligned goes to libatomic,
+//! An update becomes a loop around a compare-and-exchange. An access that is too wide for the CPU, or misaligned, goes to libatomic,
 //! whose routines take the size and pass values through memory.
 
-use hardie_ir::{Access, Align, Flags, IntPredicate, Node, Opcode, Ordering, RmwOperation, Type, Value};
+use hardie_ir::{Access, Align, Flags, IntPredicate, Node, Opcode, Ordering, RmwOperation, Type, Value, x86};
 
 use super::Legalizer;
 use super::rules::is_lock_free;
@@ -26,6 +26,8 @@ impl Legalizer<'_> {
         let is_native = is_lock_free(word, &node);
         if node.opcode == Opcode::AtomicRmw && !(is_native && node.rmw_operation() == RmwOperation::Xchg) {
             return self.update_in_loop(node, ty);
+        } else if accessed.bits() == 128 && self.rules.has_double_word(&node) {
+            return self.lower_double_word(node, accessed);
         } else if !is_native {
             return self.call_libatomic(node, accessed);
         }
@@ -37,6 +39,25 @@ impl Legalizer<'_> {
             return self.emit(on_bits, ty);
         }
         let old = self.emit(on_bits, word);
+        self.reinterpret(old, ty)
+    }
+
+    /// Lowers a load, a store or a compare-and-exchange of sixteen bytes to one on `fp128`, which fills one register.
+    fn lower_double_word(&mut self, mut node: Node, ty: Type) -> Value {
+        let (address, access) = (node.operands()[0], Access { ordering: Ordering::SeqCst, ..node.access() });
+        match node.opcode {
+            Opcode::Store => {
+                return self
+                    .update_in_loop(Node::atomic_rmw(RmwOperation::Xchg, address, node.operands()[1], access), ty);
+            }
+            Opcode::Load if self.rules.features.includes(x86::AVX) => node = Node::load(address, access),
+            Opcode::Load => {
+                let zero = self.code.zero(Type::F128);
+                node = Node::cmpxchg(address, zero, zero, access);
+            }
+            _ => node.operands_mut()[1..].iter_mut().for_each(|value| *value = self.reinterpret(*value, Type::F128)),
+        }
+        let old = self.emit(node, Type::F128);
         self.reinterpret(old, ty)
     }
 

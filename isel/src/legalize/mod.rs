@@ -32,6 +32,7 @@ use rules::{Class, Rules, class};
 /// Makes `function`, whose code may use `features`, legal. Its signature, and those of its calls, come to list the
 /// parts that travel in registers or stack slots.
 pub fn legalize(module: &Module, runtime: &Runtime, features: Features, function: &mut Function) -> Result<(), Error> {
+    crate::hardening::protect_stack(module, runtime, function);
     let rules = Rules { context: &module.context, features };
     let is_legal = |value| !function.opcode(value).is_instruction() || rules.accepts(function, value);
     if rules.accepts_signature(function.signature) && function.values().all(is_legal) {

@@ -106,6 +106,11 @@ impl Rules<'_> {
         }
     }
 
+    /// Whether `cmpxchg16b` can do the sixteen-byte atomic access `node`. With AVX, so can a plain load.
+    pub fn has_double_word(&self, node: &Node) -> bool {
+        self.features.includes(x86::CX16) && node.align().bytes() >= 16
+    }
+
     #[inline]
     pub fn accepts_node(&self, function: &Function, node: &Node, ty: Type, is_used: bool) -> bool {
         use Opcode::*;
@@ -119,6 +124,7 @@ impl Rules<'_> {
                 let accessed = if node.opcode == Load { ty } else { function.ty(node.operands()[1]) };
                 match node.access().ordering {
                     Ordering::NotAtomic => accessed != Type::I1 && class(accessed) == Class::Legal,
+                    _ if (node.opcode, accessed) == (Load, Type::F128) => self.has_double_word(node) && has(x86::AVX),
                     _ => is_lock_free(accessed, node),
                 }
             }
@@ -152,7 +158,7 @@ impl Rules<'_> {
                 let lane = function.as_bits(operand(node.operands().len() - 1));
                 class(source()) == Class::Legal && lane.is_some_and(|lane| lane < source().lanes().into())
             }
-            CmpXchg => is_lock_free(ty, node),
+            CmpXchg => is_lock_free(ty, node) || (ty == Type::F128 && self.has_double_word(node)),
             AtomicRmw => {
                 use RmwOperation::*;
                 let operation = node.rmw_operation();

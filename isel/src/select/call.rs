@@ -1,6 +1,6 @@
 //! The caller's side of the calling convention: calls, tail calls, and calls that may unwind.
 
-use hardie_ir::{Attributes, Block, Flags, Opcode, ParamFlags, Signature, Type, Value};
+use hardie_ir::{Attributes, Block, Convention, Flags, Opcode, ParamFlags, Signature, Type, Value};
 use hardie_mir::{Address, Base, Binding, Class, Clause, Handler, Inst, Op, Reg, RegSet, Site, Span, Width};
 use smallvec::SmallVec;
 
@@ -8,6 +8,7 @@ use super::Lowering;
 use super::entry::incoming;
 use super::stack::STACK_ALIGN;
 use crate::abi::{self, Arguments, Place};
+use crate::convention::{self, WIN64_ARGUMENTS};
 use crate::stream::Start;
 
 type Bindings = SmallVec<[Binding; 8]>;
@@ -41,6 +42,14 @@ impl<'a> Lowering<'a> {
         self.out.sites.len() as i64 - 1
     }
 
+    fn call_site(&mut self, call: Value, uses: &[Binding], defs: &[Binding], clobbers: RegSet) -> i64 {
+        let (index, attributes) = (self.site(uses, defs, clobbers), self.call_attributes(call));
+        let site = &mut self.out.sites[index as usize];
+        site.returns_twice = attributes.contains(Attributes::RETURNS_TWICE);
+        site.untracked = attributes.contains(Attributes::NO_BRANCH_TRACKING);
+        index
+    }
+
     /// A new virtual register for each of these physical ones.
     pub(super) fn bind_results(&mut self, registers: impl Iterator<Item = Reg>) -> Bindings {
         registers.map(|physical| Binding { value: self.new_reg(physical.class()), physical }).collect()
@@ -68,18 +77,20 @@ impl<'a> Lowering<'a> {
             None if self.can_fold(callee, 8) => (Reg::MEMORY, self.address(self.function.operand(callee, 0))),
             None => (self.reg(callee), Address::NONE),
         };
-        let site = self.site(uses, defs, RegSet::CALLER_SAVED);
+        let clobbers = convention::clobbered(&self.module.context, self.call_signature(call), op == Op::Invoke);
+        let site = self.call_site(call, uses, defs, clobbers);
         Inst::new(op, Width::Quad, &[target]).at(address).with(site)
     }
 
     /// Stores the stack arguments at `area`, and gives the others.
     fn pass_arguments(&mut self, call: Value, area: impl Fn(u64) -> Address) -> Bindings {
         let signature = self.call_signature(call);
-        let arguments = Arguments::new(&signature.params);
+        let arguments = Arguments::new(signature);
         self.reserve_outgoing(arguments.stack_bytes);
         if arguments.stack_align > STACK_ALIGN {
-            self.refuse("a `byval` argument aligned to more than 16 bytes");
+            self.align_outgoing(arguments.stack_align);
         }
+        convention::refusal(signature).inspect(|construct| self.refuse(construct));
         let all = || self.function.operands(call).skip(1).zip(&signature.params).zip(&arguments.places);
         let all: SmallVec<[_; 8]> = all().collect();
         for &((value, param), place) in &all {
@@ -100,7 +111,19 @@ impl<'a> Lowering<'a> {
                 uses.push(Binding { value: self.hand_over(value, param), physical });
             }
         }
-        if signature.variadic.is_some() {
+        if signature.variadic.is_some() && signature.convention == Convention::Win64 {
+            // The callee cannot know which of its arguments are floating-point.
+            for index in 0..uses.len() {
+                if let Binding { value, physical } = uses[index]
+                    && physical.class() == Class::Vector
+                {
+                    let scratch = self.scratch();
+                    self.store(Type::F64, scratch, value.into());
+                    let physical = WIN64_ARGUMENTS[usize::from(physical.number())];
+                    uses.push(Binding { value: self.load(Type::I64, scratch), physical });
+                }
+            }
+        } else if signature.variadic.is_some() {
             uses.push(Binding { value: self.int(arguments.vector_count.into()), physical: Reg::RAX });
         }
         uses
@@ -180,12 +203,13 @@ impl<'a> Lowering<'a> {
         (flags.contains(Flags::TAIL) || !self.stack.is_addressable)
             && !flags.contains(Flags::NO_TAIL)
             && !self.is(Attributes::NO_TAIL_CALLS)
+            && convention::allows_jump(self.signature.convention, signature.convention)
             && !self.stack.returns_twice
             && !self.call_attributes(call).contains(Attributes::NO_RETURN)
             && self.struct_return().is_none()
             && signature.result.flags.contains(extension)
             && (!leaves_x87_results || signature.result.ty == self.signature.result.ty)
-            && Arguments::new(&signature.params).stack_bytes == 0
+            && Arguments::new(signature).stack_bytes == 0
     }
 
     /// Stack arguments overwrite the function's own, which a `musttail` call's signature has room for.
@@ -194,8 +218,11 @@ impl<'a> Lowering<'a> {
         if self.signature.variadic.is_some() && self.function.flags(call).contains(Flags::MUST_TAIL) {
             self.refuse("a `musttail` call that forwards variadic arguments");
         }
+        if !convention::allows_jump(self.signature.convention, signature.convention) {
+            self.refuse("a `musttail` call under `coldcc` or `preserve_mostcc`");
+        }
         // A `byval` source may lie in the area being overwritten, so such arguments are first laid out elsewhere.
-        let bytes = Arguments::new(&signature.params).stack_bytes;
+        let bytes = Arguments::new(signature).stack_bytes;
         let has_copies = signature.params.iter().any(|param| param.flags.contains(ParamFlags::BY_VALUE));
         let staging = has_copies.then(|| Base::Slot(self.new_slot(bytes, STACK_ALIGN)));
         let mut uses =
@@ -204,14 +231,15 @@ impl<'a> Lowering<'a> {
             Some(global) => self.call_target(global),
             None => {
                 // The epilogue restores the other registers that hold no argument.
-                uses.push(Binding { value: self.reg(self.function.operand(call, 0)), physical: Reg::R11 });
-                (Reg::R11, Address::NONE)
+                let physical = if uses.iter().any(|used| used.physical == Reg::R11) { Reg::R10 } else { Reg::R11 };
+                uses.push(Binding { value: self.reg(self.function.operand(call, 0)), physical });
+                (physical, Address::NONE)
             }
         };
         if let Some(staging) = staging {
             self.copy(incoming(0), Address::at(staging, 0), bytes);
         }
-        let site = self.site(&uses, &[], RegSet::default());
+        let site = self.call_site(call, &uses, &[], RegSet::default());
         self.stream.end(Inst::new(Op::TailCall, Width::Quad, &[target]).at(address).with(site), &[]);
     }
 

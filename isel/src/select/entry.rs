@@ -1,12 +1,13 @@
 //! The callee's side of the calling convention: receiving arguments, `va_start`, and returning.
 
-use hardie_ir::{Opcode, Param, ParamFlags, Type, Value};
+use hardie_ir::{Convention, Opcode, Param, ParamFlags, Type, Value};
 use hardie_mir::{Address, Base, Binding, Class, Inst, Op, Reg, RegSet, Width};
 use smallvec::SmallVec;
 
 use super::Lowering;
 use super::stack::STACK_ALIGN;
 use crate::abi::{self, Arguments, INT_ARGUMENTS, Place, VECTOR_ARGUMENTS, class_of};
+use crate::convention::{self, WIN64_ARGUMENTS};
 
 /// The register save area holds the integer argument registers, then the vector ones.
 const SAVED_INT_BYTES: i32 = 8 * INT_ARGUMENTS.len() as i32;
@@ -14,7 +15,7 @@ const SAVE_AREA_BYTES: u64 = SAVED_INT_BYTES as u64 + 16 * VECTOR_ARGUMENTS as u
 
 impl Lowering<'_> {
     pub(super) fn receive_arguments(&mut self) {
-        let arguments = Arguments::new(&self.signature.params);
+        let arguments = Arguments::new(self.signature);
         let wanted = self.function.params().iter().zip(&self.signature.params).zip(&arguments.places);
         let wanted: SmallVec<[_; 8]> = wanted.filter(|((value, _), _)| self.is_wanted(**value)).collect();
         let registers =
@@ -38,6 +39,7 @@ impl Lowering<'_> {
         for (reg, (_, address)) in received.zip(unnamed) {
             self.store(if reg.class() == Class::Int { Type::I64 } else { Type::F128 }, address, reg.into());
         }
+        convention::refusal(self.signature).inspect(|construct| self.refuse(construct));
         if arguments.stack_bytes > i32::MAX as u64 / 2 {
             self.refuse("a list of parameters of 1 GiB or more");
         }
@@ -45,6 +47,10 @@ impl Lowering<'_> {
 
     /// The registers that may hold variadic arguments, each with its place in the save area, if `va_start` needs them.
     fn unnamed_registers(&self, named: &Arguments) -> SmallVec<[(Reg, Address); 2]> {
+        if self.signature.convention == Convention::Win64 && self.signature.variadic.is_some() {
+            let homes = WIN64_ARGUMENTS.into_iter().zip((0..).map(|position| incoming(8 * position)));
+            return homes.skip(named.int_count.into()).collect();
+        }
         let Some(area) = self.stack.register_save_area else { return SmallVec::new() };
         let at = |offset| Address::at(Base::Slot(area), offset);
         let ints =
@@ -55,9 +61,14 @@ impl Lowering<'_> {
     }
 
     pub(super) fn select_va_start(&mut self, list: Value) {
+        if self.signature.convention == Convention::Win64 {
+            let named = self.signature.params.iter().filter(|param| !param.flags.contains(ParamFlags::NEST));
+            let (next, list) = (self.lea(incoming(8 * named.count() as u64)), self.address(list));
+            return self.store(Type::PTR, list, next.into());
+        }
         let area = self.stack.register_save_area.unwrap_or_else(|| self.new_slot(SAVE_AREA_BYTES, STACK_ALIGN));
         self.stack.register_save_area = Some(area);
-        let (named, list) = (Arguments::new(&self.signature.params), self.address(list));
+        let (named, list) = (Arguments::new(self.signature), self.address(list));
         let next_registers = [8 * i32::from(named.int_count), SAVED_INT_BYTES + 16 * i32::from(named.vector_count)];
         for (field, offset) in [0, 4].into_iter().zip(next_registers) {
             self.op(Op::StoreImm, Width::Long, &[list.plus(field).into(), i64::from(offset).into()]);

@@ -1,7 +1,7 @@
 //! Loads, stores and atomic operations. x86 orders every pair of accesses but a store and a later load.
 
 use hardie_ir::{Flags, Opcode, Ordering, RmwOperation, Type, Value};
-use hardie_mir::{Address, Inst, Op, Reg, Width};
+use hardie_mir::{Address, Binding, Inst, Op, Reg, RegSet, Width};
 
 use super::Lowering;
 use super::operand::Arg;
@@ -64,11 +64,32 @@ impl Lowering<'_> {
         self.emit(Inst::new(op, width, &[Reg::MEMORY, source]).at(address));
     }
 
+    /// The operands pass through memory into pairs of integer registers, and so does the result.
+    fn compare_exchange_double_word(&mut self, address: Value, expected: Value, new: Value) -> Reg {
+        let (scratch, mut uses) = (self.scratch(), vec![Binding { value: self.reg(address), physical: Reg::RDI }]);
+        for (value, pair) in [(expected, [Reg::RAX, Reg::RDX]), (new, [Reg::RBX, Reg::RCX])] {
+            self.store(Type::F128, scratch, value.into());
+            for (physical, offset) in pair.into_iter().zip([0, 8]) {
+                uses.push(Binding { value: self.load(Type::I64, scratch.plus(offset)), physical });
+            }
+        }
+        let defs = self.bind_results([Reg::RAX, Reg::RDX].into_iter());
+        let site = self.site(&uses, &defs, RegSet::default());
+        self.emit(Inst::bare(Op::CompareExchange16).with(site));
+        for (def, offset) in defs.iter().zip([0, 8]) {
+            self.store(Type::I64, scratch.plus(offset), def.value.into());
+        }
+        self.load(Type::F128, scratch)
+    }
+
     /// Atomic updates, fences and prefetches.
     pub(super) fn select_memory_effect(&mut self, value: Value) -> Reg {
         let node = self.function.node(value);
         let width = self.exact_width(value);
         match (node.opcode, node.operands()) {
+            (Opcode::CmpXchg, &[address, expected, new]) if self.function.ty(value) == Type::F128 => {
+                self.compare_exchange_double_word(address, expected, new)
+            }
             (Opcode::CmpXchg, &[address, expected, new]) => {
                 self.op(Op::LockCmpxchg, width, &[expected.into(), address.into(), new.into()])
             }

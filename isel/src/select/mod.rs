@@ -170,6 +170,7 @@ impl Lowering<'_> {
             AtomicRmw | CmpXchg | Fence | Prefetch => return self.select_memory_effect(value),
             ThreadLocal => return self.select_thread_local(node.operands()[0]),
             DynamicAlloca | StackSave | StackRestore | FrameAddress | ReturnAddress => return self.select_stack(value),
+            StackGuard => return self.load_guard(),
             VaStart => self.select_va_start(node.operands()[0]),
             TypeId => return self.select_type_id(node.operands()[0]),
             Trap => self.emit(Inst::bare(Op::Ud2)),

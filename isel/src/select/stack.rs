@@ -1,16 +1,20 @@
 //! The frame: slots, dynamic allocation, frame queries, and values that must survive `setjmp`.
 
-use hardie_ir::{Align, Attributes, Block, Dominators, IdVec, Opcode, ParamFlags, Type, Value};
+use hardie_ir::{Align, Attributes, Block, Dominators, Flags, IdVec, Opcode, ParamFlags, Type, Value};
 use hardie_mir::{Address, Base, Class, Inst, Op, Reg, Slot, Width};
 
 use super::Lowering;
 use super::value::HOME_BYTES;
 use crate::abi::parts;
+use crate::convention;
 use crate::sharing;
 
 pub(super) const STACK_ALIGN: Align = Align::of(16);
 /// Frame offsets and folded displacements must add up to less than 2 GiB.
 const MOST_FRAME_BYTES: u64 = 1 << 30;
+
+/// Where glibc and musl keep the guard of stack protectors, in the thread's block.
+const GUARD_OFFSET: i32 = 0x28;
 
 /// What selection knows of the frame.
 #[derive(Default)]
@@ -47,6 +51,7 @@ impl Lowering<'_> {
             self.give_homes(&twice);
         }
         self.place_slots();
+        self.order_guarded_slots();
     }
 
     fn place_slots(&mut self) {
@@ -68,6 +73,41 @@ impl Lowering<'_> {
                 self.slots[slot] = self.new_slot(node.bits().saturating_add(padding), node.align().min(STACK_ALIGN));
             }
         }
+    }
+
+    /// An array that is overrun meets only other arrays, the larger of which are the likelier culprits, and the guard.
+    fn order_guarded_slots(&mut self) {
+        if !self.is(Attributes::PROTECT_BUFFERS) {
+            return;
+        }
+        let function = self.function;
+        let having = |flag| {
+            function.slots().filter(move |&slot| function.use_count(slot) > 0 && function.flags(slot).contains(flag))
+        };
+        let Some(guard) = having(Flags::GUARD).next() else { return };
+        let mut slots: Vec<Slot> = having(Flags::ARRAY).map(|slot| self.slots[slot]).collect();
+        slots.sort_unstable_by_key(|&slot| (std::cmp::Reverse(self.out.frame.slots[slot].0), slot));
+        slots.dedup();
+        slots.insert(0, self.slots[guard]);
+        self.out.frame.guarded = slots;
+    }
+
+    pub(super) fn load_guard(&mut self) -> Reg {
+        self.load(
+            Type::PTR,
+            Address::at(Base::ThreadSegment, self.module.hardening.guard_offset.unwrap_or(GUARD_OFFSET)),
+        )
+    }
+
+    /// Lowers the stack pointer until the arguments of a call are aligned. It need not go back: once is enough.
+    pub(super) fn align_outgoing(&mut self, align: Align) {
+        let top = self.op(Op::Mov, Width::Quad, &[Reg::RSP.into()]);
+        let top =
+            self.op(Op::AndImm, Width::Quad, &[top.into(), (-(align.bytes().min(MOST_FRAME_BYTES) as i64)).into()]);
+        if self.is(Attributes::PROBE_STACK) {
+            self.op(Op::ProbeDown, Width::Quad, &[top.into()]);
+        }
+        self.set_stack_pointer(top);
     }
 
     /// Keeps in a slot of its own each value that may be live where a call returns twice: the allocator would reuse its
@@ -197,6 +237,7 @@ impl Lowering<'_> {
     pub(super) fn finish_frame(&mut self) {
         let attributes = self.signature.attributes;
         let frame = &mut self.out.frame;
+        frame.preserved = convention::preserved(&self.module.context, self.signature);
         frame.probe = attributes.contains(Attributes::PROBE_STACK);
         frame.realign = attributes.contains(Attributes::REALIGN_STACK);
         frame.red_zone = !attributes.contains(Attributes::NO_RED_ZONE);

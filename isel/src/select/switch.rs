@@ -298,7 +298,11 @@ impl Lowering<'_> {
         let entry = Address { base: Base::Reg(start), index, scale: 4, displacement: 0 };
         let distance = self.op(Op::MovSxLong, Width::Quad, &[entry.into()]);
         let destination = self.op(Op::Add, Width::Quad, &[distance.into(), start.into()]);
-        self.stream.end_with_table(Inst::new(Op::JumpIndirect, Width::Quad, &[destination]), &successors, table);
+        self.stream.end_with_table(
+            Inst::new(Op::JumpIndirect, Width::Quad, &[destination]).with(1),
+            &successors,
+            table,
+        );
     }
 
     /// Whether the upper half of the register that the current switch tests is zero.

@@ -105,9 +105,17 @@ fn candidate<'a>(function: &Function, unit: &Unit<'a>, call: Value) -> Option<&'
         && !function.flags(call).contains(Flags::MUST_TAIL)
         && outer.features.includes(inner.features)
         && unit.attributes.contains(summary.signature.attributes & INHERITED)
+        && stays_protected(callee, summary.signature.attributes, unit.attributes)
         && (!callee.has_landing_pads || inner.personality == outer.personality)
         && unit.call(function, call).matches_callee();
     is_correct.then_some(callee)
+}
+
+/// Whether the objects of `callee` lose no stack protector in a caller with these attributes, unless it insists.
+fn stays_protected(callee: &Inlinable, own: Attributes, caller: Attributes) -> bool {
+    caller.contains(own & Attributes::PROTECT_ALWAYS)
+        || own.contains(Attributes::ALWAYS_INLINE)
+        || (callee.frame == 0 && !own.contains(Attributes::PROTECT_ALWAYS))
 }
 
 fn calls(function: &Function) -> impl Iterator<Item = Value> {

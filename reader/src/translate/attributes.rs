@@ -119,6 +119,7 @@ impl FunctionAttribute {
             b"minsize" => Self::Flag(Attributes::MIN_SIZE),
             b"mustprogress" => Self::Flag(Attributes::MUST_PROGRESS),
             b"nobuiltin" => Self::Flag(Attributes::NO_BUILTIN),
+            b"nocf_check" => Self::Flag(Attributes::NO_BRANCH_TRACKING),
             b"noinline" => Self::Flag(Attributes::NO_INLINE),
             b"nonlazybind" => Self::Flag(Attributes::NON_LAZY_BIND),
             b"norecurse" => Self::Flag(Attributes::NO_RECURSE),
@@ -130,6 +131,9 @@ impl FunctionAttribute {
             b"optsize" => Self::Flag(Attributes::OPT_SIZE),
             b"presplitcoroutine" => Self::Flag(Attributes::COROUTINE),
             b"returns_twice" => Self::Flag(Attributes::RETURNS_TWICE),
+            b"ssp" => Self::Flag(Attributes::PROTECT_BUFFERS),
+            b"sspreq" => Self::Flag(Attributes::PROTECT_ALWAYS),
+            b"sspstrong" => Self::Flag(Attributes::PROTECT_OBJECTS),
             b"uwtable" => Self::Flag(Attributes::UNWIND_TABLE),
             b"willreturn" => Self::Flag(Attributes::WILL_RETURN),
             b"readnone" => Self::AtMost(MemoryEffects::empty()),
@@ -147,7 +151,6 @@ impl FunctionAttribute {
             | b"disable_sanitizer_instrumentation"
             | b"inaccessiblemem_or_argmemonly"
             | b"nocallback"
-            | b"nocf_check"
             | b"nocreateundeforpoison"
             | b"nodivergencesource"
             | b"nofree"
@@ -181,9 +184,6 @@ impl FunctionAttribute {
             | b"sanitize_type"
             | b"shadowcallstack"
             | b"speculative_load_hardening"
-            | b"ssp"
-            | b"sspreq"
-            | b"sspstrong"
             | b"strictfp" => Self::Refused,
             _ => return None,
         })
@@ -337,6 +337,10 @@ pub fn convention(number: u64) -> Result<Convention> {
     match number {
         0 | 78 => Ok(Convention::C),
         8 => Ok(Convention::Fast),
+        9 => Ok(Convention::Cold),
+        14 => Ok(Convention::PreserveMost),
+        21 => Ok(Convention::PreserveNone),
+        79 => Ok(Convention::Win64),
         _ => Err(match CONVENTIONS.iter().find(|known| known.0 == number) {
             Some((_, name)) => refuse_convention(name.as_bytes()),
             None => refuse_convention(format!("cc {number}").as_bytes()),

@@ -206,8 +206,25 @@ pub fn apply_named(module: &mut Module, source: &dyn Source, name: &[u8], nodes:
         if name != b"llvm.module.flags" {
             return Err(Error::unsupported(format_args!("`!{}`", name.as_bstr())));
         }
-        if let [_, Operand::String(key), Operand::Int(_, value)] = &*source.operands(&module.context, node)? {
-            apply_flag(module, key, *value)?;
+        match &*source.operands(&module.context, node)? {
+            [_, Operand::String(key), Operand::Int(_, value)] => apply_flag(module, key, *value)?,
+            [_, Operand::String(key), Operand::String(value)] => apply_text_flag(module, key, value)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn apply_text_flag(module: &mut Module, key: &[u8], value: &[u8]) -> Result<()> {
+    match (key.strip_prefix(b"stack-protector-guard"), value) {
+        (None, _) | (_, b"") | (Some(b""), b"tls") | (Some(b"-reg"), b"fs") => {}
+        (Some(b""), b"global") => module.hardening.global_guard = true,
+        _ => {
+            return Err(Error::unsupported(format_args!(
+                "the module flag `{}` as `{}`",
+                key.as_bstr(),
+                value.as_bstr()
+            )));
         }
     }
     Ok(())
@@ -216,18 +233,15 @@ pub fn apply_named(module: &mut Module, source: &dyn Source, name: &[u8], nodes:
 fn apply_flag(module: &mut Module, key: &[u8], value: u64) -> Result<()> {
     const SMALL_CODE_MODEL: u64 = 1;
     match (key, value) {
+        (b"stack-protector-guard-offset", _) => module.hardening.guard_offset = Some(value as i32),
         (_, 0) | (b"Code Model", SMALL_CODE_MODEL) | (b"override-stack-alignment", 16) => {}
         (b"PIE Level", _) => module.target.executable = true,
         (b"SemanticInterposition", _) => module.semantic_interposition = true,
+        (b"cf-protection-branch", _) => module.hardening.tracks_branches = true,
+        (b"cf-protection-return", _) => module.hardening.shadow_stack = true,
         (b"RtLibUseGOT", _) => module.runtime_calls_use_got = true,
         (
-            b"cf-protection-branch"
-            | b"cf-protection-return"
-            | b"Code Model"
-            | b"Cross-DSO CFI"
-            | b"function_return_thunk_extern"
-            | b"kcfi"
-            | b"override-stack-alignment",
+            b"Code Model" | b"Cross-DSO CFI" | b"function_return_thunk_extern" | b"kcfi" | b"override-stack-alignment",
             _,
         ) => return Err(Error::unsupported(format_args!("the module flag `{}`", key.as_bstr()))),
         _ => {}

@@ -1,6 +1,6 @@
 //! Work on a `va_list` of the System V ABI: `{ i32 gp_offset, i32 fp_offset, ptr overflow_area, ptr save_area }`.
 
-use hardie_ir::{Align, Error, IntPredicate, Node, Opcode, Type, Value};
+use hardie_ir::{Align, Convention, Error, IntPredicate, Node, Opcode, Type, Value};
 
 use super::{Body, describe};
 use crate::Result;
@@ -20,8 +20,13 @@ struct Registers {
 }
 
 impl Body<'_> {
+    /// In such a function, a list is only a pointer to the next argument.
+    fn is_win64(&self) -> bool {
+        self.context().signature(self.function.signature).convention == Convention::Win64
+    }
+
     pub(super) fn copy_va_list(&mut self, destination: Value, source: Value) -> Value {
-        let size = self.function.constant(Type::I64, LIST_SIZE);
+        let size = self.function.constant(Type::I64, if self.is_win64() { WORD.bytes() } else { LIST_SIZE });
         self.push(Node::bulk(Opcode::Memcpy, [destination, source, size], WORD, WORD), Type::VOID)
     }
 
@@ -30,8 +35,15 @@ impl Body<'_> {
         self.expect_type("the list", list, Type::PTR)?;
         let size = WORD.round_up(self.context().size(ty)) as i64;
         let registers = match ty {
-            Type::F80 => None,
-            _ if ty.is_aggregate() || size > 16 => {
+            _ if self.is_win64() && size == 8 => {
+                let code = &mut self.build();
+                let place = code.load(Type::PTR, list, WORD);
+                let next = code.offset(place, size);
+                code.store(list, next, WORD);
+                return Ok(code.load(ty, place, WORD));
+            }
+            Type::F80 if !self.is_win64() => None,
+            _ if ty.is_aggregate() || size > 16 || self.is_win64() => {
                 return Err(Error::unsupported(format_args!("`va_arg` of {}", describe(self.context(), ty))));
             }
             _ if ty.is_float() || ty.is_vector() => Some(Registers { cursor: 4, step: 16, end: 176 }),
