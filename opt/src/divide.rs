@@ -14,27 +14,30 @@ use hardie_ir::{
 use crate::unit::Unit;
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
+    !unit.attributes.contains(Attributes::MIN_SIZE) && expand_all(function)
+}
+
+fn expand_all(function: &mut Function) -> bool {
     let is_chosen = |function: &Function, value| {
         matches!(function.opcode(value), Opcode::UDiv | Opcode::URem | Opcode::SDiv | Opcode::SRem)
             && function.as_signed(function.operand(value, 1)).is_some_and(|divisor| divisor.unsigned_abs() > 1)
     };
-    !unit.attributes.contains(Attributes::MIN_SIZE)
-        && crate::edit::expand(function, is_chosen, |builder, division| {
-            let node = builder.node(division);
-            let (dividend, divisor) = (node.operands()[0], node.operands()[1]);
-            let (bits, width) = (builder.stored(divisor).bits(), builder.ty(divisor).bits());
-            let is_signed = matches!(node.opcode, Opcode::SDiv | Opcode::SRem);
-            let quotient = match is_signed {
-                _ if node.flags.contains(Flags::EXACT) => exact(builder, dividend, bits, is_signed),
-                true => signed(builder, dividend, sign_extend(bits, width)),
-                false => unsigned(builder, dividend, bits),
-            };
-            if matches!(node.opcode, Opcode::UDiv | Opcode::SDiv) {
-                return Some(quotient);
-            }
-            let product = builder.apply(Opcode::Mul, &[quotient, divisor]);
-            Some(builder.apply(Opcode::Sub, &[dividend, product]))
-        })
+    crate::edit::expand(function, is_chosen, |builder, division| {
+        let node = builder.node(division);
+        let (dividend, divisor) = (node.operands()[0], node.operands()[1]);
+        let (bits, width) = (builder.stored(divisor).bits(), builder.ty(divisor).bits());
+        let is_signed = matches!(node.opcode, Opcode::SDiv | Opcode::SRem);
+        let quotient = match is_signed {
+            _ if node.flags.contains(Flags::EXACT) => exact(builder, dividend, bits, is_signed),
+            true => signed(builder, dividend, sign_extend(bits, width)),
+            false => unsigned(builder, dividend, bits),
+        };
+        if matches!(node.opcode, Opcode::UDiv | Opcode::SDiv) {
+            return Some(quotient);
+        }
+        let product = builder.apply(Opcode::Mul, &[quotient, divisor]);
+        Some(builder.apply(Opcode::Sub, &[dividend, product]))
+    })
 }
 
 /// The multiplier and the shift that divide every number of `bits` bits by `divisor`, which is below 2^63.
@@ -129,4 +132,68 @@ fn signed_floor(builder: &mut Builder, dividend: Value, divisor: u64, width: u32
         high = builder.apply(Opcode::Add, &[high, dividend]);
     }
     builder.apply_int(Opcode::AShr, high, (shift - 64).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use hardie_ir::{Block, Context, IdVec, Signature, mask};
+
+    use super::*;
+    use crate::fold;
+
+    /// Runs a function of one block.
+    fn evaluate(function: &Function, argument: u64) -> u64 {
+        let mut numbers: IdVec<Value, _> = function.values().map(|value| function.as_bits(value)).collect();
+        numbers[function.params()[0]] = Some(argument);
+        for instruction in function.body(Block::ENTRY) {
+            numbers[instruction] = fold::evaluate(function, instruction, |operand| numbers[operand]);
+        }
+        numbers[function.operand(function.terminator(Block::ENTRY), 0)].unwrap()
+    }
+
+    fn check(opcode: Opcode, flags: Flags, ty: Type, divisor: u64, dividends: &[u64]) {
+        let context = Context::default();
+        let mut before = Function::new(&context, context.intern_signature(&Signature::new(ty, &[ty])));
+        let builder = &mut Builder::new(&mut before, Block::ENTRY);
+        let operands = [builder.params()[0], builder.constant(ty, divisor)];
+        let result = builder.push(Node::new(opcode, &operands).with_flags(flags), ty);
+        builder.ret(Some(result));
+        let mut after = before.clone();
+        if !expand_all(&mut after) {
+            return assert!(sign_extend(divisor, ty.bits()).unsigned_abs() <= 1);
+        }
+        for &dividend in dividends {
+            assert_eq!(
+                evaluate(&after, dividend),
+                evaluate(&before, dividend),
+                "{opcode:?} {ty:?} {dividend}, {divisor}"
+            );
+        }
+    }
+
+    #[test]
+    fn every_kind_of_divisor_gives_the_true_result() {
+        for width in [3, 8, 16, 31, 32, 33, 48, 63, 64] {
+            let near_powers = (0..width).flat_map(|bit| [-1, 0, 1].map(|step| (1u64 << bit).wrapping_add_signed(step)));
+            let magnitudes = (0..40).chain([641, 1_000_000_007, 0x1234_5678_9abc_def1]).chain(near_powers);
+            let numbers: Vec<u64> = magnitudes
+                .flat_map(|number| [number, number.wrapping_neg()])
+                .map(|number| number & mask(width))
+                .collect();
+            for &divisor in numbers.iter().filter(|&&divisor| divisor != 0) {
+                // Rounding goes wrong first next to the greatest multiples.
+                let multiples = [mask(width), mask(width) >> 1].map(|limit| limit - limit % divisor);
+                let hard = multiples
+                    .into_iter()
+                    .flat_map(|number| [number, number.wrapping_sub(1), number.wrapping_neg(), !number]);
+                let dividends: Vec<u64> =
+                    hard.map(|number| number & mask(width)).chain(numbers.iter().copied().step_by(7)).collect();
+                for opcode in [Opcode::UDiv, Opcode::URem, Opcode::SDiv, Opcode::SRem] {
+                    check(opcode, Flags::empty(), Type::int(width), divisor, &dividends);
+                }
+                check(Opcode::UDiv, Flags::EXACT, Type::int(width), divisor, &multiples);
+                check(Opcode::SDiv, Flags::EXACT, Type::int(width), divisor, &[multiples[1], divisor]);
+            }
+        }
+    }
 }

@@ -20,6 +20,7 @@ mod lower;
 mod object_size;
 mod options;
 mod passes;
+mod returns;
 mod simplify;
 mod sroa;
 mod summary;

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use hardie_ir::Function;
 
 use crate::unit::Unit;
-use crate::{Level, cfg, dce, divide, expect, inline, loops, lower, simplify, sroa, thread};
+use crate::{Level, cfg, dce, divide, expect, inline, loops, lower, returns, simplify, sroa, thread};
 
 macro_rules! passes {
     ($($(#[$doc:meta])* $pass:ident $name:literal $run:path,)*) => {
@@ -57,6 +57,8 @@ passes! {
     Hoist "hoist" loops::hoist::run,
     /// Turns division by constants into multiplication.
     Divide "divide" divide::run,
+    /// Puts calls in tail position next to a return.
+    Returns "returns" returns::run,
 }
 
 /// A line of the pipeline.
@@ -101,6 +103,7 @@ pub(crate) const LATE: &[Step] = &[
     Then(Thread, &[Run(Simplify)]),
     Run(Cfg),
     Run(Dce),
+    Run(Returns),
 ];
 
 /// The whole pipeline of `-O0`.

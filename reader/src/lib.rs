@@ -57,4 +57,11 @@ impl Bodies for Reader<'_> {
         };
         body.map_err(|error| error.in_function(&module.globals[global].name))
     }
+
+    fn size(&self, global: Global) -> usize {
+        match &self.0 {
+            Format::Text(reader) => reader.size(global),
+            Format::Bitcode(reader) => reader.size(global),
+        }
+    }
 }

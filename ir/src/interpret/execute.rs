@@ -116,7 +116,10 @@ impl Interpreter<'_> {
     }
 
     fn load(&self, routine: &Routine, step: &Step, pointer: Limb) -> Outcome<Limbs> {
-        let mut limbs = self.memory.load(pointer, step.ty, step.node.align())?;
+        let mut limbs = match step.node.flags.contains(Flags::BYTEWISE) {
+            true => self.memory.load_bytewise(pointer, step.ty, step.node.align())?,
+            false => self.memory.load(pointer, step.ty, step.node.align())?,
+        };
         let range = routine.function.facts(step.value).range;
         if let Some((start, end)) = range.or(step.node.flags.contains(Flags::NON_NULL).then_some((1, 0))) {
             for limb in &mut limbs {

@@ -325,6 +325,16 @@ impl<'a> Memory<'a> {
         Ok(data::decode(context, ty, self.read(pointer, context.store_size(ty), align)?))
     }
 
+    /// Loads for a copy of bytes, in which a poison byte spoils no other.
+    pub fn load_bytewise(&self, pointer: Limb, ty: Type, align: Align) -> Outcome<Limbs> {
+        let context = &self.module.context;
+        let mut bytes = self.read(pointer, context.store_size(ty), align)?.to_vec();
+        if bytes.iter().any(|byte| byte.poison != 0xff) {
+            bytes.iter_mut().for_each(|byte| byte.poison = 0);
+        }
+        Ok(data::decode(context, ty, &bytes))
+    }
+
     pub fn store(&mut self, pointer: Limb, ty: Type, align: Align, value: &[Limb]) -> Outcome<()> {
         let context = &self.module.context;
         data::encode(context, ty, value, self.write(pointer, context.store_size(ty), align)?);

@@ -129,14 +129,15 @@ pub(super) fn result(module: &Module, signature: &Signature) -> impl Display {
 }
 
 /// Linkage, preemption and visibility, each before a space.
-pub(super) fn binding(data: &GlobalData) -> impl Display {
+pub(super) fn binding(data: &GlobalData, has_body: bool) -> impl Display {
     from_fn(move |out| {
         out.write_str(match data.linkage {
             Linkage::External => when(!data.is_defined() && data.variable().is_some(), "external "),
             Linkage::ExternWeak => "extern_weak ",
             Linkage::Private => "private ",
             Linkage::Internal => "internal ",
-            Linkage::AvailableExternally => "available_externally ",
+            // A function that is printed without its body is a plain declaration.
+            Linkage::AvailableExternally => when(has_body, "available_externally "),
             Linkage::LinkOnce => "linkonce ",
             Linkage::LinkOnceOdr => "linkonce_odr ",
             Linkage::Weak => "weak ",
@@ -199,7 +200,7 @@ pub(super) fn header(module: &Module, global: Global, signature: &Signature, def
     let params = signature.params.iter().enumerate().map(|(position, own)| param(module, own, name(position)));
     let params = commas(params.chain(signature.variadic.map(|_| "...".into())));
     out.push_str(if defines { "define " } else { "declare " });
-    put!(out, "{}{} {}({params})", binding(data), result(module, signature), symbol(module, global));
+    put!(out, "{}{} {}({params})", binding(data, defines), result(module, signature), symbol(module, global));
     put!(out, "{}{}", unnamed_address(data), behaviour(signature));
     let Some(info) = data.function() else { return };
     if info.features != Default::default() {

@@ -105,7 +105,7 @@ fn data(module: &Module, global: Global, out: &mut String) {
             out,
             "{} = {}{significance}{}",
             symbol(module, global),
-            binding(data),
+            binding(data, true),
             when(!significance.is_empty(), " ")
         );
     };

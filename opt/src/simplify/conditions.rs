@@ -1,6 +1,6 @@
 //! What the branches and assumptions above the current instruction say about values.
 
-use hardie_ir::{Flags, Function, IntPredicate, Opcode, Type, Value, mask};
+use hardie_ir::{Flags, Function, IntPredicate, Node, Opcode, Type, Value, mask};
 
 use super::{Simplifier, Table};
 use crate::analysis::region::{Region, implication};
@@ -11,7 +11,8 @@ const MAX_FACTS: usize = 6;
 const MAX_DEPTH: u32 = 3;
 const NO_FACT: u32 = u32::MAX;
 
-/// `subject predicate other` holds.
+/// `subject predicate other` holds. For a floating-point subject, `other` is a compare of it, which holds if the predicate
+/// is `Eq`.
 #[derive(Clone, Copy)]
 struct Fact {
     subject: Value,
@@ -82,6 +83,9 @@ impl Simplifier<'_> {
             let (left, right) = (node.operands()[0], node.operands()[1]);
             self.add_fact(left, predicate, right);
             self.add_fact(right, predicate.swapped(), left);
+        } else if node.opcode == Opcode::FCmp {
+            let predicate = if holds { IntPredicate::Eq } else { IntPredicate::Ne };
+            node.operands().iter().for_each(|&subject| self.add_fact(subject, predicate, condition));
         } else if let Some((is_and, parts)) = self.as_logic(node)
             && is_and == holds
             && depth > 0
@@ -123,6 +127,13 @@ impl Simplifier<'_> {
             .about(left)
             .filter(|fact| fact.other == right)
             .find_map(|fact| implication(fact.predicate, predicate))
+    }
+
+    /// The compares of a float whose outcomes are known, with those outcomes.
+    pub(super) fn float_tests(&self, subject: Value) -> impl Iterator<Item = (Node, bool)> {
+        let tests =
+            self.conditions.about(subject).map(|fact| (self.node(fact.other), fact.predicate == IntPredicate::Eq));
+        tests.filter(|(test, _)| test.opcode == Opcode::FCmp)
     }
 
     /// The numbers that a scalar of at most 64 bits can be here.

@@ -234,6 +234,7 @@ impl Simplifier<'_> {
     fn simplify_by_opcode(&mut self, node: Node, ty: Type) -> Option<Value> {
         use Opcode::*;
         match node.opcode {
+            FCmp if ty == Type::I1 => self.decide_floats(node).map(|holds| self.truth(holds)),
             ICmp => self.simplify_compare(node, ty),
             And | Or | Select if ty == Type::I1 => self.merge_tests(node),
             Select => self.simplify_select(node),
@@ -370,7 +371,8 @@ impl Rewriter for Simplifier<'_> {
 
     fn clear(&self, value: Value, bits: i128) -> bool {
         let unknown = bits as u64 & !self.known_bits(value).zeros;
-        unknown == 0 || (unknown == 1 << (self.ty(value).bits() - 1) && self.is_non_negative(value))
+        let is_sign = unknown.is_power_of_two() && unknown.ilog2() + 1 == self.ty(value).bits();
+        unknown == 0 || (is_sign && self.is_non_negative(value))
     }
 
     fn set(&self, value: Value, bits: i128) -> bool {

@@ -80,13 +80,13 @@ fn connect(function: &mut Function, dominators: &Dominators, cells: &[Cell], mut
     for group in events.chunk_by(|first, second| first.cell == second.cell) {
         let cell = &cells[group[0].cell as usize];
         let reads = || group.iter().filter(|event| event.is_read);
-        let writes = group.iter().filter(|event| !event.is_read).map(|event| (event.block, event.value));
+        let mut writes = group.iter().filter(|event| !event.is_read).map(|event| (event.block, event.value));
         let scope = cell
             .first_write
             .some()
             .filter(|&first| reads().all(|read| read.block != first && dominators.dominates(first, read.block)));
         if scope.is_some() && !cell.is_rewritten {
-            let (_, value) = writes.last().expect("the cell is written");
+            let (_, value) = writes.next_back().expect("the cell is written");
             reads().for_each(|read| function.replace(read.value, value));
             continue;
         }

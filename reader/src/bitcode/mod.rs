@@ -172,6 +172,11 @@ fn block_addresses(stream: &Stream, outline: &Outline) -> Result<Vec<BlockAddres
 }
 
 impl Reader<'_> {
+    /// The length of a body in the input.
+    pub fn size(&self, global: Global) -> usize {
+        module::definition(&self.definitions, global).map_or(0, |definition| definition.body.bits())
+    }
+
     pub fn load(&self, module: &Module, global: Global) -> Result<Function> {
         let definition = module::definition(&self.definitions, global)?;
         if let Some(refusal) = &definition.refusal {

@@ -191,6 +191,11 @@ fn likely_blocks(body: &[u8]) -> impl Iterator<Item = (Name<'_>, usize)> {
 }
 
 impl Reader<'_> {
+    /// The length of a body in the input.
+    pub fn size(&self, global: Global) -> usize {
+        module::definition(&self.definitions, global).map_or(0, |definition| definition.end - definition.start)
+    }
+
     pub fn load(&self, module: &Module, global: Global) -> Result<Function> {
         let definition = module::definition(&self.definitions, global)?;
         if let Some(refusal) = &definition.refusal {

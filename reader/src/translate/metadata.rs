@@ -166,23 +166,31 @@ fn remembered(
 /// A tag is `{base, access type, offset}` or, in the oldest form, the type itself.
 #[inline(never)]
 fn decode_tag(context: &Context, source: &dyn Source, tag: NodeId) -> Result<Option<AliasType>> {
-    let is_type = |node| source.operands(context, node).map(|operands| matches!(*operands, [Operand::String(_), ..]));
     match *source.operands(context, tag)? {
-        [Operand::Node(_), Operand::Node(ty), ..] if is_type(ty)? => {
-            remembered(source, ty, || decode_type(context, source, ty))
+        [Operand::Node(base), Operand::Node(_), Operand::Int(_, offset), ..] => {
+            decode_path(context, source, base, offset)
         }
-        _ => decode_type(context, source, tag),
+        _ => decode_path(context, source, tag, 0),
     }
 }
 
-/// A type is `{name, parent}`, perhaps with an offset, and a root is `{name}`.
-fn decode_type(context: &Context, source: &dyn Source, mut node: NodeId) -> Result<Option<AliasType>> {
+/// A type is a name, then its fields or its parent, each with an offset that may be left out. A root is `{name}`.
+///
+/// A field becomes a child of its own type. Two accesses then overlap only if one's path is the end of the other's.
+fn decode_path(context: &Context, source: &dyn Source, mut node: NodeId, mut offset: u64) -> Result<Option<AliasType>> {
     let mut names: Vec<Box<[u8]>> = Vec::new();
     while names.len() < limits::ALIAS_TYPE_DEPTH {
         match &*source.operands(context, node)? {
-            [Operand::String(name), Operand::Node(parent)] | [Operand::String(name), Operand::Node(parent), _] => {
-                names.push((**name).into());
-                node = *parent;
+            [Operand::String(name), fields @ ..] if !fields.is_empty() => {
+                let suffix = if offset == 0 { String::new() } else { format!("+{offset}") };
+                names.push([name, suffix.as_bytes()].concat().into());
+                let around = fields.chunks(2).rev().find_map(|field| match *field {
+                    [Operand::Node(ty)] => Some((ty, offset)),
+                    [Operand::Node(ty), Operand::Int(_, start)] => Some((ty, offset.checked_sub(start)?)),
+                    _ => None,
+                });
+                let Some(inner) = around else { break };
+                (node, offset) = inner;
             }
             [Operand::String(root)] => {
                 names.push((**root).into());
