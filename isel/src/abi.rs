@@ -1,7 +1,7 @@
 //! Where arguments and results travel, for signatures that legalization has reduced to register-sized parts.
 
 use hardie_ir::{Align, Context, Convention, Param, ParamFlags, Signature, Type};
-use hardie_mir::{Class, Reg};
+use hardie_mir::{Class, Reg, RegSet};
 use smallvec::SmallVec;
 
 use crate::convention::{self, WIN64_ARGUMENTS};
@@ -41,30 +41,33 @@ impl Arguments {
         if signature.convention == Convention::Win64 {
             return arguments.by_position(&signature.params);
         }
-        let (mut pair_on_stack, ints) = (false, convention::int_arguments(signature));
+        let (mut pair_on_stack, mut taken) = (false, RegSet::default());
         for param in &signature.params {
             let second_half_on_stack = std::mem::take(&mut pair_on_stack);
-            let free = ints.len() - usize::from(arguments.int_count);
-            let place = match class_of(param.ty) {
+            let ints = convention::int_arguments(signature, param.ty);
+            let mut free = ints.iter().copied().filter(|&register| !taken.contains(register));
+            let place = match (class_of(param.ty), free.next()) {
                 _ if param.flags.contains(ParamFlags::BY_VALUE) => {
                     arguments.push(param.bytes.max(1).into(), param.align)
                 }
                 _ if param.flags.contains(ParamFlags::NEST) => Place::Reg(Reg::R10),
-                Class::Int if param.flags.contains(ParamFlags::PAIR) && free < 2 => {
+                (Class::Int, _)
+                    if param.flags.contains(ParamFlags::PAIR) && ints == INT_ARGUMENTS && free.next().is_none() =>
+                {
                     pair_on_stack = true;
                     arguments.push(8, Align::of(16))
                 }
-                Class::Int if free == 0 || second_half_on_stack => arguments.push(8, Align::ONE),
-                Class::Int => {
+                (Class::Int, Some(register)) if !second_half_on_stack => {
                     arguments.int_count += 1;
-                    Place::Reg(ints[ints.len() - free])
+                    taken = taken.with(register);
+                    Place::Reg(register)
                 }
-                Class::Vector if param.ty != Type::F80 && arguments.vector_count < VECTOR_ARGUMENTS => {
+                (Class::Vector, _) if param.ty != Type::F80 && arguments.vector_count < VECTOR_ARGUMENTS => {
                     arguments.vector_count += 1;
                     Place::Reg(Reg::xmm(arguments.vector_count - 1))
                 }
-                Class::Vector if param.ty.bits() > 64 => arguments.push(16, Align::of(16)),
-                Class::Vector => arguments.push(8, Align::ONE),
+                (Class::Vector, _) if param.ty.bits() > 64 => arguments.push(16, Align::of(16)),
+                _ => arguments.push(8, Align::ONE),
             };
             arguments.places.push(place);
         }

@@ -14,10 +14,11 @@ const PRESERVE_NONE_ARGUMENTS: [Reg; 12] = [
     Reg::R11, Reg::RAX,
 ];
 
-/// The registers that integer arguments take in turn.
-pub(crate) fn int_arguments(signature: &Signature) -> &'static [Reg] {
+/// The registers of which an integer argument of type `ty` takes the first free one.
+#[inline]
+pub(crate) fn int_arguments(signature: &Signature, ty: Type) -> &'static [Reg] {
     match signature.convention {
-        Convention::PreserveNone if signature.variadic.is_none() => &PRESERVE_NONE_ARGUMENTS,
+        Convention::PreserveNone if signature.variadic.is_none() && ty.bits() >= 32 => &PRESERVE_NONE_ARGUMENTS,
         _ => &INT_ARGUMENTS,
     }
 }

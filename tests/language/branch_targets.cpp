@@ -13,8 +13,7 @@ static __attribute__((noinline, returns_twice)) bool returns_to_mark() { return 
 static __attribute__((noinline, nocf_check)) bool is_untracked() {
     return memmem(static_cast<char *>(__builtin_return_address(0)) - 9, 9, "\x3e", 1);
 }
-typedef bool (*Untracked)() __attribute__((nocf_check));
-static volatile Untracked untracked = is_untracked;
+static __attribute__((nocf_check)) bool (*volatile untracked)() = is_untracked;
 
 volatile int selector = 3, sink;
 static __attribute__((noinline)) void dispatch() {
