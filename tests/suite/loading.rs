@@ -153,10 +153,12 @@ fn run_passes_arguments_and_returns_the_status() {
           call i32 @puts(ptr %second)
           ret i32 %count
         }";
-    let mut command = Command::new(env!("CARGO_BIN_EXE_hardie"));
-    command.args(["run", "-O0", "-", "-O2", "--help"]).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut child = command.spawn().unwrap();
-    child.stdin.take().unwrap().write_all(text.as_bytes()).unwrap();
-    let output = child.wait_with_output().unwrap();
-    assert_eq!((output.status.code(), &output.stdout[..]), (Some(3), &b"--help\n"[..]));
+    for way in ["-O0", "-O2", "--interpret"] {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_hardie"));
+        command.args(["run", way, "-", "-O2", "--help"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        child.stdin.take().unwrap().write_all(text.as_bytes()).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert_eq!((output.status.code(), &output.stdout[..]), (Some(3), &b"--help\n"[..]), "{way}");
+    }
 }
