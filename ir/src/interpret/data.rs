@@ -39,7 +39,7 @@ impl Byte {
             State::Address if width == 64 => {
                 Byte { value, unknown: 0xff, poison: 0, tag: address_tag(limb.bits, position) }
             }
-            State::Address | State::Doubtful => Byte { value, unknown: 0xff, poison: 0, tag: DOUBTFUL },
+            State::Address | State::Sign | State::Doubtful => Byte { value, unknown: 0xff, poison: 0, tag: DOUBTFUL },
             State::Poison => Byte { value, unknown: 0xff, poison: 0xff, tag: PLAIN },
         }
     }

@@ -197,6 +197,9 @@ fn trace_unknown(
         limb::degrade(result, state);
         return Ok(());
     }
+    if node.opcode == Opcode::ICmp && operands[0][0].state == State::Sign && operands[1] == [Limb::known(0)] {
+        return Ok(());
+    }
     let numbers = |limbs: &[Limb]| limbs.iter().map(|&limb| memory.as_number(limb)).collect::<Limbs>();
     let (left, right) = (numbers(operands[0]), numbers(operands[1]));
     let traceable = node.flags.is_empty() && left.iter().chain(&right).all(|limb| limb.state == State::Plain);

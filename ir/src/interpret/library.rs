@@ -6,7 +6,7 @@ use rustc_apfloat::ieee::Double;
 
 use super::call::Pending;
 use super::data::Byte;
-use super::limb::{Limb, Limbs};
+use super::limb::{Limb, Limbs, State};
 use super::memory::Region;
 use super::variadic::VaList;
 use super::{Cause, Interpreter, Outcome, undefined};
@@ -149,7 +149,8 @@ impl Interpreter<'_> {
 
     pub(super) fn continue_sort(&mut self, mut sort: Box<Sort>, order: Limb) -> Outcome<()> {
         let middle = sort.range.start.midpoint(sort.range.end);
-        if self.size(order)? as i32 > 0 {
+        let order = if order.state == State::Sign { order.bits } else { self.size(order)? };
+        if order as i32 > 0 {
             sort.range.end = middle;
         } else {
             sort.range.start = middle + 1;
@@ -290,12 +291,11 @@ impl Interpreter<'_> {
         }))
     }
 
-    /// Only the sign of the result is specified.
     fn compare_bytes(&self, left: Limb, right: Limb, limit: u64, stops_at_zero: bool) -> Outcome<Limb> {
         for index in 0..limit {
             let (left, right) = (self.byte(left, index)?, self.byte(right, index)?);
             if left != right {
-                return Ok(Limb { unknown: i32::MAX as u64, ..number(i32::from(left) - i32::from(right)) });
+                return Ok(Limb { state: State::Sign, ..number(i32::from(left) - i32::from(right)) });
             }
             if stops_at_zero && left == 0 {
                 break;
@@ -402,8 +402,9 @@ impl Interpreter<'_> {
     fn call_scalar(&mut self, name: &str, [first, second, ..]: Arguments) -> Outcome<Option<Limb>> {
         let byte = || self.size(first).map(|bits| u8::try_from(bits).ok());
         // Any number but zero may stand for true.
-        let class =
-            |test: fn(&u8) -> bool| byte().map(|byte| byte.filter(test).map_or(NULL, |_| number(1).doubted_if(true)));
+        let class = |test: fn(&u8) -> bool| {
+            byte().map(|byte| byte.filter(test).map_or(NULL, |_| Limb { state: State::Sign, ..number(1) }))
+        };
         Ok(Some(match name {
             "abs" => number((self.size(first)? as i32).wrapping_abs()),
             "labs" | "llabs" => number((self.size(first)? as i64).wrapping_abs()),

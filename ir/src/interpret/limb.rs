@@ -14,6 +14,8 @@ pub(super) enum State {
     Plain,
     /// The same distance from the start of the same object in every execution.
     Address,
+    /// A number of which only the sign is the same in every execution, such as the result of `memcmp`.
+    Sign,
     /// In another execution it may be anything, even poison.
     Doubtful,
     Poison,
