@@ -9,9 +9,13 @@
 //!
 //! Functions are compiled in parallel on the current rayon pool. The output does not depend on the number of threads.
 
+#[cfg(feature = "check")]
+pub mod check;
 pub mod jit;
 mod options;
 mod pipeline;
+#[cfg(feature = "check")]
+pub mod reduce;
 mod timing;
 
 pub use hardie_ir as ir;

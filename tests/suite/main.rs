@@ -1,4 +1,10 @@
 //! The tests of the whole compiler.
 
+mod interpreter;
+mod ir_files;
 mod linking;
 mod loading;
+#[cfg(feature = "oracles")]
+mod oracles;
+mod properties;
+mod reducer;

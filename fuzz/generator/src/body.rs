@@ -218,6 +218,9 @@ impl Body<'_> {
 
     /// A clean value that is rarely a constant.
     pub fn value(&self, ty: Type) -> Value {
+        if self.world.only_constants {
+            return self.constant(ty);
+        }
         let known = if self.one_in(12) { None } else { self.find_value(|other| other == ty) };
         known.unwrap_or_else(|| self.keep(self.fresh(ty)))
     }

@@ -208,7 +208,7 @@ impl Body<'_> {
         } else {
             let (flag, extension) = self.pick(&[(Flags::NUW, ZExt), (Flags::NSW, SExt)]);
             let fitting = self.cast(extension, result, from);
-            self.keep(self.with_flags(self.cast(Trunc, self.apply_int(And, fitting, -2), to), flag));
+            self.keep(self.with_flags(self.cast(Trunc, self.apply_int(AShr, fitting, 1), to), flag));
         }
     }
 

@@ -36,7 +36,12 @@ pub struct Program {
 
 /// The program that `bytes` stand for, on this host: its functions use only CPU features that the host has.
 pub fn generate(bytes: &[u8]) -> Program {
-    world::World::new(bytes).into_program()
+    world::World::new(bytes, false).into_program()
+}
+
+/// Like [`generate`], but nearly all operands are constants.
+pub fn generate_constant(bytes: &[u8]) -> Program {
+    world::World::new(bytes, true).into_program()
 }
 
 /// `length` pseudo-random bytes.

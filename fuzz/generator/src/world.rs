@@ -34,6 +34,8 @@ pub(crate) struct World<'a> {
     pub module: RefCell<Module>,
     pub types: Vec<Type>,
     pub mix: Mix,
+    /// Whether operands are constants wherever they can be.
+    pub only_constants: bool,
     /// The features of every function, unless each has its own.
     pub features: Option<Features>,
     pub callees: RefCell<Vec<Callee>>,
@@ -98,7 +100,7 @@ fn add_array(module: &mut Module, data: &Entropy, element: Type) -> Array {
 }
 
 impl<'a> World<'a> {
-    pub fn new(bytes: &'a [u8]) -> Self {
+    pub fn new(bytes: &'a [u8], only_constants: bool) -> Self {
         let (entropy, mut module) = (Entropy::new(bytes), Module { name: "generated".into(), ..Module::default() });
         let data = Entropy::seeded(entropy.word());
         let types = palette::choose(&entropy, &module.context);
@@ -126,6 +128,7 @@ impl<'a> World<'a> {
         let arrays = arrays.map(|element| add_array(&mut module, &data, element)).collect();
         Self {
             mix: Mix::new(&entropy),
+            only_constants: entropy.one_in(32) || only_constants,
             features: (!entropy.one_in(3)).then(|| palette::features(&entropy)),
             entropy,
             module: RefCell::new(module),

@@ -196,7 +196,11 @@ impl<'a> Interpreter<'a> {
 
     /// Pops the innermost frame.
     pub(super) fn leave(&mut self) -> Outcome<()> {
-        self.frames.pop().map_or(Ok(()), |frame| self.release_stack(frame.stack_start))
+        let Some(Frame { routine, base, stack_start, .. }) = self.frames.pop() else { return Ok(()) };
+        if self.keeps_samples {
+            self.samples.insert(routine.global, self.registers[base..][..routine.frame_size].to_vec());
+        }
+        self.release_stack(stack_start)
     }
 
     /// Hands a result to whatever waits for it.

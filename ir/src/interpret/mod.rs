@@ -20,6 +20,7 @@ mod limb;
 mod memory;
 mod routine;
 mod runtime;
+mod sample;
 mod variadic;
 
 use std::fmt;
@@ -32,6 +33,7 @@ pub use self::data::Data;
 use self::limb::{Limb, Limbs};
 use self::memory::{Memory, Region};
 use self::routine::Routine;
+pub use self::sample::Sample;
 use crate::{Align, Bodies, Error, Global, IdVec, Module, Param, Type};
 
 /// Why a run ended before its function returned.
@@ -96,6 +98,8 @@ pub struct Interpreter<'a> {
     pub stdout: Box<dyn Write + 'a>,
     /// Where the program's standard error goes. Nowhere at first.
     pub stderr: Box<dyn Write + 'a>,
+    /// Whether to remember values for [`Self::sample`].
+    pub keeps_samples: bool,
     module: &'a Module,
     bodies: &'a dyn Bodies,
     memory: Memory<'a>,
@@ -107,6 +111,8 @@ pub struct Interpreter<'a> {
     stack: Vec<u64>,
     /// What the outermost frame returned.
     result: Limbs,
+    /// The registers with which each function was last left.
+    samples: HashMap<Global, Vec<Limb>>,
     calls: u64,
     exceptions: exception::Exceptions,
     /// What `setjmp` saved, by the address of its buffer.
@@ -130,6 +136,8 @@ impl<'a> Interpreter<'a> {
             registers: Vec::new(),
             stack: Vec::new(),
             result: Limbs::new(),
+            keeps_samples: false,
+            samples: HashMap::new(),
             calls: 0,
             exceptions: Default::default(),
             jumps: HashMap::new(),

@@ -55,6 +55,67 @@ pub struct Arguments {
 pub enum Command {
     /// Compile a module in memory and call its `main`, whose status is the exit status
     Run(Run),
+    /// Run a module's `main` in the interpreter and compiled, and compare the two
+    Check(Check),
+    /// Shrink a module while it still fails, and name the pass to blame
+    Reduce(Reduce),
+}
+
+/// How many instructions to interpret before giving up on a comparison.
+pub const FUEL: u64 = 1_000_000_000;
+
+#[derive(Args)]
+#[command(
+    args_override_self = true,
+    after_help = "\
+The exit status, the standard output and the exported variables are compared.
+Exit status: 0 they agree, 1 the program cannot be judged, 3 the optimized IR is wrong, 4 the machine code is wrong."
+)]
+pub struct Check {
+    /// LLVM text or bitcode; `-` is standard input
+    pub input: PathBuf,
+
+    /// Give up after interpreting this many instructions
+    #[arg(long, value_name = "N", default_value_t = FUEL)]
+    pub fuel: u64,
+
+    /// Allocate only the registers that calls need, to provoke spills
+    #[arg(long)]
+    pub few_registers: bool,
+
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct Reduce {
+    /// LLVM text or bitcode; `-` is standard input
+    pub input: PathBuf,
+
+    /// Where to write; `-` is standard output [default: INPUT with the extension .reduced.ll]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// The optimization level of the default command
+    #[arg(short = 'O', value_name = "LEVEL", default_value = "2", conflicts_with = "command")]
+    pub level: LevelName,
+
+    /// Count a failure only if the command prints this text
+    #[arg(long, value_name = "TEXT")]
+    pub matching: Option<String>,
+
+    /// Keep `main` free of undefined behaviour, as a command that looks for wrong results needs
+    #[arg(long)]
+    pub keep_defined: bool,
+
+    /// Only look for the pass and function to blame
+    #[arg(long)]
+    pub bisect_only: bool,
+
+    /// What must keep failing with the same status. The word `{}` becomes the module's path, which otherwise comes last;
+    /// `{bisect}` becomes hardie's option `--bisect` [default: hardie check --verify-each {bisect}]
+    #[arg(last = true)]
+    pub command: Vec<OsString>,
 }
 
 #[derive(Args)]
@@ -147,7 +208,7 @@ enum Model {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum LevelName {
+pub enum LevelName {
     #[value(name = "0")]
     Zero,
     #[value(name = "1")]
@@ -158,6 +219,13 @@ enum LevelName {
     Three,
     #[value(name = "s", alias = "z")]
     Size,
+}
+
+impl LevelName {
+    /// What follows `-O`.
+    pub fn spelling(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+    }
 }
 
 /// Gives a second dash to the options that `llc` spells with one.
@@ -175,9 +243,11 @@ impl Arguments {
     pub fn from_environment() -> Self {
         let mut words: Vec<OsString> = std::env::args_os().collect();
         let mut arguments = Self::parse_from(words.iter().cloned().map(respell));
-        if let Some(Command::Run(run)) = &mut arguments.command {
-            // The program gets its arguments as they were typed.
-            run.words = words.split_off(words.len() - run.words.len());
+        // Another program gets its arguments as they were typed.
+        if let Some(Command::Run(Run { words: passed, .. }) | Command::Reduce(Reduce { command: passed, .. })) =
+            &mut arguments.command
+        {
+            *passed = words.split_off(words.len() - passed.len());
         }
         arguments
     }

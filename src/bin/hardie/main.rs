@@ -1,7 +1,9 @@
 //! The program `hardie`.
 
 mod arguments;
+mod check;
 mod files;
+mod reduce;
 mod run;
 
 use std::io::{self, IsTerminal, Write};
@@ -37,6 +39,8 @@ fn main() -> ExitCode {
     let arguments = Arguments::from_environment();
     let outcome = match (&arguments.command, &arguments.input) {
         (Some(Command::Run(arguments)), _) => run::run(arguments),
+        (Some(Command::Check(arguments)), _) => check::run(arguments),
+        (Some(Command::Reduce(arguments)), _) => reduce::run(arguments),
         (None, Some(input)) => compile(input, &arguments).map(|()| ExitCode::SUCCESS),
         (None, None) => unreachable!("an input is required"),
     };

@@ -1,0 +1,160 @@
+//! What must hold for any bytes. The fuzz targets and the seeded properties of the test suite both call these.
+//!
+//! Each panics on a finding. If it concerns a generated program, that is saved, with the command that shows the failure.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::Path;
+
+use hardie::check::{self, Behavior, Finding};
+use hardie::ir::{verify, verify_definition, verify_structure};
+use hardie::{Level, OptimizerOptions, Options, Pass};
+use hardie_generator::{Program, generate, generate_constant};
+
+const FUEL: u64 = 20_000_000;
+
+/// A generated program under test.
+struct Case<'a> {
+    make: &'a dyn Fn() -> Program,
+    /// The options of `hardie check` that repeat the test.
+    options: String,
+}
+
+/// Saves the program when a test panics, be it by a finding or inside the compiler.
+impl Drop for Case<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.save();
+        }
+    }
+}
+
+impl<'a> Case<'a> {
+    fn new(make: &'a dyn Fn() -> Program) -> Self {
+        Self { make, options: String::new() }
+    }
+
+    fn text(&self) -> String {
+        let Program { module, bodies } = (self.make)();
+        check::text(&module, &bodies, |_| true)
+    }
+
+    fn save(&self) {
+        let (text, folder) = (self.text(), Path::new("target/findings"));
+        let path = folder.join(format!("{:08x}.ll", BuildHasherDefault::<DefaultHasher>::new().hash_one(&text) as u32));
+        match std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, text)) {
+            Ok(()) => eprintln!("to repeat: hardie check --verify-each {} {}", self.options, path.display()),
+            Err(error) => eprintln!("cannot save `{}`: {error}", path.display()),
+        }
+    }
+
+    fn expected(&self) -> Behavior {
+        let Program { module, bodies } = (self.make)();
+        Behavior::of(&module, &bodies, FUEL).unwrap_or_else(|error| panic!("the generator is wrong: {error}"))
+    }
+
+    fn optimize(&mut self, expected: &Behavior, options: OptimizerOptions) {
+        let (Program { module, bodies }, options) = ((self.make)(), OptimizerOptions { verify_each: true, ..options });
+        self.options = spell(&options);
+        judge(expected.check_optimized(module, &bodies, &options, &mut String::new()));
+    }
+
+    fn compile(&mut self, expected: &Behavior, options: &Options) {
+        let Program { module, bodies } = (self.make)();
+        let flag = |is_set, name| if is_set { name } else { "" };
+        let (checked, few) =
+            (flag(options.check_allocation, " --check-allocation"), flag(options.few_registers, " --few-registers"));
+        self.options = format!("{}{checked}{few}", spell(&options.optimizer));
+        judge(expected.check_native(module, &bodies, options));
+    }
+}
+
+fn judge(verdict: Result<(), Finding>) {
+    verdict.unwrap_or_else(|finding| panic!("{finding}"));
+}
+
+fn spell(options: &OptimizerOptions) -> String {
+    let names = |passes: &[Pass]| passes.iter().map(|pass| pass.name()).collect::<Vec<_>>().join(",");
+    match options.passes.as_deref() {
+        None => format!("-{:?}", options.level),
+        Some([]) => format!("-{:?} --passes=none", options.level),
+        Some(passes) => format!("-{:?} --passes={}", options.level, names(passes)),
+    }
+}
+
+/// The optimizing back end on the program as it is, whose shapes the middle end might have changed.
+fn back_end_alone() -> Options {
+    Options { optimizer: OptimizerOptions { passes: Some(Vec::new()), ..Default::default() }, ..Default::default() }
+}
+
+/// Machine code does what the interpreter does: at `-O0`, at `-O2`, and without the middle end.
+pub fn differential(bytes: &[u8]) {
+    let make = || generate(bytes);
+    let mut case = Case::new(&make);
+    let expected = case.expected();
+    for options in [Options::at(Level::O0), Options::at(Level::O2), back_end_alone()] {
+        case.compile(&expected, &options);
+    }
+}
+
+/// A program keeps its meaning through a level's pipeline, and through any sequence of passes.
+pub fn passes(bytes: &[u8]) {
+    let (choices, rest) = bytes.split_at(bytes.len().min(13));
+    let Some((&first, choices)) = choices.split_first() else { return };
+    let make = || generate(rest);
+    let mut case = Case::new(&make);
+    let (expected, level) = (case.expected(), [Level::O2, Level::O1, Level::O3, Level::Os][usize::from(first & 3)]);
+    let sequence = choices.iter().take(usize::from(first >> 2) % 12 + 1);
+    let sequence = sequence.map(|&choice| Pass::ALL[usize::from(choice) % Pass::ALL.len()]).collect();
+    for passes in [None, Some(sequence)] {
+        case.optimize(&expected, OptimizerOptions { level, passes, ..Default::default() });
+    }
+}
+
+/// regalloc2's checker accepts each allocation, and the code runs right, also with few registers.
+pub fn regalloc(bytes: &[u8]) {
+    let Some((&choice, rest)) = bytes.split_first() else { return };
+    let make = || generate(rest);
+    let mut case = Case::new(&make);
+    let expected = case.expected();
+    for options in [Options::at(Level::O0), if choice & 1 == 0 { Options::at(Level::O2) } else { back_end_alone() }] {
+        case.compile(&expected, &Options { check_allocation: true, few_registers: choice & 6 != 0, ..options });
+    }
+}
+
+/// Any bytes give an error that can be shown, or a valid module.
+pub fn reader(bytes: &[u8]) {
+    let show = |error| assert!(hardie::render(&error, "input", bytes).contains("error"));
+    let (module, bodies) = match hardie::read(bytes, &Default::default()) {
+        Ok(read) => read,
+        Err(error) => return show(error),
+    };
+    for (global, _) in module.globals.entries().filter(|(_, data)| data.function().is_some() && data.is_defined()) {
+        match hardie::ir::Bodies::load(&bodies, &module, global) {
+            Ok(body) => {
+                verify_structure(&body).expect("the reader keeps the invariants of a function");
+                verify(&module, &body)
+                    .and_then(|()| verify_definition(&module, global, &body))
+                    .expect("a body is valid");
+            }
+            Err(error) => show(error),
+        }
+    }
+}
+
+/// A program that is printed and read again does the same.
+pub fn round_trip(bytes: &[u8]) {
+    let make = || generate(bytes);
+    let case = Case::new(&make);
+    let text = case.text();
+    let explain = |error| hardie::render(&error, "printed", text.as_bytes());
+    let (module, bodies) =
+        hardie::read(text.as_bytes(), &Default::default()).unwrap_or_else(|error| panic!("{}", explain(error)));
+    judge(case.expected().check_optimized(module, &bodies, &back_end_alone().optimizer, &mut String::new()));
+}
+
+/// Operations on constants fold to what the interpreter computes.
+pub fn folding(bytes: &[u8]) {
+    let make = || generate_constant(bytes);
+    let mut case = Case::new(&make);
+    case.optimize(&case.expected(), OptimizerOptions::default());
+}

@@ -1,0 +1,97 @@
+//! The fuzzers' checks, on seeded random bytes.
+//!
+//! `HARDIE_SEED` chooses other cases, and `HARDIE_CASES` how many each property gets.
+
+#[path = "../../fuzz/checks.rs"]
+mod checks;
+
+use std::panic::catch_unwind;
+
+use quickcheck::{Arbitrary, Gen, QuickCheck, TestResult, Testable};
+
+/// The bytes of one case. They are not shrunk: `hardie reduce` shrinks the program, which is quicker and goes further.
+#[derive(Clone, Debug)]
+struct Input {
+    seed: u64,
+    length: usize,
+}
+
+impl Arbitrary for Input {
+    /// Byte by byte, since quickcheck's own numbers are often 0, 1 or the greatest.
+    fn arbitrary(random: &mut Gen) -> Self {
+        Self {
+            seed: (0..8).fold(0, |seed, _| seed << 8 | u64::from(u8::arbitrary(random))),
+            length: 64 << (u8::arbitrary(random) % 7),
+        }
+    }
+}
+
+struct Property<F>(F);
+
+impl<F: Fn(&[u8]) + std::panic::RefUnwindSafe + 'static> Testable for Property<F> {
+    fn result(&self, random: &mut Gen) -> TestResult {
+        let input = Input::arbitrary(random);
+        match catch_unwind(|| self.0(&hardie_generator::random_bytes(input.seed, input.length))) {
+            Ok(()) => TestResult::passed(),
+            Err(_) => TestResult::error(format!("{input:?}")),
+        }
+    }
+}
+
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+fn hold(cases: u64, check: impl Fn(&[u8]) + std::panic::RefUnwindSafe + 'static) {
+    let (random, cases) = (Gen::from_size_and_seed(1, setting("HARDIE_SEED", 1)), setting("HARDIE_CASES", cases));
+    QuickCheck::new().rng(random).tests(cases).max_tests(cases).quickcheck(Property(check));
+}
+
+#[test]
+fn differential() {
+    hold(200, checks::differential);
+}
+
+#[test]
+fn passes() {
+    hold(300, checks::passes);
+}
+
+#[test]
+fn regalloc() {
+    hold(60, checks::regalloc);
+}
+
+#[test]
+fn round_trip() {
+    hold(200, checks::round_trip);
+}
+
+#[test]
+fn folding() {
+    hold(200, checks::folding);
+}
+
+/// Damages the fuzzer's seeds in a few places, mostly with pieces of themselves.
+#[test]
+fn reader() {
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/fuzz/seeds/reader")).unwrap();
+    let mut seeds: Vec<_> = folder.map(|entry| std::fs::read(entry.unwrap().path()).unwrap()).collect();
+    seeds.sort();
+    hold(3000, move |bytes| {
+        let mut numbers = bytes.chunks(2).map(|pair| usize::from(pair[0]) << 8 | usize::from(pair[1]));
+        let mut below = |limit: usize| numbers.next().unwrap() % limit;
+        let mut input = seeds[below(seeds.len())].clone();
+        for _ in 0..=below(4) {
+            let (length, kind) = (1 + below(12), below(4));
+            let (to, from) = (below(input.len() - length), below(input.len() - length));
+            match kind {
+                0 => input[to] ^= 1 << below(8),
+                1 => input[to] = input[from],
+                2 => input.copy_within(from..from + length, to),
+                _ => _ = input.drain(to..to + length),
+            }
+        }
+        checks::reader(&input);
+    });
+}
