@@ -89,6 +89,7 @@ impl<'a> Bits<'a> {
 }
 
 #[cold]
+#[inline(never)]
 fn last_word(bytes: &[u8], at: usize) -> u64 {
     bytes.get(at..).unwrap_or_default().iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
 }

@@ -117,8 +117,11 @@ impl Constant {
                     return Ok(operand.clone());
                 }
             }
-            (Operator::Binary(Opcode::UDiv | Opcode::SDiv | Opcode::URem | Opcode::SRem), _) => {
-                return Err(Error::unsupported("a division in a constant expression"));
+            // An expression may be computed earlier than where it is used.
+            (Operator::Binary(opcode), [_, divisor])
+                if !opcode.is_speculatable() && matches!(divisor.as_signed(), None | Some(0 | -1)) =>
+            {
+                return Err(Error::unsupported("a constant expression whose division may trap"));
             }
             (Operator::Binary(_), [left, right]) => {
                 require(left.ty == ty && right.ty == ty, "the operands of a constant expression differ in type")?;

@@ -44,6 +44,17 @@ fn older_versions_run() {
 }
 
 #[test]
+fn old_constant_expressions_become_instructions() {
+    let loaded = load(
+        "@x = global i8 0, align 16
+        define i8 @f() {
+          ret i8 select (i1 icmp eq (i64 urem (i64 ptrtoint (i8* @x to i64), i64 16), i64 0), i8 7, i8 zext (i1 true to i8))
+        }",
+    );
+    assert_eq!(loaded.call("f", &[]), 7);
+}
+
+#[test]
 fn the_style_of_llvmlite_runs() {
     let loaded = load(
         r#"target triple = "unknown-unknown-unknown"

@@ -176,6 +176,7 @@ fn refusals_name_the_construct() {
             ("call void %p(ptr swiftself %p)", "`swiftself` is not supported"),
             ("call void %p() [\"kcfi\"(i32 1)]", "`kcfi` is not supported"),
             ("alloca <vscale x 2 x i8>", "`vscale` is not supported"),
+            ("freeze i64 udiv (i64 1, i64 ptrtoint (ptr @f to i64))", "may trap is not supported"),
             ("alloca ppc_fp128", "`ppc_fp128` is not supported"),
         ],
     );
