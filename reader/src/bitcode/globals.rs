@@ -8,7 +8,9 @@ use super::outline::{Entity, Outline};
 use super::stream::{Extent, damaged};
 use crate::Result;
 use crate::translate::attributes::{alignment, convention, refuse_attribute};
-use crate::translate::module::{Class, Entry, Header, Symbol, Workshop, apply_attributes, is_group, refuse_property};
+use crate::translate::module::{
+    Class, Entry, Header, Item, Symbol, Workshop, apply_attributes, is_group, refuse_property,
+};
 use crate::translate::{Allowance, Constant, check_address_space};
 
 /// What loading a body needs from its function's record.
@@ -17,8 +19,6 @@ pub struct Definition {
     pub body: Extent,
     /// The function's id as a value.
     pub id: u64,
-    /// Why the body cannot be compiled. It may never have to be.
-    pub refusal: Option<hardie_ir::Error>,
 }
 
 /// An alignment as records hold it: its exponent plus one, or 0 for none.
@@ -68,7 +68,7 @@ pub struct GlobalDecoder<'g, 'w> {
 
 impl GlobalDecoder<'_, '_> {
     /// `id` is the global's own, as a value.
-    pub fn decode(&mut self, id: usize, symbol: Symbol) -> Result<(Entry, Option<Definition>)> {
+    pub fn decode(&mut self, id: usize, symbol: Symbol) -> Result<Item<Definition>> {
         match (self.entity.class, symbol) {
             (_, Symbol::Intrinsic(_) | Symbol::Duplicate(_)) => Ok((Entry::Nothing, None)),
             (Class::Variable, _) => self.variable(symbol).map(|entry| (entry, None)),
@@ -136,7 +136,7 @@ impl GlobalDecoder<'_, '_> {
         header.variable(self.workshop, (symbol, ty), variable, contents)
     }
 
-    fn function(&mut self, id: u64) -> Result<(Entry, Option<Definition>)> {
+    fn function(&mut self, id: u64) -> Result<Item<Definition>> {
         let (header, context, types) = (self.header(&FUNCTION)?, &self.workshop.module.context, &self.scope.types);
         check_address_space(self.field(16))?;
         if let Some((_, name)) =
@@ -156,11 +156,10 @@ impl GlobalDecoder<'_, '_> {
 
         let personality = self.reference(14).map(|id| self.constant(id)).transpose()?;
         let info = self.workshop.function(&signature, &attributes.function, self.entity.body.is_some())?;
-        let (signature, refusal) = (info.signature, attributes.function.refusal.clone());
-        Ok((
-            header.function(info, personality)?,
-            self.entity.body.map(|body| Definition { signature, body, id, refusal }),
-        ))
+        let definition =
+            |body| attributes.function.check().map(|()| Definition { signature: info.signature, body, id });
+        let definition = self.entity.body.map(definition);
+        Ok((header.function(info, personality)?, definition))
     }
 }
 

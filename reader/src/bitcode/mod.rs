@@ -15,7 +15,7 @@ mod stream;
 mod types;
 
 use bstr::ByteSlice;
-use hardie_ir::{Context, Function, Global, IdVec, Module};
+use hardie_ir::{Context, Function, Global, Module};
 use rayon::prelude::*;
 
 use self::attributes::AttributeLists;
@@ -28,7 +28,7 @@ use self::stream::{Extent, Item, Record, Stream, damaged, sound};
 use self::types::Types;
 use crate::pool::Pool;
 use crate::translate::metadata::{Attachment, apply_named, check_global_attachment, is_relevant};
-use crate::translate::module::{self, GLOBALS_PER_JOB, Symbol};
+use crate::translate::module::{self, Definitions, GLOBALS_PER_JOB, Symbol};
 use crate::{Options, Result};
 
 const MAGIC: &[u8] = b"BC\xc0\xde";
@@ -58,7 +58,7 @@ struct Scope<'a> {
 
 pub struct Reader<'a> {
     scope: Scope<'a>,
-    definitions: IdVec<Global, Option<Definition>>,
+    definitions: Definitions<Definition>,
     scratch: Pool<Scratch>,
 }
 
@@ -179,9 +179,7 @@ impl Reader<'_> {
 
     pub fn load(&self, module: &Module, global: Global) -> Result<Function> {
         let definition = module::definition(&self.definitions, global)?;
-        if let Some(refusal) = &definition.refusal {
-            return Err(refusal.clone());
-        }
+
         self.scratch.lend(|scratch| {
             Ok(BodyDecoder::decode(&self.scope, module, global, definition, scratch)?.verified(global)?)
         })

@@ -1,6 +1,6 @@
 //! Variables, aliases, ifuncs, and the headers of functions.
 
-use hardie_ir::{Error, Linkage, Signature, SignatureId, TlsModel, Type, UnnamedAddress, Variable, Visibility};
+use hardie_ir::{Linkage, Signature, SignatureId, TlsModel, Type, UnnamedAddress, Variable, Visibility};
 
 use super::cursor::Name;
 use super::outline::Entity;
@@ -9,7 +9,7 @@ use crate::Result;
 use crate::translate::Constant;
 use crate::translate::attributes::{FunctionAttributes, refuse_attribute};
 use crate::translate::metadata::check_global_attachment;
-use crate::translate::module::{Class, Entry, Header, Symbol, Workshop, apply_attributes, refuse_property};
+use crate::translate::module::{Class, Entry, Header, Item, Symbol, Workshop, apply_attributes, refuse_property};
 
 /// What loading a body needs from its header.
 pub struct Definition<'a> {
@@ -20,8 +20,6 @@ pub struct Definition<'a> {
     pub end: usize,
     /// The blocks whose addresses are taken, with their labels and where that is first done.
     pub labels: Vec<(Name<'a>, hardie_ir::Global, usize)>,
-    /// Why the body cannot be compiled. It may never have to be.
-    pub refusal: Option<Error>,
 }
 
 impl<'a> Parser<'_, 'a> {
@@ -31,7 +29,7 @@ impl<'a> Parser<'_, 'a> {
         entity: &Entity<'a>,
         symbol: Symbol,
         workshop: &mut Workshop,
-    ) -> Result<(Entry, Option<Definition<'a>>)> {
+    ) -> Result<Item<Definition<'a>>> {
         let result = match (entity.class, symbol) {
             // Its signature may have types that no other function can, and each call repeats it.
             (_, Symbol::Intrinsic(_) | Symbol::Duplicate(_)) => return Ok((Entry::Nothing, None)),
@@ -190,7 +188,7 @@ impl<'a> Parser<'_, 'a> {
         header.indirection(self.context, class, &target)
     }
 
-    fn function(&mut self, entity: &Entity<'a>, workshop: &mut Workshop) -> Result<(Entry, Option<Definition<'a>>)> {
+    fn function(&mut self, entity: &Entity<'a>, workshop: &mut Workshop) -> Result<Item<Definition<'a>>> {
         let mut header = Header::new(entity.name.text());
         self.skip_token()?;
         while self.global_attachment()? {}
@@ -204,15 +202,12 @@ impl<'a> Parser<'_, 'a> {
         let defined = entity.class == Class::Definition;
         let info = workshop.function(&signature, &attributes, defined)?;
         let (signature, entry) = (info.signature, header.function(info, personality)?);
-        let definition = defined.then(|| Definition {
-            signature,
-            parameters: parameters.into(),
-            start: entity.header_end,
-            end: entity.end,
-            labels: Vec::new(),
-            refusal: attributes.refusal.map(|refusal| refusal.at(entity.start..entity.header_end)),
-        });
-        Ok((entry, definition))
+        let (start, end) = (entity.header_end, entity.end);
+        let definition = |()| Definition { signature, parameters: parameters.into(), start, end, labels: Vec::new() };
+        Ok((
+            entry,
+            defined.then(|| attributes.check().map(definition).map_err(|refusal| refusal.at(entity.start..start))),
+        ))
     }
 
     /// From the calling convention to the end of the parameters.

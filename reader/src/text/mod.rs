@@ -33,12 +33,12 @@ use crate::pool::Pool;
 use crate::translate::TypeCache;
 use crate::translate::attributes::FunctionAttributes;
 use crate::translate::metadata::{Operand, TagCache, apply_named, is_relevant};
-use crate::translate::module::{self, Symbol};
+use crate::translate::module::{self, Definitions, Symbol};
 use crate::{Options, Result};
 
 pub struct Reader<'a> {
     scope: Scope<'a>,
-    definitions: IdVec<Global, Option<Definition<'a>>>,
+    definitions: Definitions<Definition<'a>>,
     scratch: Pool<Scratch<'a>>,
 }
 
@@ -65,7 +65,7 @@ pub fn read<'a>(input: &'a [u8], options: &Options) -> Result<(Module, Reader<'a
     let comdats: Vec<&[u8]> = outline.comdats.iter().map(|(name, _)| name.text()).collect();
     let mut definitions = module::assemble(&mut module, decoded, &comdats, labels.iter().map(|label| label.0))?;
     for (index, (function, block, place)) in labels.into_iter().enumerate() {
-        if let Some(Definition { labels, .. }) = &mut definitions[function] {
+        if let Some(Ok(Definition { labels, .. })) = &mut definitions[function] {
             labels.push((block, Global::new(count + index), place));
         }
     }
@@ -198,9 +198,7 @@ impl Reader<'_> {
 
     pub fn load(&self, module: &Module, global: Global) -> Result<Function> {
         let definition = module::definition(&self.definitions, global)?;
-        if let Some(refusal) = &definition.refusal {
-            return Err(refusal.clone());
-        }
+
         self.scratch.lend(|scratch| {
             let fault =
                 match BodyParser::parse(&self.scope, module, global, definition, scratch, None)?.verified(global) {

@@ -226,8 +226,13 @@ impl Workshop<'_> {
     }
 }
 
-/// Each global of the input, with what its reader needs to load its body, in the batches that they were decoded in.
-pub struct Decoded<D>(Vec<Vec<(Entry, Option<D>)>>);
+/// A global, with what its reader needs to load its body. An error there refuses the body, which may never be needed.
+pub type Item<D> = (Entry, Option<Result<D>>);
+
+pub type Definitions<D> = IdVec<Global, Option<Result<D>>>;
+
+/// Each global of the input, in the batches that they were decoded in.
+pub struct Decoded<D>(Vec<Vec<Item<D>>>);
 
 /// Calls `decode` with each index below `count`, in parallel.
 pub fn decode_all<D: Send>(
@@ -235,7 +240,7 @@ pub fn decode_all<D: Send>(
     options: &Options,
     input_size: usize,
     count: usize,
-    decode: impl Fn(&mut Workshop, usize) -> Result<(Entry, Option<D>)> + Sync,
+    decode: impl Fn(&mut Workshop, usize) -> Result<Item<D>> + Sync,
 ) -> Result<Decoded<D>> {
     let budget = &DataBudget::new(input_size);
     let job = |job: usize| {
@@ -254,8 +259,9 @@ pub fn decode_all<D: Send>(
 }
 
 /// What [`assemble`] kept for the body of `global`.
-pub fn definition<D>(definitions: &IdVec<Global, Option<D>>, global: Global) -> Result<&D> {
-    definitions.get(global.index()).and_then(Option::as_ref).ok_or_else(|| Error::new("the function has no body"))
+pub fn definition<D>(definitions: &Definitions<D>, global: Global) -> Result<&D> {
+    let definition = definitions.get(global.index()).and_then(Option::as_ref);
+    definition.ok_or_else(|| Error::new("the function has no body"))?.as_ref().map_err(Error::clone)
 }
 
 impl Header {
@@ -338,7 +344,7 @@ pub fn assemble<D>(
     decoded: Decoded<D>,
     comdats: &[&[u8]],
     labels: impl Iterator<Item = Global>,
-) -> Result<IdVec<Global, Option<D>>> {
+) -> Result<Definitions<D>> {
     let count = decoded.0.iter().map(Vec::len).sum();
     let mut definitions = IdVec::from(Vec::with_capacity(count));
     module.globals.reserve(count + labels.size_hint().0);
