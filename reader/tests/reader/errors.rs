@@ -170,8 +170,8 @@ fn refusals_name_the_construct() {
             ("call token @llvm.coro.id(i32 0, ptr null, ptr null, ptr null)", "`llvm.coro.id` is not supported"),
             ("call void @llvm.memcpy.element.unordered.atomic.p0.p0.i32()", "atomic.p0.p0.i32` is not supported"),
             ("load i8, ptr addrspace(256) null", "`addrspace(256)` is not supported"),
-            ("call win64cc void %p()", "`win64cc` is not supported"),
-            ("call cc 14 void %p()", "`preserve_mostcc` is not supported"),
+            ("call x86_regcallcc void %p()", "`x86_regcallcc` is not supported"),
+            ("call cc 10 void %p()", "`ghccc` is not supported"),
             ("call void %p() strictfp", "`strictfp` is not supported"),
             ("call void %p(ptr swiftself %p)", "`swiftself` is not supported"),
             ("call void %p() [\"kcfi\"(i32 1)]", "`kcfi` is not supported"),
@@ -187,7 +187,7 @@ fn refusals_name_the_construct() {
             ("target datalayout = \"e-p:32:32\"", "`p:32:32` is not supported"),
             ("module asm \"nop\"", "module assembly is not supported"),
             ("$c = comdat largest", "`largest` is not supported"),
-            ("define void @f() sspstrong { ret void }", "`sspstrong` is not supported"),
+            ("define void @f() sanitize_address { ret void }", "`sanitize_address` is not supported"),
             ("define void @f() \"zero-call-used-regs\"=\"all\" { ret void }", "`zero-call-used-regs` is not supported"),
             ("define void @f() prefix { i8 } { i8 1 } { ret void }", "`prefix` on a global is not supported"),
             ("@x = appending global [0 x i8] []", "`appending` linkage is not supported"),
@@ -196,18 +196,14 @@ fn refusals_name_the_construct() {
                 "@x = global i64 add (i64 ptrtoint (ptr @x to i64), i64 ptrtoint (ptr @x to i64))",
                 "difference of two is not",
             ),
-            (
-                "!llvm.module.flags = !{!0} !0 = !{i32 8, !\"cf-protection-branch\", i32 1}",
-                "`cf-protection-branch` is not",
-            ),
+            ("!llvm.module.flags = !{!0} !0 = !{i32 4, !\"kcfi\", i32 1}", "`kcfi` is not"),
         ],
     );
 }
 
 #[test]
 fn only_the_bodies_that_are_loaded_are_refused() {
-    let text =
-        "declare void @a() sspstrong define void @b() { call void @a() ret void } define void @c() naked { ret void }";
+    let text = "declare void @a() sanitize_address define void @b() { call void @a() ret void } define void @c() naked { ret void }";
     let (module, reader) = read(text.as_bytes(), &Options::default()).unwrap();
     let loads: Vec<bool> = module.globals.ids().map(|global| reader.load(&module, global).is_ok()).collect();
     assert_eq!(loads, [false, true, false]);
