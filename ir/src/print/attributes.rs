@@ -129,15 +129,15 @@ pub(super) fn result(module: &Module, signature: &Signature) -> impl Display {
 }
 
 /// Linkage, preemption and visibility, each before a space.
-pub(super) fn binding(data: &GlobalData, has_body: bool) -> impl Display {
+pub(super) fn binding(data: &GlobalData, defines: bool) -> impl Display {
     from_fn(move |out| {
         out.write_str(match data.linkage {
-            Linkage::External => when(!data.is_defined() && data.variable().is_some(), "external "),
             Linkage::ExternWeak => "extern_weak ",
+            _ if !defines => when(data.variable().is_some(), "external "),
+            Linkage::External => "",
             Linkage::Private => "private ",
             Linkage::Internal => "internal ",
-            // A function that is printed without its body is a plain declaration.
-            Linkage::AvailableExternally => when(has_body, "available_externally "),
+            Linkage::AvailableExternally => "available_externally ",
             Linkage::LinkOnce => "linkonce ",
             Linkage::LinkOnceOdr => "linkonce_odr ",
             Linkage::Weak => "weak ",
@@ -178,12 +178,12 @@ pub(super) fn shows_comdat(data: &GlobalData) -> bool {
 }
 
 /// Section, comdat and alignment, each after `separator`.
-pub(super) fn placement(module: &Module, data: &GlobalData, separator: &str) -> impl Display {
+pub(super) fn placement(module: &Module, data: &GlobalData, defines: bool, separator: &str) -> impl Display {
     from_fn(move |out| {
         if let Some(section) = &data.section {
             write!(out, "{separator}section {}", quoted(section))?;
         }
-        if let Some(comdat) = data.comdat.filter(|_| shows_comdat(data)) {
+        if let Some(comdat) = data.comdat.filter(|_| defines && shows_comdat(data)) {
             write!(out, "{separator}comdat(${})", identifier(&module.comdats[comdat]))?;
         }
         if data.align > Align::ONE || data.variable().is_some() {
@@ -206,7 +206,7 @@ pub(super) fn header(module: &Module, global: Global, signature: &Signature, def
     if info.features != Default::default() {
         put!(out, " \"target-features\"=\"{}\"", module.target.spell_features(info.features));
     }
-    put!(out, "{}", placement(module, data, " "));
+    put!(out, "{}", placement(module, data, defines, " "));
     if let Some(personality) = info.personality.filter(|_| defines) {
         put!(out, " personality ptr {}", symbol(module, personality));
     }

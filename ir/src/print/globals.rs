@@ -28,7 +28,7 @@ pub fn module<'a>(
     let names: BTreeSet<_> = comdats.iter().map(|&comdat| &module.comdats[comdat]).collect();
     paragraph(out, |out| names.iter().for_each(|name| put!(out, "${} = comdat any\n", identifier(name))));
     paragraph(out, |out| {
-        live().for_each(|(global, _)| data(module, global, out));
+        live().for_each(|(global, _)| data(module, global, &is_live, out));
         structors(module, "ctors", &module.constructors, &is_live, out);
         structors(module, "dtors", &module.destructors, &is_live, out);
         for (name, retained) in [("used", true), ("compiler.used", false)] {
@@ -97,15 +97,21 @@ fn flags(module: &Module) -> String {
 }
 
 /// Prints a variable, an alias or an indirect function.
-fn data(module: &Module, global: Global, out: &mut String) {
+fn data(module: &Module, global: Global, is_live: impl Fn(Global) -> bool, out: &mut String) {
     let data = &module.globals[global];
+    // Nothing is emitted for `available_externally` data, so it need not keep alive what it names.
+    let names_live = |relocation: &DataRelocation| is_live(relocation.target) && relocation.minus.is_none_or(&is_live);
+    let initializer = data.variable().and_then(|variable| variable.initializer.as_ref()).filter(|initializer| {
+        data.linkage != Linkage::AvailableExternally || initializer.relocations.iter().all(names_live)
+    });
+    let defines = data.variable().is_none() || initializer.is_some();
     let start = |out: &mut String| {
         let significance = unnamed_address(data).trim_start();
         put!(
             out,
             "{} = {}{significance}{}",
             symbol(module, global),
-            binding(data, true),
+            binding(data, defines),
             when(!significance.is_empty(), " ")
         );
     };
@@ -113,7 +119,7 @@ fn data(module: &Module, global: Global, out: &mut String) {
         GlobalKind::Function(_) | GlobalKind::Label { .. } => return,
         GlobalKind::Variable(own) => {
             start(out);
-            variable(module, data, own, out);
+            variable(module, data, own, initializer, out);
         }
         GlobalKind::Alias { target, offset } => {
             start(out);
@@ -131,10 +137,16 @@ fn data(module: &Module, global: Global, out: &mut String) {
     out.push('\n');
 }
 
-fn variable(module: &Module, data: &GlobalData, variable: &Variable, out: &mut String) {
+fn variable(
+    module: &Module,
+    data: &GlobalData,
+    variable: &Variable,
+    initializer: Option<&Initializer>,
+    out: &mut String,
+) {
     out.push_str(when(variable.externally_initialized, "externally_initialized "));
     out.push_str(if variable.constant && data.linkage != Linkage::Common { "constant " } else { "global " });
-    match variable.initializer.as_ref().map(|initializer| pieces(module, initializer, variable.size)).as_deref() {
+    match initializer.map(|initializer| pieces(module, initializer, variable.size)).as_deref() {
         None => put!(out, "[{} x i8]", variable.size),
         Some([]) => out.push_str("[0 x i8] zeroinitializer"),
         Some([(ty, value)]) => put!(out, "{ty} {value}"),
@@ -143,7 +155,7 @@ fn variable(module: &Module, data: &GlobalData, variable: &Variable, out: &mut S
             put!(out, "<{{ {} }}> <{{ {} }}>", commas(pieces.iter().map(|(ty, _)| ty)), commas(values));
         }
     }
-    put!(out, "{}", placement(module, data, ", "));
+    put!(out, "{}", placement(module, data, initializer.is_some(), ", "));
 }
 
 /// The types and values of the strings, zeros and addresses that make up an initializer.

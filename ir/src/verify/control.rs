@@ -89,7 +89,7 @@ impl Verifier<'_> {
         require(useful, pad, "a `landingpad` needs a clause or `cleanup`")
     }
 
-    pub(super) fn check_terminator(&self, block: Block, terminator: Value) -> Result<(), Fault> {
+    pub(super) fn check_terminator(&mut self, block: Block, terminator: Value) -> Result<(), Fault> {
         let (function, successors) = (self.function, self.function.successors(block));
         let expected = match function.opcode(terminator) {
             Opcode::Jump => 1,
@@ -100,6 +100,7 @@ impl Verifier<'_> {
         };
         require(successors.len() == expected, terminator, "the terminator has the wrong number of successors")?;
         match function.opcode(terminator) {
+            Opcode::IndirectBranch => self.note_labels(terminator),
             Opcode::Switch => self.check_cases(terminator, expected),
             Opcode::Invoke => {
                 let pad = function.body(successors[1].block).next();
@@ -124,21 +125,20 @@ impl Verifier<'_> {
         }
     }
 
-    pub(super) fn check_labels(&self) -> Result<(), Fault> {
-        let function = self.function;
-        let mut listed = Vec::new();
-        let terminators = function.blocks().map(|block| function.terminator(block));
-        for branch in terminators.filter(|&terminator| function.opcode(terminator) == Opcode::IndirectBranch) {
-            for label in function.operands(branch).skip(1) {
-                let is_label = function.as_global(label).is_some_and(|(global, offset)| {
-                    offset == 0 && matches!(self.module.globals[global].kind, GlobalKind::Label { .. })
-                });
-                require(is_label, branch, "an `indirectbr` needs a label for each successor")?;
-                listed.push((label, branch));
-            }
+    fn note_labels(&mut self, branch: Value) -> Result<(), Fault> {
+        for label in self.function.operands(branch).skip(1) {
+            let is_label = self.function.as_global(label).is_some_and(|(global, offset)| {
+                offset == 0 && matches!(self.module.globals[global].kind, GlobalKind::Label { .. })
+            });
+            require(is_label, branch, "an `indirectbr` needs a label for each successor")?;
+            self.labels.push((label, branch));
         }
-        listed.sort_unstable();
-        match listed.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+        Ok(())
+    }
+
+    pub(super) fn check_labels(&mut self) -> Result<(), Fault> {
+        self.labels.sort_unstable();
+        match self.labels.windows(2).find(|pair| pair[0].0 == pair[1].0) {
             Some(pair) => Err(Fault::new(pair[1].1, "a label is listed twice by indirect branches")),
             None => Ok(()),
         }

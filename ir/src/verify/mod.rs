@@ -23,6 +23,8 @@ pub fn verify(module: &Module, function: &Function) -> Result<(), Fault> {
         signature: module.context.signature(function.signature),
         dominators: None,
         homes: IdVec::filled(function.value_count(), Block::NONE),
+        phis: Vec::new(),
+        labels: Vec::new(),
     };
     verifier.check_entry()?;
     verifier.check_constants()?;
@@ -39,7 +41,8 @@ pub fn verify(module: &Module, function: &Function) -> Result<(), Fault> {
             verifier.check_block(block, false)?;
         }
     }
-    function.blocks().try_for_each(|block| function.phis(block).try_for_each(|phi| verifier.check_phi(block, phi)))?;
+    // An operand of a phi may come from a block that the walk reached later.
+    std::mem::take(&mut verifier.phis).into_iter().try_for_each(|(block, phi)| verifier.check_phi(block, phi))?;
     verifier.check_labels()
 }
 
@@ -51,6 +54,10 @@ struct Verifier<'a> {
     dominators: Option<&'a Dominators>,
     /// For each instruction passed so far, the block from which on its result may be used.
     homes: IdVec<Value, Block>,
+    /// The phis passed so far, with their blocks.
+    phis: Vec<(Block, Value)>,
+    /// The labels listed so far, with their indirect branches.
+    labels: Vec<(Value, Value)>,
 }
 
 /// Fails at `culprit` unless `condition` holds.
@@ -118,8 +125,9 @@ impl Verifier<'_> {
             return Err(Fault::new(block, "").block(block).text(" does not end with a terminator"));
         };
         let home = if reachable { block } else { Block::NONE };
-        for &phi in function.stored_phis(block) {
+        for phi in function.phis(block) {
             self.homes[phi] = home;
+            self.phis.push((block, phi));
         }
         for &value in function.stored_body(block) {
             if !function.is_gone(value) {
@@ -139,21 +147,40 @@ impl Verifier<'_> {
     }
 
     /// `block` is `NONE` in unreachable code.
-    #[inline]
+    #[inline(always)]
     fn check_instruction(&self, value: Value, block: Block) -> Result<(), Fault> {
-        let mut types = [Type::VOID; 3];
-        for (index, operand) in self.function.operands(value).enumerate() {
-            if !self.is_available(operand, block) {
-                return Err(self.undefined(value, operand, block));
+        let data = &self.function.values[value];
+        let check = |operand| self.check_operand(value, operand, block);
+        let [first, second, third] = data.node.words;
+        let types = match data.node.opcode.arity() {
+            0 => [Type::VOID; 3],
+            1 => [check(first)?, Type::VOID, Type::VOID],
+            2 => [check(first)?, check(second)?, Type::VOID],
+            3 => [check(first)?, check(second)?, check(third)?],
+            _ => {
+                self.function.stored_operands(value).iter().try_for_each(|&operand| check(operand).map(drop))?;
+                [Type::VOID; 3]
             }
-            if let Some(ty) = types.get_mut(index) {
-                *ty = self.function.ty(operand);
-            }
-        }
-        self.check_types(value, types)
+        };
+        self.check_types(value, &data.node, data.ty, types)
     }
 
-    #[inline]
+    /// Checks that a stored operand is available in `block`, and gives its type.
+    #[inline(always)]
+    fn check_operand(&self, user: Value, operand: Value, block: Block) -> Result<Type, Fault> {
+        let data = &self.function.values[operand];
+        let is_local = data.node.opcode.is_instruction() && self.homes[operand] == block;
+        if data.node.opcode <= Opcode::Slot || is_local {
+            return Ok(data.ty);
+        }
+        let operand = self.function.resolve(operand);
+        if self.is_available(operand, block) {
+            Ok(self.function.ty(operand))
+        } else {
+            Err(self.undefined(user, operand, block))
+        }
+    }
+
     fn is_available(&self, value: Value, block: Block) -> bool {
         let opcode = self.function.opcode(value);
         if !opcode.is_instruction() {

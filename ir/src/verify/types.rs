@@ -8,10 +8,9 @@ const PTR: Type = Type::PTR;
 const VOID: Type = Type::VOID;
 
 impl Verifier<'_> {
-    /// `operands` holds the types of the first three operands, padded with `void`.
-    #[inline]
-    pub(super) fn check_types(&self, value: Value, operands: [Type; 3]) -> Result<(), Fault> {
-        let (node, ty) = (self.function.stored(value), self.function.ty(value));
+    /// `operands` holds the types of the inline operands, padded with `void`.
+    #[inline(always)]
+    pub(super) fn check_types(&self, value: Value, node: &Node, ty: Type, operands: [Type; 3]) -> Result<(), Fault> {
         let [first, second, _] = operands;
         if !node.opcode.allowed_flags().contains(node.flags) {
             return Err(Fault::new(value, &format!("`{}` has a flag that it does not take", node.opcode.name())));
@@ -33,7 +32,7 @@ impl Verifier<'_> {
         if sound { Ok(()) } else { Err(self.ill_typed(value)) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn obeys_own_rule(&self, value: Value, node: &Node, ty: Type, operands: [Type; 3]) -> Result<bool, Fault> {
         use Opcode::*;
         let [first, second, third] = operands;

@@ -26,6 +26,17 @@ fn printed_text_reads_back_as_itself() {
 }
 
 #[test]
+fn definitions_that_are_left_out_become_declarations() {
+    let text = "@table = available_externally constant [2 x ptr] [ptr @inline, ptr @dead]
+        define available_externally void @inline() { ret void }
+        declare void @dead()";
+    let (module, _) = hardie_reader::read(text.as_bytes(), &Default::default()).unwrap();
+    let mut out = String::new();
+    print::module(&module, |global| module.globals[global].name != "dead", |_| None, &mut out);
+    assert!(out.contains("\n@table = external constant [16 x i8], align 8\n\ndeclare void @inline()\n"), "{out}");
+}
+
+#[test]
 fn what_llvm_lacks_is_spelled_out() {
     let mut module = Module::default();
     let signature = module.context.intern_signature(&Signature::new(Type::I32, &[Type::I32]));

@@ -38,8 +38,11 @@ pub fn legalize(module: &Module, runtime: &Runtime, features: Features, function
     if rules.accepts_signature(function.signature) && function.values().all(is_legal) {
         return Ok(());
     }
-    function.remove_unreachable_blocks();
-    let (order, first_new) = (reverse_postorder(function), function.value_count());
+    let order = reverse_postorder(function);
+    if order.len() < function.blocks().count() {
+        function.remove_unreachable_blocks();
+    }
+    let first_new = function.value_count();
     let mut legalizer = Legalizer {
         rules,
         runtime,

@@ -97,7 +97,7 @@ impl Rules<'_> {
     }
 
     /// Whether the instruction `value` may stay.
-    #[inline]
+    #[inline(always)]
     pub fn accepts(&self, function: &Function, value: Value) -> bool {
         let node = function.stored(value);
         match node.opcode {
@@ -111,7 +111,7 @@ impl Rules<'_> {
         self.features.includes(x86::CX16) && node.align().bytes() >= 16
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn accepts_node(&self, function: &Function, node: &Node, ty: Type, is_used: bool) -> bool {
         use Opcode::*;
         let operand = |index: usize| function.resolve(node.operands()[index]);
@@ -122,7 +122,7 @@ impl Rules<'_> {
         match node.opcode {
             Load | Store => {
                 let accessed = if node.opcode == Load { ty } else { function.ty(node.operands()[1]) };
-                match node.access().ordering {
+                match if node.is_plain_access() { Ordering::NotAtomic } else { node.access().ordering } {
                     Ordering::NotAtomic => accessed != Type::I1 && class(accessed) == Class::Legal,
                     _ if (node.opcode, accessed) == (Load, Type::F128) => self.has_double_word(node) && has(x86::AVX),
                     _ => is_lock_free(accessed, node),
