@@ -122,10 +122,12 @@ impl<'a> BackEnd<'a> {
         module: &mut Module,
         bodies: &dyn Bodies,
     ) -> Result<Optimized<hardie_emit::Code>, Error> {
-        self.for_each(module, bodies, |worker, module, global, function| {
+        let mut done = self.for_each(module, bodies, |worker, module, global, function| {
             self.lower(worker, module, global, function)?;
             Ok(self.clock.run(Stage::Encode, || worker.emitter.encode(module, global, &worker.code, &self.emit)))
-        })
+        })?;
+        self.clock.run(Stage::Write, || hardie_emit::link_assembly(module, &mut done.live, &mut done.functions))?;
+        Ok(done)
     }
 
     fn for_each<T: Send>(

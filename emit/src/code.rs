@@ -1,9 +1,12 @@
 //! One function as bytes: its instructions, jump tables, exception table and unwind entry.
 
+mod inline;
+
 use gimli::write::CallFrameInstruction;
-use hardie_ir::{Global, IdVec};
+use hardie_ir::{Error, Global, IdVec};
 use hardie_mir::{Base, Block, Inst, JumpTable, Op, Reference, Reg, Width};
 
+use crate::assembler::Program;
 use crate::encode::{Encoded, Form, ROOM, TRAP, nop};
 use crate::exceptions::{self, CallSite};
 use crate::layout::{Layout, Step};
@@ -25,6 +28,8 @@ pub struct Code {
     bounds: [(u32, u32); 5],
     pub(crate) labels: Box<[(Global, u32)]>,
     pub(crate) needs: Needs,
+    /// Its inline assembly, until that is linked.
+    pub(crate) assembly: Option<Box<Result<Program, Error>>>,
 }
 
 impl Code {
@@ -57,6 +62,7 @@ pub struct Assembler {
     fields: Vec<(Position, Kind, Target, i64)>,
     labels: Vec<(Global, Position)>,
     calls: Vec<CallSite<Position>>,
+    inline: Option<Box<inline::Inline>>,
     tracker: frame::Tracker,
     frame_changes: Vec<(Position, CallFrameInstruction)>,
     bytes: Vec<u8>,
@@ -186,6 +192,7 @@ impl Assembler {
             }
             Op::TlsAddress | Op::TlsModule => self.find_thread_local(job, inst),
             Op::CompareExchange16 => self.put(b"\xf0\x48\x0f\xc7\x0f"),
+            Op::Assembly => self.add_statement(job, inst),
             Op::Mark => self.mark = self.length,
             Op::BranchToMark => self.branch_to_mark(inst),
             Op::TailCall | Op::JumpIndirect => self.transfer(job, inst, 0xe9, &Form::INDIRECT_JUMP),
@@ -252,9 +259,10 @@ impl Assembler {
     }
 
     fn finish(&mut self, job: Job, layout: &Layout) -> Code {
-        let needs = Needs::new(job, layout);
+        let mut needs = Needs::new(job, layout);
         let mut bounds = [(0, 0); 5];
         self.write_instructions();
+        let assembly = self.inline.take().map(|inline| Box::new(self.finish_statements(*inline, &mut needs.align)));
         bounds[Part::JumpTables as usize] = self.bound();
         self.write_jump_tables(job, layout);
         bounds[Part::Exceptions as usize] = self.bound();
@@ -267,7 +275,7 @@ impl Assembler {
         }
         bounds[Part::Frame as usize + 1] = self.bound();
         let labels = self.labels.iter().map(|&(label, position)| (label, self.relaxation.offset(position))).collect();
-        Code { bytes: self.bytes[..].into(), relocations: self.relocations[..].into(), bounds, labels, needs }
+        Code { bytes: self.bytes[..].into(), relocations: self.relocations[..].into(), bounds, labels, needs, assembly }
     }
 
     fn bound(&self) -> (u32, u32) {

@@ -154,7 +154,7 @@ impl<'a> Contents<'a> {
             });
             items.push((Item::Function(index as u32, Part::Frame), Align::ONE));
         }
-        if !items.is_empty() {
+        if !items.is_empty() || self.plan.sections.iter().any(|section| section.ty == elf::SHT_X86_64_UNWIND) {
             let id = self.plan.section(b".eh_frame".into(), Class::ReadOnly, None, false);
             self.plan.sections[id].ty = elf::SHT_X86_64_UNWIND;
             self.plan.sections[id].items.append(&mut items);
@@ -235,7 +235,7 @@ impl<'a> Contents<'a> {
             let offset = align_up(end, align);
             match item {
                 Item::Function(index, part) => {
-                    if part == Part::Instructions {
+                    if part == Part::Instructions && self.plan.sections[section].flags.contains(elf::SHF_EXECINSTR) {
                         out.bytes[end as usize..offset as usize].fill(TRAP);
                     }
                     self.write_part(&mut out, offset, index as usize, part)?;

@@ -180,12 +180,12 @@ impl Form {
     pub fn of(inst: &Inst) -> Option<&'static Form> {
         // A small module uses few rows, and should not pay for the others.
         static FORMS: [OnceLock<[Option<Form>; 4]>; Op::ALL.len()] = [const { OnceLock::new() }; Op::ALL.len()];
-        let digest = || [Width::Byte, Width::Word, Width::Long, Width::Quad].map(|width| Form::new(inst.op, width));
+        let digest =
+            || [Width::Byte, Width::Word, Width::Long, Width::Quad].map(|width| Form::of_row(inst.op.row(), width));
         FORMS[inst.op as usize].get_or_init(digest)[inst.width.bytes().trailing_zeros() as usize].as_ref()
     }
 
-    fn new(op: Op, width: Width) -> Option<Form> {
-        let row = op.row();
+    pub fn of_row(row: &Row, width: Width) -> Option<Form> {
         let encoding = row.encoding.filter(|_| !row.has_widths() || row.allows(width))?;
         let width = if row.has_widths() { width } else { Width::Long };
         let sized = |opcode: u8| opcode & !u8::from(width == Width::Byte);
@@ -400,3 +400,10 @@ pub const LONGEST_NOP: usize = 10;
 
 /// `int3`, for bytes that never run.
 pub const TRAP: u8 = 0xcc;
+
+/// Appends no-ops of `length` bytes in all.
+pub fn put_nops(bytes: &mut Vec<u8>, length: usize) {
+    for start in (0..length).step_by(LONGEST_NOP) {
+        bytes.extend_from_slice(nop((length - start).min(LONGEST_NOP)));
+    }
+}

@@ -73,7 +73,7 @@ impl Tracker {
     }
 }
 
-fn dwarf_register(register: Reg) -> Register {
+pub fn dwarf_register(register: Reg) -> Register {
     const LOW: [Register; 8] =
         [X86_64::RAX, X86_64::RCX, X86_64::RDX, X86_64::RBX, X86_64::RSP, X86_64::RBP, X86_64::RSI, X86_64::RDI];
     let number = register.number();
@@ -81,6 +81,18 @@ fn dwarf_register(register: Reg) -> Register {
         Class::Int => LOW.get(usize::from(number)).copied().unwrap_or(Register(number.into())),
         Class::Vector => Register(X86_64::XMM0.0 + u16::from(number)),
     }
+}
+
+/// A common entry, which says where the return address is if it is for what `is_called`.
+pub fn common_entry(is_called: bool) -> CommonInformationEntry {
+    let encoding = Encoding { address_size: 8, format: Format::Dwarf32, version: 1 };
+    let mut common = CommonInformationEntry::new(encoding, 1, -8, X86_64::RA);
+    common.fde_address_encoding = RELATIVE;
+    if is_called {
+        common.add_instruction(CallFrameInstruction::Cfa(X86_64::RSP, 8));
+        common.add_instruction(CallFrameInstruction::Offset(X86_64::RA, -8));
+    }
+    common
 }
 
 /// A common entry followed by one function's.
@@ -131,11 +143,7 @@ impl Entries {
         changes: impl Iterator<Item = (u32, CallFrameInstruction)>,
     ) -> Entries {
         let symbol = |symbol| Address::Symbol { symbol, addend: 0 };
-        let encoding = Encoding { address_size: 8, format: Format::Dwarf32, version: 1 };
-        let mut common = CommonInformationEntry::new(encoding, 1, -8, X86_64::RA);
-        common.fde_address_encoding = RELATIVE;
-        common.add_instruction(CallFrameInstruction::Cfa(X86_64::RSP, 8));
-        common.add_instruction(CallFrameInstruction::Offset(X86_64::RA, -8));
+        let mut common = common_entry(true);
         let mut entry = FrameDescriptionEntry::new(symbol(INSTRUCTIONS), length);
         if personality.is_some() {
             common.personality = Some((INDIRECT, symbol(PERSONALITY)));

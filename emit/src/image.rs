@@ -354,7 +354,7 @@ impl Linker<'_, '_, '_> {
             Kind::Call if address.wrapping_sub(self.host.base) >= self.image.size as u64 => {
                 self.stub(global, b"", address)
             }
-            Kind::Absolute(_) | Kind::Relative(_) | Kind::Call => address,
+            Kind::Absolute(_) | Kind::SignExtended | Kind::Relative(_) | Kind::Call => address,
             Kind::Got | Kind::GotRelaxable | Kind::GotRelaxableWide => {
                 let slot = self.slot(global.index());
                 self.store(slot, 8, address);
@@ -384,8 +384,11 @@ impl Linker<'_, '_, '_> {
         };
         let (size, sum) = (fixup.kind.size(), destination.wrapping_add_signed(fixup.addend));
         let unused_bits = 64 - 8 * u32::from(size);
-        let value =
-            if let Kind::Absolute(_) | Kind::ModuleOffset = fixup.kind { sum } else { sum.wrapping_sub(base + offset) };
+        let value = if let Kind::Absolute(_) | Kind::SignExtended | Kind::ModuleOffset = fixup.kind {
+            sum
+        } else {
+            sum.wrapping_sub(base + offset)
+        };
         let fits = match fixup.kind {
             Kind::Absolute(_) => value.leading_zeros() >= unused_bits,
             _ => (value as i64) << unused_bits >> unused_bits == value as i64,

@@ -13,10 +13,12 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `assembler` | Reads inline and module assembly, and joins it with the compiled code |
 //! | `section`, `symbol`, `plan` | Which section holds what, and what the linker is told of each name |
 //! | `contents` | Offsets, bytes and relocations of those sections |
 //! | `elf`, `text::module`, `image` | The output |
 
+mod assembler;
 mod code;
 mod contents;
 mod elf;
@@ -35,6 +37,7 @@ mod text;
 use hardie_ir::{Global, Module};
 use hardie_mir::{Function, Inst, Op, Reg};
 
+pub use assembler::link_assembly;
 pub use code::Code;
 pub use elf::write_object;
 pub use image::{Host, Image, Linked, ThreadTemplate, prepare_for_loading};

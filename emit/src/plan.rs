@@ -10,6 +10,7 @@ use hardie_mir::Literal;
 use hashbrown::{HashMap, HashSet};
 use object::elf::{self, SectionFlags};
 
+use crate::assembler::Placement;
 use crate::layout::{CODE_ALIGN, Layout, Step};
 use crate::relocation::{Kind, Part};
 use crate::section::{self, Class, Section, SectionId};
@@ -23,7 +24,7 @@ const ZEROED_LIMIT: u64 = 1 << 47;
 const DEFAULT_PRIORITY: u32 = 65535;
 
 /// What a function needs placed besides its instructions.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Needs {
     pub align: Align,
     pub literals: Box<[Literal]>,
@@ -32,6 +33,8 @@ pub struct Needs {
     pub personality: Option<Global>,
     /// The type descriptions in that table.
     pub caught_types: Box<[Global]>,
+    /// Set if it is no function, but a piece of a section that assembly has written.
+    pub placement: Option<Box<Placement>>,
 }
 
 impl Needs {
@@ -44,6 +47,7 @@ impl Needs {
         Needs {
             align: job.module.globals[job.global].align.max(least),
             literals: function.constants.as_slice().into(),
+            placement: None,
             has_jump_tables: !function.jump_tables.is_empty(),
             personality: has_landing_pads.then(personality),
             caught_types: function.caught_types.iter().flatten().copied().filter(|_| has_landing_pads).collect(),
@@ -104,6 +108,8 @@ pub struct Plan<'a> {
     pub commons: Vec<Global>,
     /// The aliases and ifuncs.
     pub aliases: Vec<(Global, Origin)>,
+    /// The types and sizes of the symbols that assembly defines.
+    pub described: HashMap<Global, (elf::SymbolType, u64)>,
     keys: HashMap<Key<'a>, SectionId>,
     shared: Vec<(Class, SectionId)>,
     literals: HashSet<Literal>,
@@ -127,6 +133,7 @@ impl<'a> Plan<'a> {
             homes: IdVec::filled(module.globals.len(), SectionId::NONE),
             commons: Vec::new(),
             aliases: Vec::new(),
+            described: HashMap::new(),
             keys: HashMap::new(),
             shared: Vec::new(),
             literals: HashSet::new(),
@@ -260,8 +267,7 @@ impl<'a> Plan<'a> {
             let section = &self.sections[id];
             let first = match section.items.first() {
                 Some(&(Item::Variable(first), _)) => self.module.globals[first].tls.is_some(),
-                Some(_) => false,
-                None => section.flags.contains(elf::SHF_TLS),
+                _ => section.flags.contains(elf::SHF_TLS),
             };
             let is_zero = || data.variable().and_then(|v| v.initializer.as_ref()).is_some_and(section::is_zero);
             let conflict = |reason| Error::new(format!("`@{}` cannot go in the section `{name}`, {reason}", data.name));
@@ -277,7 +283,10 @@ impl<'a> Plan<'a> {
     fn add_function(&mut self, index: u32, global: Global, needs: &Needs) -> Result<(), Error> {
         let data = &self.module.globals[global];
         let apart = self.options.function_sections;
-        let home = self.add_definition(global, Class::Code, apart)?;
+        let home = match &needs.placement {
+            Some(placement) => self.add_piece(global, placement)?,
+            None => self.add_definition(global, Class::Code, apart)?,
+        };
         self.sections[home].items.push((Item::Function(index, Part::Instructions), needs.align));
         for &label in data.function().into_iter().flat_map(|info| &info.labels) {
             self.homes[label] = home;
@@ -298,6 +307,22 @@ impl<'a> Plan<'a> {
             }
         }
         Ok(())
+    }
+
+    fn add_piece(&mut self, global: Global, placement: &Placement) -> Result<SectionId, Error> {
+        let (data, count) = (&self.module.globals[global], self.sections.len());
+        let name = data.section.as_ref().expect("a piece has a section");
+        let id = self.section(name.as_slice().into(), Class::ReadOnly, data.comdat.map(Group::Comdat), data.retained);
+        let section = &mut self.sections[id];
+        if id.0 as usize == count {
+            (section.ty, section.flags) = (placement.ty, section.flags & elf::SHF_GROUP);
+        } else if section.is_zeroed() && placement.ty != section.ty {
+            return Err(Error::new(format!("assembly gives the section `{name}` two types")));
+        }
+        section.flags |= placement.flags;
+        self.homes[global] = id;
+        self.described.extend(placement.symbols.iter().copied());
+        Ok(id)
     }
 
     /// All objects share the pointer to a symbol that they share, which lets linkers merge their common unwind entries.

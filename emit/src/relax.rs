@@ -4,10 +4,10 @@
 //! its target is out of reach, which may push another's out of reach. A chain of those would take a round each, so
 //! after a few rounds all jumps that might ever have to grow do so at once.
 
-use hardie_ir::IdVec;
+use hardie_ir::{Align, IdVec};
 use hardie_mir::{Block, Condition};
 
-use crate::encode::{LONGEST_NOP, nop};
+use crate::encode::put_nops;
 use crate::layout::CODE_ALIGN;
 
 const ROUNDS: usize = 8;
@@ -22,6 +22,13 @@ pub struct Position {
     gaps: u32,
 }
 
+impl Position {
+    /// The place whose offset is known.
+    pub fn settled(offset: u32) -> Position {
+        Position { fixed: offset, gaps: 0 }
+    }
+}
+
 /// A jump, or padding if it has no target.
 #[derive(Clone, Copy)]
 struct Gap {
@@ -29,12 +36,15 @@ struct Gap {
     target: Block,
     condition: Option<Condition>,
     size: u8,
+    /// For padding: what it aligns to, and the most bytes that it may take.
+    align: Align,
+    most: u8,
 }
 
 impl Gap {
     fn longest(&self) -> u8 {
         match (self.target, self.condition) {
-            (Block::NONE, _) => CODE_ALIGN as u8 - 1,
+            (Block::NONE, _) => self.most,
             (_, None) => 5,
             (_, Some(_)) => 6,
         }
@@ -66,11 +76,16 @@ impl Relaxation {
     }
 
     pub fn add_jump(&mut self, fixed: usize, condition: Option<Condition>, target: Block) {
-        self.gaps.push(Gap { fixed: fixed as u32, target, condition, size: SHORT });
+        self.gaps.push(Gap { fixed: fixed as u32, target, condition, size: SHORT, align: Align::ONE, most: 0 });
     }
 
     pub fn add_padding(&mut self, fixed: usize) {
-        self.gaps.push(Gap { fixed: fixed as u32, target: Block::NONE, condition: None, size: 0 });
+        self.add_alignment(fixed, Align::of(CODE_ALIGN.into()), CODE_ALIGN as u8 - 1);
+    }
+
+    /// Padding that is left out if it would take more than `most` bytes.
+    pub fn add_alignment(&mut self, fixed: usize, align: Align, most: u8) {
+        self.gaps.push(Gap { fixed: fixed as u32, target: Block::NONE, condition: None, size: 0, align, most });
     }
 
     /// Where `position` ends up. Only after [`Relaxation::settle`].
@@ -105,7 +120,8 @@ impl Relaxation {
         let mut shift = 0;
         for (gap, after) in self.gaps.iter_mut().zip(&mut self.shifts[1..]) {
             if gap.target == Block::NONE {
-                gap.size = ((gap.fixed + shift).wrapping_neg() % CODE_ALIGN) as u8;
+                let size = ((gap.fixed + shift).wrapping_neg() & (gap.align.bytes() as u32 - 1)) as u8;
+                gap.size = if size <= gap.most { size } else { 0 };
             }
             shift += u32::from(gap.size);
             *after = shift;
@@ -135,9 +151,7 @@ impl Relaxation {
             out.extend_from_slice(&fixed[copied..gap.fixed as usize]);
             copied = gap.fixed as usize;
             if gap.target == Block::NONE {
-                let first = usize::from(gap.size).min(LONGEST_NOP);
-                out.extend_from_slice(nop(first));
-                out.extend_from_slice(nop(usize::from(gap.size) - first));
+                put_nops(out, gap.size.into());
                 continue;
             }
             let [a, b, c, d] = self.block_offset(gap.target).wrapping_sub(gap.fixed + after).to_le_bytes();

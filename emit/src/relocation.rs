@@ -8,6 +8,8 @@ use object::elf;
 pub enum Kind {
     /// The address, in this many bytes.
     Absolute(u8),
+    /// The address, in four bytes that the instruction sign-extends.
+    SignExtended,
     /// Its distance from the field, in this many bytes.
     Relative(u8),
     /// The distance to a function or its PLT entry.
@@ -33,7 +35,7 @@ pub enum Kind {
 impl Kind {
     /// Whether only the address counts, so that a section and an offset can stand for the symbol.
     pub fn needs_only_address(self) -> bool {
-        matches!(self, Kind::Absolute(_) | Kind::Relative(_) | Kind::Call)
+        matches!(self, Kind::Absolute(_) | Kind::SignExtended | Kind::Relative(_) | Kind::Call)
     }
 
     /// The size of the field in bytes.
@@ -47,6 +49,7 @@ impl Kind {
             Kind::Absolute(2) => elf::R_X86_64_16,
             Kind::Absolute(4) => elf::R_X86_64_32,
             Kind::Absolute(_) => elf::R_X86_64_64,
+            Kind::SignExtended => elf::R_X86_64_32S,
             Kind::Relative(1) => elf::R_X86_64_PC8,
             Kind::Relative(2) => elf::R_X86_64_PC16,
             Kind::Relative(4) => elf::R_X86_64_PC32,

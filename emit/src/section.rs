@@ -12,6 +12,29 @@ define_id! {
     SectionId, "section"
 }
 
+/// How assembly spells the flags of a section.
+pub const FLAG_LETTERS: [(SectionFlags, char); 8] = [
+    (elf::SHF_ALLOC, 'a'),
+    (elf::SHF_WRITE, 'w'),
+    (elf::SHF_EXECINSTR, 'x'),
+    (elf::SHF_MERGE, 'M'),
+    (elf::SHF_STRINGS, 'S'),
+    (elf::SHF_TLS, 'T'),
+    (elf::SHF_GROUP, 'G'),
+    (elf::SHF_GNU_RETAIN, 'R'),
+];
+
+/// How assembly spells the types of section.
+pub const TYPE_NAMES: [(SectionType, &str); 7] = [
+    (elf::SHT_PROGBITS, "progbits"),
+    (elf::SHT_NOBITS, "nobits"),
+    (elf::SHT_NOTE, "note"),
+    (elf::SHT_INIT_ARRAY, "init_array"),
+    (elf::SHT_FINI_ARRAY, "fini_array"),
+    (elf::SHT_PREINIT_ARRAY, "preinit_array"),
+    (elf::SHT_X86_64_UNWIND, "unwind"),
+];
+
 /// A section and what it holds.
 pub struct Section<'a> {
     pub name: Cow<'a, [u8]>,

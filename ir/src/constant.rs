@@ -1,5 +1,6 @@
 //! A function's constants. Each exists once, so equal constants are equal values.
 
+use crate::assembly::AssemblyId;
 use crate::function::ValueData;
 use crate::{Context, Function, Global, IdVec, Node, Opcode, Type, Value, mask, sign_extend};
 
@@ -128,6 +129,18 @@ impl Function {
     #[inline]
     pub fn global(&mut self, global: Global, offset: i64) -> Value {
         self.intern(Type::PTR, Key::Plain(Node::wide(Opcode::Global, global.0, offset as u64)))
+    }
+
+    /// The callee that stands for inline assembly.
+    pub fn assembly(&mut self, id: AssemblyId) -> Value {
+        self.intern(Type::PTR, Key::Plain(Node::wide(Opcode::Assembly, id.0, 0)))
+    }
+
+    /// The inline assembly that the `Call` `call` runs, if it runs any.
+    #[inline]
+    pub fn called_assembly(&self, call: Value) -> Option<AssemblyId> {
+        let callee = self.stored(self.operand(call, 0));
+        (callee.opcode == Opcode::Assembly).then_some(AssemblyId(callee.words[0].0))
     }
 
     /// The vector or aggregate of these constants.

@@ -8,6 +8,7 @@ use std::sync::{Mutex, PoisonError};
 
 use hashbrown::HashMap;
 
+use crate::assembly::{Assembly, AssemblyId};
 use crate::{Aggregate, Align, Signature, SignatureId, Type, define_id};
 
 struct Interner<K, T> {
@@ -59,6 +60,7 @@ pub struct Context {
     aggregates: Interner<Aggregate, Layout>,
     signatures: Interner<Signature, Signature>,
     alias_types: Interner<AliasTypeData, AliasTypeData>,
+    assemblies: Interner<Assembly, Assembly>,
     wide_int_align: Align,
 }
 
@@ -71,7 +73,13 @@ impl Default for Context {
 impl Context {
     /// Integers above 64 bits are aligned to `wide_int_align`: 16 in the psABI, 8 in older data layouts.
     pub fn new(wide_int_align: Align) -> Self {
-        Self { aggregates: Interner::new(), signatures: Interner::new(), alias_types: Interner::new(), wide_int_align }
+        Self {
+            aggregates: Interner::new(),
+            signatures: Interner::new(),
+            alias_types: Interner::new(),
+            assemblies: Interner::new(),
+            wide_int_align,
+        }
     }
 
     /// The type with this structure. Its size saturates at `u64::MAX`.
@@ -99,6 +107,16 @@ impl Context {
     #[inline]
     pub fn signature(&self, id: SignatureId) -> &Signature {
         &self.signatures.entries[id.0 as usize]
+    }
+
+    /// The id of a statement of inline assembly.
+    pub fn intern_assembly(&self, assembly: &Assembly) -> AssemblyId {
+        AssemblyId(self.assemblies.intern(assembly, || assembly.clone()))
+    }
+
+    /// The statement behind an id.
+    pub fn assembly(&self, id: AssemblyId) -> &Assembly {
+        &self.assemblies.entries[id.0 as usize]
     }
 
     /// The id of an access type.

@@ -6,6 +6,7 @@
 //! A [`Module`] holds symbols and data. Bodies ([`Function`]) live apart from it and share nothing mutable, so each is
 //! read, optimized and compiled on whichever thread is free.
 
+pub mod assembly;
 mod builder;
 mod compact;
 mod constant;

@@ -2,7 +2,7 @@
 
 use bstr::BString;
 
-use crate::{Align, Context, Error, Features, Function, IdVec, Signature, SignatureId, Target, define_id};
+use crate::{Align, Attributes, Context, Error, Features, Function, IdVec, Signature, SignatureId, Target, define_id};
 
 define_id! {
     /// A function, variable, alias or label of the module.
@@ -258,6 +258,8 @@ pub struct Module {
     pub globals: IdVec<Global, GlobalData>,
     /// The name of each group.
     pub comdats: IdVec<Comdat, BString>,
+    /// Its own assembly, in lines. The definitions that this names must be marked as `used`.
+    pub assembly: String,
     /// What runs at start-up.
     pub constructors: Vec<Structor>,
     /// What runs at exit.
@@ -289,6 +291,7 @@ impl Module {
     pub fn is_opaque(&self, global: Global) -> bool {
         let data = &self.globals[global];
         !data.is_defined()
+            || self.signature(global).is_some_and(|signature| signature.attributes.contains(Attributes::NAKED))
             || matches!(data.linkage, Linkage::Weak | Linkage::LinkOnce | Linkage::Common)
             || (self.semantic_interposition && !self.is_dso_local(global))
     }

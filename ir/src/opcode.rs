@@ -74,6 +74,8 @@ opcodes! {
     Compound "compound", Leaf, PURE, NONE;
     /// The address of a global plus an offset. A thread-local one serves only as the operand of `ThreadLocal`.
     Global "global", Leaf, PURE, NONE;
+    /// Inline [`Assembly`](crate::assembly::Assembly). It serves only as the callee of a `Call`.
+    Assembly "asm", Leaf, PURE, NONE;
     /// Some fixed value that is not poison.
     Undef "undef", Leaf, PURE, NONE;
     Poison "poison", Leaf, PURE, NONE;

@@ -134,6 +134,8 @@ bitflags! {
         const REALIGN_STACK = 1 << 24;
         /// `noduplicate` or `convergent`: a call of it is never copied.
         const NO_DUPLICATE = 1 << 25;
+        /// The body is assembly that takes the arguments and returns by itself.
+        const NAKED = 1 << 31;
         /// `"no-jump-tables"="true"`.
         const NO_JUMP_TABLES = 1 << 26;
         /// `presplitcoroutine`.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use hardie_ir::{Align, Global, IdVec, define_id};
 
-use crate::{Inst, Op, Reg, RegSet};
+use crate::{Inst, Op, Reg, RegSet, Statement};
 
 define_id! {
     /// A machine block. The first is the entry.
@@ -209,6 +209,8 @@ pub struct Function {
     pub bindings: Vec<Binding>,
     /// How many virtual registers there are; 0 once allocated.
     pub virtual_count: u32,
+    /// Its inline assembly, in the order of the sites.
+    pub statements: Vec<Statement>,
     /// Its literals.
     pub constants: IdVec<Constant, Literal>,
     /// Its jump tables.
@@ -243,6 +245,7 @@ impl Function {
         self.edges.clear();
         self.block_regs.clear();
         self.sites.clear();
+        self.statements.clear();
         self.bindings.clear();
         self.virtual_count = 0;
         self.vectors = Vectors::Sse;

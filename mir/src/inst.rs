@@ -63,6 +63,21 @@ impl Condition {
         Self::ALL[self as usize ^ 1]
     }
 
+    /// The hardware's condition that a mnemonic with this ending tests, by any of its names.
+    pub fn from_suffix(suffix: &str) -> Option<Condition> {
+        let (negated, stem) = suffix.strip_prefix('n').map_or((false, suffix), |stem| (true, stem));
+        let stem = match (stem, negated) {
+            ("c", _) => "b",
+            ("z", _) => "e",
+            ("pe", false) => "p",
+            ("po", false) => return Some(Condition::NoParity),
+            _ => stem,
+        };
+        let condition =
+            Self::ALL[..16].iter().find(|condition| condition.suffix() == stem && !stem.starts_with('n'))?;
+        Some(if negated { condition.inverse() } else { *condition })
+    }
+
     /// How a mnemonic ends.
     pub fn suffix(self) -> &'static str {
         ["o", "no", "b", "ae", "e", "ne", "be", "a", "s", "ns", "p", "np", "l", "ge", "le", "g", "ne|p", "e&np"]

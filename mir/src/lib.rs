@@ -8,6 +8,7 @@ mod inst;
 pub mod print;
 mod register;
 mod row;
+mod statement;
 mod table;
 
 pub use function::{
@@ -17,4 +18,5 @@ pub use function::{
 pub use inst::{Address, Base, Condition, Inst, Reference, Width};
 pub use register::{Class, Reg, RegSet};
 pub use row::{Encoding, FlagUse, Immediate, Map, ModRm, Operand, Place, Role, Row};
+pub use statement::{Fragment, Statement};
 pub use table::Op;

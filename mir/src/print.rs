@@ -77,7 +77,7 @@ fn write_operand(out: &mut Formatter, inst: &Inst, register: Reg, bytes: u8, spe
     }
 }
 
-fn write_address(out: &mut Formatter, address: &Address, spell: Speller) -> fmt::Result {
+pub(crate) fn write_address(out: &mut Formatter, address: &Address, spell: Speller) -> fmt::Result {
     let (base, index, scale) = address.registers();
     let has_registers = base != Reg::NONE || index != Reg::NONE;
     if address.base == Base::ThreadSegment {
@@ -177,7 +177,11 @@ impl Listing<'_> {
         }
         for inst in self.function.insts_of(block) {
             write!(out, "\n    {}", instruction(inst, &|out, base| self.spell(out, base)))?;
-            if inst.op.is_terminator() {
+            if inst.op == Op::Assembly {
+                let text =
+                    self.function.statement_text(Global(0), inst, &|out, base| self.spell(out, base)).to_string();
+                write!(out, " {text:?}")?;
+            } else if inst.op.is_terminator() {
                 for (index, successor) in self.function.successors(block).iter().enumerate() {
                     write!(out, "{} {successor:?}", if index == 0 { " ->" } else { "," })?;
                 }

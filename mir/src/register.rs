@@ -91,6 +91,14 @@ impl Reg {
         ((self.0 >> 1) - PHYSICAL) as usize
     }
 
+    /// The physical register that has this name without `%`, and how many of its bytes the name covers.
+    pub fn from_name(name: &str) -> Option<(Reg, u8)> {
+        let (class, sizes): (_, &[u8]) =
+            if name.contains("mm") { (Class::Vector, &[16, 32]) } else { (Class::Int, &[8, 4, 2, 1]) };
+        let mut all = sizes.iter().flat_map(|&bytes| (0..16).map(move |number| (Reg::physical(class, number), bytes)));
+        all.find(|(register, bytes)| register.name(*bytes) == name)
+    }
+
     /// The name, without `%`, of the low `bytes` bytes of a physical register.
     pub fn name(self, bytes: u8) -> &'static str {
         #[rustfmt::skip]

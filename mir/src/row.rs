@@ -190,7 +190,12 @@ impl Row {
         self.widths & width.bytes() != 0
     }
 
-    pub(crate) const fn parse(text: [&'static str; 4], flags: FlagUse, features: Features) -> Row {
+    /// The row with this mnemonic, widths, operands and encoding.
+    ///
+    /// # Panics
+    ///
+    /// If they do not follow the notation.
+    pub const fn parse(text: [&'static str; 4], flags: FlagUse, features: Features) -> Row {
         let [mnemonic, widths, operands, encoding] = text;
         let blank = Operand { role: Role::Use, place: Place::Tied, class: Class::Int, size: 0 };
         let encoding = if encoding.is_empty() { None } else { Some(parse_encoding(encoding.as_bytes())) };

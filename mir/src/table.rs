@@ -75,6 +75,7 @@ impl Op {
         matches!(
             self,
             Op::Entry
+                | Op::Assembly
                 | Op::CompareExchange16
                 | Op::Call
                 | Op::TlsAddress

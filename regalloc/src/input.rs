@@ -125,6 +125,9 @@ impl Input {
     }
 
     fn add_site(&mut self, function: &Function, inst: &Inst) -> RegSet {
+        if inst.op == Op::Assembly {
+            return crate::assembly::describe(function, inst, &mut self.operands);
+        }
         let site = function.sites[inst.immediate as usize];
         let bindings = |span: Span| {
             function.bindings[span.range()].iter().map(|each| (virtual_reg(each.value), physical(each.physical)))

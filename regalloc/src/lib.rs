@@ -3,6 +3,7 @@
 //! `input` describes the function to regalloc2 from the instruction table. `rewrite` applies the answer, in a frame that
 //! `frame` lays out, and `tidy` improves each finished block.
 
+mod assembly;
 mod frame;
 mod input;
 mod registers;

@@ -46,11 +46,14 @@ const INTS: PRegSet =
     set(RegSet::of(&[Reg::RAX, Reg::RCX, Reg::RDX, Reg::RSI, Reg::RDI, Reg::R8, Reg::R9, Reg::R10, Reg::R11]));
 
 pub(crate) fn environment(function: &Function, options: Options) -> MachineEnv {
-    let vector_count = if options.few_registers { 8 } else { 16 };
+    let vector_count = if options.few_registers && function.statements.is_empty() { 8 } else { 16 };
     let vectors = (0..vector_count).map(|number| physical(Reg::xmm(number))).collect();
     // The single-pass allocator would use, and so have to save, every register that it is given.
-    let is_bound =
-        || function.bindings.iter().any(|bound| RegSet::CALLEE_SAVED.without(Reg::RBX).contains(bound.physical));
+    let is_bound = || {
+        function.bindings.iter().any(|bound| {
+            bound.physical.is_physical() && RegSet::CALLEE_SAVED.without(Reg::RBX).contains(bound.physical)
+        })
+    };
     let saved = match ((options.optimize && !options.few_registers) || is_bound(), function.frame.frame_pointer) {
         (false, _) => const { set(RegSet::of(&[Reg::RBX])) },
         (true, true) => const { set(RegSet::CALLEE_SAVED.without(Reg::RBP)) },

@@ -3,6 +3,7 @@
 use hardie_mir::{Base, Class, Function, Inst, Op, Reg, RegSet, Span, Vectors, Width};
 use regalloc2::{Allocation, Edit, Output, ProgPoint};
 
+use crate::assembly;
 use crate::frame::{self, Layout};
 use crate::registers::ours;
 use crate::tidy::tidy;
@@ -16,6 +17,7 @@ pub(crate) struct Rewriter {
 impl Rewriter {
     pub fn rewrite(&mut self, function: &mut Function, output: &Output) {
         self.layout.compute(&function.frame, saved_registers(function, output), 8 * output.num_spillslots as u64);
+        assembly::apply(function, output, &self.layout);
         self.insts.clear();
         self.insts.reserve(function.insts.len() + output.edits.len());
         self.layout.prologue(&mut self.insts);

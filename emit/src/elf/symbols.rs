@@ -216,8 +216,9 @@ impl<'a> Symbols<'a> {
         let binding = symbol::binding(data);
         let entry = if contents.plan.homes[global] != SectionId::NONE {
             let origin = Origin::of(module, global)?;
-            let entry = self.defined(name, binding, origin.symbol_type(module), contents.locations[global]);
-            Sym { st_size: origin.symbol_size(contents.sizes[origin.base]), ..entry }
+            let inherited = || (origin.symbol_type(module), origin.symbol_size(contents.sizes[origin.base]));
+            let (ty, st_size) = contents.plan.described.get(&global).copied().unwrap_or_else(inherited);
+            Sym { st_size, ..self.defined(name, binding, ty, contents.locations[global]) }
         } else if let Some(variable) = data.variable().filter(|_| symbol::is_common(data)) {
             let entry = undefined(name, binding, elf::STT_OBJECT);
             Sym {

@@ -121,7 +121,7 @@ impl Layout {
             _ => return false,
         };
         let (_, body) = function.insts_of(tail).split_last().expect("a block has a terminator");
-        let mut code = body.iter().filter(|inst| takes_bytes(inst));
+        let mut code = body.iter().filter(|inst| takes_bytes(inst) || inst.op.has_site());
         code.by_ref().take(limit).all(|inst| !inst.op.has_site()) && code.next().is_none()
     }
 
@@ -225,5 +225,6 @@ impl Layout {
 }
 
 fn takes_bytes(inst: &Inst) -> bool {
-    !matches!(inst.op, Op::Mark | Op::CfiFrame | Op::CfiSaved | Op::CfiRemember | Op::Unreachable)
+    // Inline assembly may be empty.
+    !matches!(inst.op, Op::Assembly | Op::Mark | Op::CfiFrame | Op::CfiSaved | Op::CfiRemember | Op::Unreachable)
 }

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use gimli::constants::{DW_EH_PE_omit, DW_EH_PE_uleb128};
 use hardie_ir::Global;
-use hardie_mir::{Base, Block, Inst, Op, Reference, print};
+use hardie_mir::{Address, Base, Block, Fragment, Inst, Op, Reference, print};
 
 use super::names::{self, Spelling};
 use crate::exceptions::{self, Actions, CallSite};
@@ -119,6 +119,7 @@ impl Writer<'_> {
             Op::Call => self.write_call(inst, None),
             op if let Some(idiom) = op.idiom() => self.write_plain(&Inst::new(idiom, inst.width, &[inst.regs[0]; 3])),
             Op::TlsAddress | Op::TlsModule => self.find_thread_local(inst),
+            Op::Assembly => self.write_statement(inst),
             Op::Mark => line!(&mut self.out, "1:"),
             Op::BranchToMark => line!(&mut self.out, "\tj{} 1b", inst.condition.suffix()),
             Op::CfiFrame | Op::CfiSaved | Op::CfiRemember if !self.has_frame => {}
@@ -127,6 +128,20 @@ impl Writer<'_> {
         if self.has_frame && self.tracker.after(inst).is_some() && inst.op.is_terminator() {
             line!(&mut self.out, "\t.cfi_restore_state");
         }
+    }
+
+    fn write_statement(&mut self, inst: &Inst) {
+        let job = self.job;
+        let statement = &job.function.statements[job.function.statement_index(inst)];
+        for fragment in &statement.fragments {
+            if let Fragment::Symbol(global) | Fragment::Memory(Address { base: Base::Global(global, _), .. }, _) =
+                fragment
+            {
+                self.references.push(*global);
+            }
+        }
+        let text = job.function.statement_text(job.global, inst, &|out, base| spell(job, out, base)).to_string();
+        super::written::write(&mut self.out, &text, statement.intel, self.has_frame);
     }
 
     fn write_plain(&mut self, inst: &Inst) {

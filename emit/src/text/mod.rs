@@ -10,6 +10,7 @@ macro_rules! line {
 mod function;
 mod module;
 mod names;
+mod written;
 
 pub use function::Text;
 pub use module::write_assembly;

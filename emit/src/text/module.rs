@@ -2,14 +2,14 @@
 
 use hardie_ir::{Align, DataRelocation, Error, Global, GlobalKind, Id, IdVec, Module, Visibility};
 use hashbrown::HashSet;
-use object::elf::{self, SectionFlags};
+use object::elf;
 
 use super::Text;
 use super::names::{self, Spelling};
 use crate::Options;
 use crate::plan::{DataReference, Item, Plan};
 use crate::relocation::{Kind, Part};
-use crate::section::{Section, SectionId};
+use crate::section::{FLAG_LETTERS, Section, SectionId, TYPE_NAMES};
 use crate::symbol::{self, Origin};
 
 const BYTES_PER_LINE: usize = 64;
@@ -28,6 +28,9 @@ pub fn write_assembly(
     if !module.name.is_empty() {
         symbol::check_name(&module.name)?;
         line!(&mut writer.out, "\t.file {}", names::string(&module.name));
+    }
+    if !module.assembly.is_empty() {
+        super::written::write(&mut writer.out, &module.assembly, false, true);
     }
     writer.write_declarations()?;
     let mut seen = HashSet::new();
@@ -110,6 +113,8 @@ impl<'a> Writer<'a> {
     fn write_linkage(&mut self, global: Global, name: &str) {
         let data = &self.plan.module.globals[global];
         match symbol::binding(data) {
+            // The module's assembly may define it, and keep it to itself.
+            elf::STB_GLOBAL if !data.is_defined() && !self.plan.module.assembly.is_empty() => {}
             elf::STB_GLOBAL => line!(&mut self.out, "\t.globl {name}"),
             elf::STB_WEAK => line!(&mut self.out, "\t.weak {name}"),
             _ => {}
@@ -123,27 +128,10 @@ impl<'a> Writer<'a> {
 
     /// `unique` tells it from others of its name.
     fn write_section(&mut self, section: &Section, unique: Option<SectionId>) -> Result<(), Error> {
-        const LETTERS: [(SectionFlags, char); 8] = [
-            (elf::SHF_ALLOC, 'a'),
-            (elf::SHF_WRITE, 'w'),
-            (elf::SHF_EXECINSTR, 'x'),
-            (elf::SHF_MERGE, 'M'),
-            (elf::SHF_STRINGS, 'S'),
-            (elf::SHF_TLS, 'T'),
-            (elf::SHF_GROUP, 'G'),
-            (elf::SHF_GNU_RETAIN, 'R'),
-        ];
         symbol::check_name(&section.name)?;
         let flags: String =
-            LETTERS.iter().filter(|(flag, _)| section.flags.contains(*flag)).map(|pair| pair.1).collect();
-        let ty = match section.ty {
-            elf::SHT_NOBITS => "nobits",
-            elf::SHT_NOTE => "note",
-            elf::SHT_INIT_ARRAY => "init_array",
-            elf::SHT_FINI_ARRAY => "fini_array",
-            elf::SHT_PREINIT_ARRAY => "preinit_array",
-            _ => "progbits",
-        };
+            FLAG_LETTERS.iter().filter(|(flag, _)| section.flags.contains(*flag)).map(|pair| pair.1).collect();
+        let ty = TYPE_NAMES.iter().find(|known| known.0 == section.ty).map_or("progbits", |known| known.1);
         let mut properties = vec![format!("{},\"{flags}\",@{ty}", names::string(&section.name))];
         properties.extend(section.is_merged().then(|| section.entry_size.to_string()));
         if let Some(group) = section.group {

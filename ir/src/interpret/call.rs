@@ -60,6 +60,9 @@ impl<'a> Interpreter<'a> {
                 self.leave()?;
                 self.unwind(first[0])
             }
+            _ if routine.function.called_assembly(step.value).is_some() => {
+                Err(crate::Error::unsupported("interpreting inline assembly").into())
+            }
             _ => self.dispatch(first[0]),
         }
     }

@@ -15,6 +15,7 @@ const ATTRIBUTES: &[(Attributes, &str)] = &[
     (Attributes::INLINE_HINT, "inlinehint"),
     (Attributes::MIN_SIZE, "minsize"),
     (Attributes::MUST_PROGRESS, "mustprogress"),
+    (Attributes::NAKED, "naked"),
     (Attributes::NO_BUILTIN, "nobuiltin"),
     (Attributes::NO_BRANCH_TRACKING, "nocf_check"),
     (Attributes::NO_DUPLICATE, "noduplicate"),

@@ -77,6 +77,7 @@ fn preamble(module: &Module, out: &mut String) {
     let wide = when(module.context.align(Type::I128).bytes() == 16, "-i128:128");
     put!(out, "target datalayout = \"e-m:e-p270:32:32-p271:32:32-p272:64:64-i64:64{wide}-f80:128-n8:16:32:64-S128\"\n");
     put!(out, "target triple = {}\n", quoted(module.target.triple.as_bytes()));
+    module.assembly.split_terminator('\n').for_each(|line| put!(out, "module asm {}\n", quoted(line.as_bytes())));
 }
 
 fn flags(module: &Module) -> String {

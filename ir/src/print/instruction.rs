@@ -5,6 +5,7 @@ use std::fmt::{Display, from_fn};
 use super::attributes::{behaviour, param, result};
 use super::body::Printer;
 use super::spelling::{commas, mangle, quoted, symbol, when};
+use crate::assembly::Assembly;
 use crate::{AliasType, Flags, Function, Node, Opcode, Ordering, Shape, Type, Value, sign_extend};
 
 /// How many values the text of `value` defines before its result.
@@ -197,7 +198,10 @@ impl Printer<'_> {
         let signature = module.context.signature(node.signature());
         let marker = CALL_FLAGS.iter().find(|(flag, _)| node.flags.contains(*flag)).map_or("", |(_, name)| name);
         put!(out, "{marker}{} {} ", node.opcode.name(), result(module, signature));
-        if let Some(fixed) = signature.variadic {
+        if let Some(id) = self.function.called_assembly(call) {
+            self.assembly(call, module.context.assembly(id), out);
+            return put!(out, "{}", behaviour(signature));
+        } else if let Some(fixed) = signature.variadic {
             out.push('(');
             signature.params.iter().take(fixed as usize).for_each(|own| put!(out, "{}, ", module.context.show(own.ty)));
             out.push_str("...) ");
@@ -207,6 +211,26 @@ impl Printer<'_> {
         let arguments = arguments.map(|(argument, own)| param(module, own, self.name(argument)));
         let arguments = commas(arguments.chain(forwards.then(|| "...".into())));
         put!(out, "{}({arguments}){}", self.name(self.function.operand(call, 0)), behaviour(signature));
+    }
+
+    fn assembly(&self, call: Value, assembly: &Assembly, out: &mut String) {
+        let (effects, stack) =
+            (when(assembly.has_side_effects, "sideeffect "), when(assembly.uses_stack, "alignstack "));
+        let [template, constraints] = [&assembly.template, &assembly.constraints].map(|text| quoted(text.as_bytes()));
+        let taken = assembly.constraints().filter(|constraint| constraint.takes_argument());
+        let arguments = commas(self.function.operands(call).skip(1).zip(taken).map(|(argument, constraint)| {
+            format!(
+                "{} {}{}",
+                self.type_of(argument),
+                when(constraint.indirect, "elementtype(i8) "),
+                self.name(argument)
+            )
+        }));
+        put!(
+            out,
+            "asm {effects}{stack}{}{template}, {constraints}({arguments})",
+            when(assembly.intel, "inteldialect ")
+        );
     }
 
     fn landing_pad(&self, pad: Value, out: &mut String) {

@@ -1,6 +1,7 @@
 //! The rules of calls, landing pads and terminators.
 
 use super::{Fault, Verifier, require};
+use crate::assembly::{Assembly, Purpose};
 use crate::{Aggregate, Block, Flags, GlobalKind, Opcode, Param, ParamFlags, Signature, Type, Value, mask};
 
 impl Verifier<'_> {
@@ -38,7 +39,26 @@ impl Verifier<'_> {
             }
         }
         self.expect_type(call, call, signature.result.ty)?;
+        if let Some(id) = function.called_assembly(call) {
+            return self.check_assembly(call, self.module.context.assembly(id));
+        }
         if node.flags.contains(Flags::MUST_TAIL) { self.check_must_tail(call, signature) } else { Ok(()) }
+    }
+
+    fn check_assembly(&self, call: Value, assembly: &Assembly) -> Result<(), Fault> {
+        let (function, ty) = (self.function, self.function.ty(call));
+        let is_plain = function.opcode(call) == Opcode::Call && !function.flags(call).contains(Flags::MUST_TAIL);
+        require(is_plain, call, "inline assembly needs a plain call")?;
+        let taken = assembly.constraints().filter(|constraint| constraint.takes_argument());
+        let fields =
+            if ty.is_aggregate() { self.module.context.aggregate(ty).count() } else { (ty != Type::VOID).into() };
+        let fits = taken.clone().count() + 1 == function.operands(call).len()
+            && taken
+                .zip(function.operands(call).skip(1))
+                .all(|(own, value)| !own.indirect || function.ty(value) == Type::PTR)
+            && assembly.constraints().filter(|constraint| constraint.gives_result()).count() == fields as usize
+            && assembly.constraints().all(|constraint| constraint.purpose != Purpose::Label);
+        require(fits, call, "the call does not match the constraints of its inline assembly")
     }
 
     fn check_must_tail(&self, call: Value, callee: &Signature) -> Result<(), Fault> {

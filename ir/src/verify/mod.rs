@@ -109,6 +109,7 @@ impl Verifier<'_> {
         let function = self.function;
         for value in function.blocks().flat_map(|block| function.instructions(block)) {
             let sound = function.opcode(value) == Opcode::ThreadLocal
+                || (function.opcode(value) == Opcode::Call && function.called_assembly(value).is_some())
                 || !function.operands(value).any(|operand| self.is_thread_local(operand));
             require(sound, value, "a thread-local variable is used without `llvm.threadlocal.address`")?;
         }

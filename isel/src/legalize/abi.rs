@@ -238,7 +238,7 @@ impl Legalizer<'_> {
     }
 
     /// The fields of a flat struct that an instruction gives, or the scalar itself.
-    fn scatter(&mut self, result: Value) -> Parts {
+    pub fn scatter(&mut self, result: Value) -> Parts {
         let ty = self.ty(result);
         if !ty.is_aggregate() {
             return Parts::from_slice(&[result]);

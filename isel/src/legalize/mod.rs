@@ -7,6 +7,7 @@
 //! An instruction grows at most in proportion to its width: what would be quadratic becomes a loop.
 
 mod abi;
+mod assembly;
 mod atomic;
 mod bits;
 mod convert;
@@ -118,6 +119,7 @@ impl Legalizer<'_> {
             self.check_size(self.ty(operand))?;
         }
         let result = match node.opcode {
+            Opcode::Call if self.code.called_assembly(value).is_some() => self.rewrite_assembly(value)?,
             Opcode::Call | Opcode::Invoke => self.rewrite_call(value)?,
             Opcode::LandingPad => self.rewrite_landing_pad(value),
             Opcode::Return => return self.rewrite_return(value),

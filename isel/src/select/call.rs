@@ -159,7 +159,7 @@ impl<'a> Lowering<'a> {
             matches!(function.opcode(*value), Opcode::LifetimeEnd | Opcode::ExtractValue | Opcode::InsertValue)
         };
         let call = function.body(block).rfind(|value| !is_bookkeeping(value))?;
-        if function.opcode(call) != Opcode::Call {
+        if function.opcode(call) != Opcode::Call || function.called_assembly(call).is_some() {
             return None;
         }
         if function.flags(call).contains(Flags::MUST_TAIL) {

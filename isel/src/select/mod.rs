@@ -7,6 +7,7 @@
 //! addresses of slots and globals are made anew beside each use, since the allocator cannot make them again.
 
 mod address;
+mod assembly;
 mod branch;
 mod bulk;
 mod call;
@@ -155,7 +156,10 @@ impl Lowering<'_> {
         let is_extended = |operand: &Value| self.function.ty(*operand) == Type::F80;
         let touches_x87 = !node.has_list() && node.operands().iter().chain([&value]).any(is_extended);
         match node.opcode {
-            Call => self.select_call(value),
+            Call => match self.function.called_assembly(value) {
+                Some(id) => self.select_assembly(value, self.module.context.assembly(id)),
+                None => self.select_call(value),
+            },
             Load => return self.select_load(value),
             Store => self.select_store(value),
             Select => return self.select_select(value),
@@ -187,6 +191,7 @@ impl Lowering<'_> {
 
     fn finish(mut self) -> Result<(), Error> {
         self.finish_frame();
+        self.fit_frame_to_assembly();
         if self.has(x86::AVX) {
             self.out.vectors = self.out.vectors.max(mir::Vectors::Vex);
         }

@@ -30,7 +30,7 @@ pub struct Scratch {
 
 #[derive(Default)]
 pub struct Lists {
-    constants: Constants,
+    pub constants: Constants,
     /// What each instruction so far would take its attachments to.
     owners: Vec<Owner>,
     pub call: Call,

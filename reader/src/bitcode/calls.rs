@@ -25,18 +25,31 @@ impl BodyDecoder<'_> {
             _ => Flags::empty(),
         };
         (call.fast_math, call.targets) = (fast_math(if has(17) { fields.take()? } else { 0 }), None);
-        self.any_call(attributes, traits >> 1 & CONVENTION_MASK, fields)
+        let callee = self.call_site(attributes, traits >> 1 & CONVENTION_MASK, fields)?;
+        self.body.call(callee, &self.lists.call)
     }
 
     pub fn invoke(&mut self, mut fields: Fields) -> Result<Value> {
         let [attributes, traits, normal, unwind] = fields.take_array()?;
         let (targets, call) = ([self.label(normal)?, self.label(unwind)?], &mut self.lists.call);
         (call.tail, call.fast_math, call.targets) = (Flags::empty(), Flags::empty(), Some(targets));
-        self.any_call(attributes, traits & CONVENTION_MASK, fields)
+        let callee = self.call_site(attributes, traits & CONVENTION_MASK, fields)?;
+        self.body.call(callee, &self.lists.call)
+    }
+
+    pub fn call_and_branch(&mut self, mut fields: Fields) -> Result<Value> {
+        let [attributes, traits, next, count] = fields.take_array()?;
+        let mut labels = vec![self.label(next)?];
+        for _ in 0..count {
+            labels.push(self.label(fields.take()?)?);
+        }
+        (self.lists.call.tail, self.lists.call.targets) = (Flags::empty(), None);
+        let callee = self.call_site(attributes, traits >> 1 & CONVENTION_MASK, fields)?;
+        self.body.call_and_branch(callee, &self.lists.call, &labels)
     }
 
     /// `fields` start at the function's type.
-    fn any_call(&mut self, attributes: u64, convention_number: u64, mut fields: Fields) -> Result<Value> {
+    fn call_site(&mut self, attributes: u64, convention_number: u64, mut fields: Fields) -> Result<Callee> {
         let (scope, context) = (self.scope, self.body.context());
         let (attributes, ty) = (scope.attributes.get(attributes)?, scope.types.function(fields.take()?)?);
         let callee = self.callee(&mut fields)?;
@@ -67,7 +80,7 @@ impl BodyDecoder<'_> {
                 call.signature.params.push(attributes.param(context, call.arguments.len(), self.body.ty(argument))?);
             }
         }
-        self.body.call(callee, &self.lists.call)
+        Ok(callee)
     }
 
     #[inline]
@@ -79,6 +92,14 @@ impl BodyDecoder<'_> {
                 Err(Intrinsic::refuse(refused.map_or(&[], |refused| refused.1)))
             }
             Some(&Slot::Symbol(Symbol::Intrinsic(intrinsic))) => Ok(Callee::Intrinsic(intrinsic)),
+            Some(&Slot::Record(_, at)) => {
+                let own = &self.lists.constants;
+                let table = if own.get(operand.id).is_some() { own } else { &self.scope.constants };
+                match table.assembly(&self.scope.stream, at)? {
+                    Some(assembly) => Ok(Callee::Assembly(self.body.context().intern_assembly(&assembly))),
+                    None => self.make(operand).map(Callee::Value),
+                }
+            }
             _ => self.make(operand).map(Callee::Value),
         }
     }

@@ -1,12 +1,14 @@
 //! The tables of constants. Reading a block only notes where each is, unless it is a plain number.
 
+use hardie_ir::assembly::Assembly;
 use hardie_ir::{Context, Error, Global, IntPredicate, Opcode, Type};
 
 use super::Scope;
 use super::stream::{Block, Extent, Fields, Item, Record, Stream, damaged, signed, too_short};
 use super::types::Types;
+use crate::translate::assembly::{assembly_text, refuse_unwinding};
 use crate::translate::module::Symbol;
-use crate::translate::{Allowance, Call, Constant, Form, Operator, data_width, refuse_expression, refuse_instruction};
+use crate::translate::{Allowance, Constant, Form, Operator, data_width, refuse_expression, refuse_instruction};
 use crate::{Result, limits};
 
 const SET_TYPE: u64 = 1;
@@ -33,6 +35,7 @@ const DATA: u64 = 22;
 const OLD_RANGED_ADDRESS: u64 = 24;
 const POISON: u64 = 26;
 const NO_CFI: u64 = 29;
+const ASSEMBLY: u64 = 30;
 const RANGED_ADDRESS: u64 = 31;
 const ADDRESS: u64 = 32;
 
@@ -71,6 +74,25 @@ impl Constants {
                 _ => self.slots.push(Slot::Record(id, at)),
             }
         }
+    }
+
+    /// The inline assembly whose record is at `at`, unless that is another constant's.
+    pub fn assembly(&self, stream: &Stream, at: usize) -> Result<Option<Assembly>> {
+        let mut record = Record::default();
+        self.block.record_at(stream, at, &mut record)?;
+        if record.code != ASSEMBLY {
+            return Ok(None);
+        }
+        let mut fields = record.fields();
+        let [_, traits] = fields.take_array()?;
+        let [has_side_effects, uses_stack, intel, unwinds] = [0, 1, 2, 3].map(|bit| traits >> bit & 1 != 0);
+        let mut text = || -> Result<String> {
+            let length = fields.take()?;
+            let bytes = (0..length).map(|_| fields.take().map(|byte| byte as u8)).collect::<Result<Vec<_>>>()?;
+            Ok(assembly_text(&bytes))
+        };
+        let assembly = Assembly { template: text()?, constraints: text()?, has_side_effects, uses_stack, intel };
+        if unwinds { Err(refuse_unwinding()) } else { Ok(Some(assembly)) }
     }
 
     #[inline]
@@ -218,7 +240,7 @@ impl Decoder<'_> {
                 // Each operand follows its type.
                 (Operator::Address(source), fields.0.iter().skip(1).step_by(2).copied().collect())
             }
-            (18 | 23 | 28 | 30, _) => return Err(Call::refuse_assembly()),
+            (18 | 23 | 28 | ASSEMBLY, _) => return Err(damaged("inline assembly is no callee, or is too old")),
             (25, _) => return Err(refuse_expression(b"fneg")),
             (27, _) => return Err(refuse_expression(b"dso_local_equivalent")),
             (33 | 34, _) => return Err(refuse_expression(b"ptrauth")),

@@ -40,11 +40,12 @@ const ATOMIC_STORE: u64 = 45;
 const COMPARE_EXCHANGE: u64 = 46;
 const LANDING_PAD: u64 = 47;
 const NEGATE: u64 = 56;
+const CALL_AND_BRANCH: u64 = 57;
 const FREEZE: u64 = 58;
 const UPDATE: u64 = 59;
 
 const REFUSED: &[(u64, &str)] =
-    &[(48, "cleanupret"), (49, "catchret"), (50, "catchpad"), (51, "cleanuppad"), (52, "catchswitch"), (57, "callbr")];
+    &[(48, "cleanupret"), (49, "catchret"), (50, "catchpad"), (51, "cleanuppad"), (52, "catchswitch")];
 
 /// The lowest bit is an old spelling of all the others.
 pub fn fast_math(field: u64) -> Flags {
@@ -123,6 +124,7 @@ impl BodyDecoder<'_> {
                 }
             }
             EXTRACT_ELEMENT | INSERT_ELEMENT | SHUFFLE => self.lane_operation(code, fields),
+            CALL_AND_BRANCH => self.call_and_branch(fields),
             INVOKE => self.invoke(fields),
             LANDING_PAD => self.landing_pad(fields),
             COMPARE_EXCHANGE => self.compare_exchange(fields),

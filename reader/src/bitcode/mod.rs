@@ -27,6 +27,7 @@ use self::outline::{Entity, Outline};
 use self::stream::{Extent, Item, Record, Stream, damaged, sound};
 use self::types::Types;
 use crate::pool::Pool;
+use crate::translate::assembly::set_module_assembly;
 use crate::translate::metadata::{Attachment, apply_named, check_global_attachment, is_relevant};
 use crate::translate::module::{self, Definitions, GLOBALS_PER_JOB, Symbol};
 use crate::{Options, Result};
@@ -87,6 +88,7 @@ pub fn read<'a>(input: &'a [u8], options: &Options) -> Result<(Module, Reader<'a
     for (name, nodes) in scope.metadata.lists.iter().filter(|(name, _)| is_relevant(name)) {
         apply_named(&mut module, &View { scope: &scope, own: None }, name, nodes)?;
     }
+    set_module_assembly(&mut module, &outline.assembly);
     Ok((module, Reader { scope, definitions, scratch: Pool::default() }))
 }
 

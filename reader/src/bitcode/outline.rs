@@ -6,7 +6,7 @@ use hardie_ir::Error;
 
 use super::stream::{Block, Extent, Fields, Item, Record, Stream, damaged, sound};
 use crate::Result;
-use crate::translate::module::{Class, module_assembly};
+use crate::translate::module::Class;
 
 const BLOCK_INFO: u64 = 0;
 const MODULE: u64 = 8;
@@ -38,6 +38,7 @@ pub struct Outline<'a> {
     /// Each one's name and kind.
     pub comdats: Vec<(&'a [u8], u64)>,
     pub sections: Vec<Vec<u8>>,
+    pub assembly: Vec<u8>,
     pub source_name: Vec<u8>,
     pub triple: Vec<u8>,
     pub layout: Vec<u8>,
@@ -100,7 +101,7 @@ impl<'a> Outline<'a> {
             }
             (2, _) => self.triple = record.text(0),
             (3, _) => self.layout = record.text(0),
-            (4, _) => module_assembly(&record.text(0))?,
+            (4, _) => self.assembly = record.text(0),
             (5, _) => self.sections.push(record.text(0)),
             (7, _) => self.add_entity(name()?, Class::Variable, fields),
             (8, [_, _, _, _, 0, ..]) => self.add_entity(name()?, Class::Definition, fields),

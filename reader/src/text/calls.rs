@@ -1,10 +1,12 @@
 //! The syntax of `call`, `invoke` and `landingpad`.
 
+use hardie_ir::assembly::Assembly;
 use hardie_ir::{Flags, Type, Value};
 
 use super::body::BodyParser;
 use super::parser::Parameters;
 use crate::Result;
+use crate::translate::assembly::{assembly_text, refuse_unwinding};
 use crate::translate::attributes::FunctionAttributes;
 use crate::translate::module::{Symbol, apply_attributes};
 use crate::translate::{Call, Callee, Intrinsic, Kind, require};
@@ -16,6 +18,46 @@ impl BodyParser<'_, '_> {
     }
 
     pub fn call(&mut self, tail: Flags, is_invoke: bool) -> Result<Value> {
+        let callee = self.call_site(tail)?;
+        if is_invoke {
+            let normal = self.parser.expect_word("to").and_then(|()| self.target())?;
+            let unwind = self.parser.expect_word("unwind").and_then(|()| self.target())?;
+            self.lists.call.targets = Some([normal, unwind]);
+        }
+        self.body.call(callee, &self.lists.call)
+    }
+
+    pub fn call_and_branch(&mut self) -> Result<Value> {
+        let callee = self.call_site(Flags::empty())?;
+        let mut labels = vec![self.parser.expect_word("to").and_then(|()| self.target())?];
+        self.parser.expect(b'[')?;
+        while !self.parser.eat(b']') {
+            if labels.len() > 1 {
+                self.parser.expect(b',')?;
+            }
+            labels.push(self.target()?);
+        }
+        self.body.call_and_branch(callee, &self.lists.call, &labels)
+    }
+
+    fn assembly(&mut self) -> Result<Callee> {
+        let parser = &mut self.parser;
+        parser.expect_word("asm")?;
+        let [has_side_effects, uses_stack, intel] =
+            ["sideeffect", "alignstack", "inteldialect"].map(|word| parser.eat_word(word));
+        if parser.is_at("unwind") {
+            return Err(refuse_unwinding().at(parser.span()));
+        }
+        let template = assembly_text(&parser.string()?);
+        parser.expect(b',')?;
+        let constraints = assembly_text(&parser.string()?);
+        let assembly = Assembly { template, constraints, has_side_effects, uses_stack, intel };
+        Ok(Callee::Assembly(parser.context.intern_assembly(&assembly)))
+    }
+
+    /// Reads all of a call up to the blocks that it leads to.
+    #[inline]
+    fn call_site(&mut self, tail: Flags) -> Result<Callee> {
         let (parser, call) = (&mut self.parser, &mut self.lists.call);
         (call.tail, call.fast_math, call.targets) = (tail, parser.fast_math_flags(), None);
         call.signature.convention = parser.convention()?;
@@ -48,12 +90,7 @@ impl BodyParser<'_, '_> {
                 if callee.ignores_bundles() { parser.skip_parentheses() } else { Err(Call::refuse_bundle(&tag)) }
             })?;
         }
-        if is_invoke {
-            let normal = self.parser.expect_word("to").and_then(|()| self.target())?;
-            let unwind = self.parser.expect_word("unwind").and_then(|()| self.target())?;
-            self.lists.call.targets = Some([normal, unwind]);
-        }
-        self.body.call(callee, &self.lists.call)
+        Ok(callee)
     }
 
     fn callee(&mut self) -> Result<Callee> {
@@ -66,7 +103,7 @@ impl BodyParser<'_, '_> {
                 Symbol::Intrinsic(intrinsic) => Ok(Callee::Intrinsic(intrinsic)),
                 symbol => Ok(Callee::Value(self.body.global(symbol.global()?, 0))),
             },
-            b'a' if start.is_at("asm") => Err(Call::refuse_assembly().at(start.span())),
+            b'a' if start.is_at("asm") => self.assembly(),
             _ => self.value(Type::PTR).map(Callee::Value),
         }
     }

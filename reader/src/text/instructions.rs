@@ -54,6 +54,7 @@ impl BodyParser<'_, '_> {
             b"musttail" => self.tail_call(Flags::MUST_TAIL),
             b"notail" => self.tail_call(Flags::NO_TAIL),
             b"invoke" => self.call(Flags::empty(), true),
+            b"callbr" => self.call_and_branch(),
             b"landingpad" => self.landing_pad(),
             b"extractvalue" => {
                 let (aggregate, path) = (self.typed_value()?, self.field_path()?);
@@ -70,8 +71,9 @@ impl BodyParser<'_, '_> {
                 let (list, (), ty) = (self.typed_value()?, self.parser.expect(b',')?, self.parser.value_type()?);
                 self.body.next_argument(list, ty)
             }
-            b"addrspacecast" | b"callbr" | b"catchpad" | b"catchret" | b"catchswitch" | b"cleanuppad"
-            | b"cleanupret" => Err(refuse_instruction(&word.escape_ascii().to_string()).at(start.span())),
+            b"addrspacecast" | b"catchpad" | b"catchret" | b"catchswitch" | b"cleanuppad" | b"cleanupret" => {
+                Err(refuse_instruction(&word.escape_ascii().to_string()).at(start.span()))
+            }
             _ => self.without_result(word).ok_or_else(|| start.expected("an instruction"))?.map(|()| Value::NONE),
         }
     }

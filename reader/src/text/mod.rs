@@ -31,6 +31,7 @@ use self::parser::{Parser, Scope};
 use self::trace::Trace;
 use crate::pool::Pool;
 use crate::translate::TypeCache;
+use crate::translate::assembly::set_module_assembly;
 use crate::translate::attributes::FunctionAttributes;
 use crate::translate::metadata::{Operand, TagCache, apply_named, is_relevant};
 use crate::translate::module::{self, Definitions, Symbol};
@@ -72,6 +73,7 @@ pub fn read<'a>(input: &'a [u8], options: &Options) -> Result<(Module, Reader<'a
     for &(name, place) in outline.lists.iter().filter(|(name, _)| is_relevant(name)) {
         apply_list(&mut module, &scope, name, place)?;
     }
+    set_module_assembly(&mut module, &outline.assembly);
     Ok((module, Reader { scope, definitions, scratch: Pool::default() }))
 }
 

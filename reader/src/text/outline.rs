@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::cursor::{Cursor, Name, closing};
 use crate::Result;
-use crate::translate::module::{Class, module_assembly};
+use crate::translate::module::Class;
 
 /// Small enough for a piece to stay in the cache between the searches through it.
 const PIECE: usize = 1 << 17;
@@ -37,6 +37,7 @@ pub struct Outline<'a> {
     pub lists: Vec<(&'a [u8], usize)>,
     /// Each `blockaddress`, wherever it is.
     pub block_addresses: Vec<usize>,
+    pub assembly: Vec<u8>,
     pub source_name: Option<Cow<'a, [u8]>>,
     pub layout: Option<Cow<'a, [u8]>>,
     pub triple: Option<Cow<'a, [u8]>>,
@@ -67,6 +68,7 @@ impl<'a> Outline<'a> {
         self.comdats.append(&mut next.comdats);
         self.attribute_groups.append(&mut next.attribute_groups);
         self.nodes.append(&mut next.nodes);
+        self.assembly.append(&mut next.assembly);
         self.lists.append(&mut next.lists);
         self.block_addresses.append(&mut next.block_addresses);
         self.source_name = next.source_name.or(self.source_name);
@@ -142,7 +144,7 @@ impl<'a> Scanner<'a> {
     }
 
     fn directive(&mut self) -> Result<()> {
-        let (start, cursor) = (self.cursor.at, &mut self.cursor);
+        let cursor = &mut self.cursor;
         if cursor.eat_word("attributes") {
             let id = if cursor.peek() == b'#' { cursor.id()? } else { return Err(cursor.expected("`#`")) };
             cursor.expect(b'=')?;
@@ -150,8 +152,8 @@ impl<'a> Scanner<'a> {
             return self.skip_rest().map(drop);
         } else if cursor.eat_word("module") {
             cursor.expect_word("asm")?;
-            let text = cursor.string()?;
-            return cursor.blame(start, module_assembly(&text));
+            self.outline.assembly.extend(cursor.string()?.iter().chain(b"\n"));
+            return Ok(());
         } else if cursor.eat_word("uselistorder") || cursor.eat_word("uselistorder_bb") {
             return self.skip_rest().map(drop);
         }

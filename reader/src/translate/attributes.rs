@@ -39,6 +39,7 @@ impl ParamAttribute {
             b"dereferenceable" => Self::Dereferenceable,
             b"byval" => Self::Object(ParamFlags::BY_VALUE),
             b"sret" => Self::Object(ParamFlags::STRUCT_RETURN),
+            b"elementtype" => Self::Object(ParamFlags::empty()),
             b"captures" => Self::Captures,
             // `inreg` means nothing to the conventions that are supported.
             b"allocalign"
@@ -46,7 +47,6 @@ impl ParamAttribute {
             | b"dead_on_return"
             | b"dead_on_unwind"
             | b"dereferenceable_or_null"
-            | b"elementtype"
             | b"immarg"
             | b"initializes"
             | b"inreg"
@@ -118,6 +118,7 @@ impl FunctionAttribute {
             b"inlinehint" => Self::Flag(Attributes::INLINE_HINT),
             b"minsize" => Self::Flag(Attributes::MIN_SIZE),
             b"mustprogress" => Self::Flag(Attributes::MUST_PROGRESS),
+            b"naked" => Self::Flag(Attributes::NAKED),
             b"nobuiltin" => Self::Flag(Attributes::NO_BUILTIN),
             b"nocf_check" => Self::Flag(Attributes::NO_BRANCH_TRACKING),
             b"noinline" => Self::Flag(Attributes::NO_INLINE),
@@ -168,7 +169,6 @@ impl FunctionAttribute {
             b"fn_ret_thunk_extern"
             | b"hybrid_patchable"
             | b"jumptable"
-            | b"naked"
             | b"noimplicitfloat"
             | b"preallocated"
             | b"safestack"

@@ -90,6 +90,7 @@ pub struct Tables {
     pub(super) recent_ints: Vec<(Type, i64, Value)>,
     pub(super) signatures: SignatureCache,
     pub(super) types: TypeCache,
+    pub(super) names: super::assembly::NameIndex,
 }
 
 /// A function under construction.

@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 
 use bstr::ByteSlice;
+use hardie_ir::assembly::AssemblyId;
 use hardie_ir::{Context, Error, Flags, Node, Opcode, Signature, SignatureId, Type, Value};
 use hashbrown::{DefaultHashBuilder, HashTable};
 
@@ -15,6 +16,8 @@ use crate::Result;
 pub enum Callee {
     Value(Value),
     Intrinsic(Intrinsic),
+    /// As it is written, before translation.
+    Assembly(AssemblyId),
 }
 
 impl Callee {
@@ -54,10 +57,6 @@ impl Call {
         Error::unsupported(format_args!("the operand bundle `{}`", tag.as_bstr()))
     }
 
-    pub fn refuse_assembly() -> Error {
-        Error::unsupported("inline assembly")
-    }
-
     pub fn refuse_forwarding() -> Error {
         Error::unsupported("a `musttail` call that passes on variadic arguments")
     }
@@ -86,6 +85,15 @@ impl Body<'_> {
         match callee {
             Callee::Value(callee) => Ok(self.call_function(callee, call)),
             Callee::Intrinsic(intrinsic) => self.call_intrinsic(intrinsic, call),
+            Callee::Assembly(id) => self.call_assembly(self.context().assembly(id), call, &[]),
+        }
+    }
+
+    /// A `callbr` that falls through to the first of `labels`.
+    pub fn call_and_branch(&mut self, callee: Callee, call: &Call, labels: &[Label]) -> Result<Value> {
+        match callee {
+            Callee::Assembly(id) => self.call_assembly(self.context().assembly(id), call, labels),
+            _ => Err(Error::unsupported("a `callbr` of anything but inline assembly")),
         }
     }
 
@@ -108,10 +116,15 @@ impl Body<'_> {
             return Err(super::mismatch(self.context(), "the result of this intrinsic", found, expected));
         }
         if let Some(targets) = call.targets {
-            self.build().terminate(Node::new(Opcode::Jump, &[]), Type::VOID, &[]);
-            self.leave(Exit::FirstEdge, &targets);
+            self.skip_unwinding(targets);
         }
         Ok(result)
+    }
+
+    /// Ends the block of an `invoke` that cannot unwind.
+    pub(super) fn skip_unwinding(&mut self, targets: [Label; 2]) {
+        self.build().terminate(Node::new(Opcode::Jump, &[]), Type::VOID, &[]);
+        self.leave(Exit::FirstEdge, &targets);
     }
 
     pub fn landing_pad(&mut self, ty: Type, cleanup: bool, clauses: &[Value]) -> Result<Value> {

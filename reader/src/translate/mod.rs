@@ -4,6 +4,7 @@
 //! checked on the way. Errors have no place yet; the parser adds it.
 
 mod address;
+pub mod assembly;
 pub mod attributes;
 mod body;
 mod calls;

@@ -151,11 +151,6 @@ fn wide_int_align(layout: &[u8]) -> Result<Align> {
     Ok(align)
 }
 
-/// Refuses assembly at the level of the module.
-pub fn module_assembly(text: &[u8]) -> Result<()> {
-    if text.trim_ascii().is_empty() { Ok(()) } else { Err(Error::unsupported("module assembly")) }
-}
-
 /// Whether a comdat of this kind is a group. One that is never deduplicated links correctly as plain sections.
 pub fn is_group(selection: &[u8]) -> Result<bool> {
     match selection {
