@@ -48,6 +48,8 @@ impl Legalizer<'_> {
             }
             return Value::NONE;
         }
+        // A poison lane must not spread to those that share its byte.
+        let value = if ty.is_vector() { self.apply(Opcode::Freeze, &[value]) } else { value };
         let mut stream = Stream::default();
         self.pour(value, &mut stream);
         for (offset, piece) in pieces(self.rules.context.store_size(ty)) {

@@ -2,6 +2,7 @@
 
 mod checker;
 mod operations;
+mod programs;
 mod signatures;
 
 use hardie_ir::interpret::{Cause, Data, Interpreter};
