@@ -1,11 +1,12 @@
 //! Register allocation with regalloc2, and the work around it: frames and clean-up.
 //!
 //! `input` describes the function to regalloc2 from the instruction table. `rewrite` applies the answer, in a frame that
-//! `frame` lays out, and `tidy` improves each finished block.
+//! `frame` lays out, leaving out the moves that `mirrors` finds needless, and `tidy` improves each finished block.
 
 mod assembly;
 mod frame;
 mod input;
+mod mirrors;
 mod registers;
 mod rewrite;
 mod tidy;
@@ -51,7 +52,7 @@ impl Allocator {
             checker.prepare(output);
             checker.run().unwrap_or_else(|errors| panic!("the allocation is wrong: {errors:?}"));
         }
-        self.rewriter.rewrite(function, output);
+        self.rewriter.rewrite(function, &self.input, output, options.optimize);
         if function.vectors == Vectors::Ymm {
             upper::clear_upper_halves(function);
         }

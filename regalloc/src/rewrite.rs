@@ -5,17 +5,24 @@ use regalloc2::{Allocation, Edit, Output, ProgPoint};
 
 use crate::assembly;
 use crate::frame::{self, Layout};
+use crate::input::Input;
+use crate::mirrors::Mirrors;
 use crate::registers::ours;
 use crate::tidy::tidy;
 
 #[derive(Default)]
 pub(crate) struct Rewriter {
     layout: Layout,
+    mirrors: Mirrors,
+    /// Whether `mirrors` is in use.
+    tracks: bool,
     insts: Vec<Inst>,
 }
 
 impl Rewriter {
-    pub fn rewrite(&mut self, function: &mut Function, output: &Output) {
+    pub fn rewrite(&mut self, function: &mut Function, input: &Input, output: &Output, optimize: bool) {
+        self.tracks = optimize && output.num_spillslots > 0;
+        self.mirrors.clear();
         self.layout.compute(&function.frame, saved_registers(function, output), 8 * output.num_spillslots as u64);
         assembly::apply(function, output, &self.layout);
         self.insts.clear();
@@ -23,6 +30,9 @@ impl Rewriter {
         self.layout.prologue(&mut self.insts);
         let (mut edits, mut first) = (output.edits.iter().peekable(), 0);
         for block in function.blocks.iter_mut() {
+            if self.tracks {
+                self.mirrors.enter(input);
+            }
             for index in block.insts.range() {
                 let at = regalloc2::Inst::new(index);
                 while let Some((_, Edit::Move { from, to })) =
@@ -31,6 +41,9 @@ impl Rewriter {
                     self.add_move(*from, *to, function.vectors);
                 }
                 self.add_inst(function.insts[index], output.inst_allocs(at));
+                if self.tracks {
+                    self.mirrors.execute(input, at, output.inst_allocs(at));
+                }
             }
             // The single-pass allocator stores an `Invoke`'s results after it, and again where each successor starts.
             while edits.next_if(|(point, _)| point.inst().index() < block.insts.end as usize).is_some() {}
@@ -71,6 +84,7 @@ impl Rewriter {
 
     /// A move may fall between a compare and its use, so it must keep the flags.
     fn add_move(&mut self, from: Allocation, to: Allocation, vectors: Vectors) {
+        let Some(from) = (if self.tracks { self.mirrors.copy(from, to) } else { Some(from) }) else { return };
         let [source, destination] = [from, to].map(|end| end.as_reg().map_or(Reg::MEMORY, ours));
         let class = if source == Reg::MEMORY { destination.class() } else { source.class() };
         let op = match (class, source, destination) {
