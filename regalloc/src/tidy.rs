@@ -1,7 +1,7 @@
 //! Improves one allocated block, walking backwards so that it knows whether anything reads the flags.
 //!
 //! ```text
-//! mov a, b; add c, b   =>  lea (a,c), b      mov $0, a   =>  xor a, a      sub b, a; test a, a; je  =>  sub b, a; je
+//! mov a, b; add c, b   =>  lea (a,c), b      mov $0, a   =>  xor a, a      sub b, a; cmp $0, a; je  =>  sub b, a; je
 //! ```
 //!
 //! Flags are never live from one block into the next.
@@ -42,11 +42,11 @@ pub(crate) fn tidy(insts: &mut Vec<Inst>, first: usize) {
             Op::MovImm if inst.immediate == 0 && needed == Needed::Nothing => {
                 inst = Inst::new(Op::Xor, Width::Long, &[inst.regs[0]; 3]);
             }
-            Op::Test
-                if needed <= Needed::ZeroOrSign
-                    && previous.is_some_and(|previous| sets_flags_like(previous, &inst)) =>
-            {
-                continue;
+            Op::CmpImm if inst.immediate == 0 && inst.regs[0] != Reg::MEMORY => {
+                if needed <= Needed::ZeroOrSign && previous.is_some_and(|previous| sets_flags_like(previous, &inst)) {
+                    continue;
+                }
+                inst = Inst::new(Op::Test, inst.width, &[inst.regs[0]; 2]);
             }
             Op::Add | Op::AddImm | Op::ShlImm if needed == Needed::Nothing => {
                 if let Some(fused) = previous.and_then(|previous| as_lea(previous, &inst)) {
@@ -62,12 +62,12 @@ pub(crate) fn tidy(insts: &mut Vec<Inst>, first: usize) {
     insts.drain(first..write);
 }
 
-/// Whether `previous` leaves the zero and sign flags as `test` would.
+/// Whether `previous` leaves the zero and sign flags as `test`, a compare with zero, would.
 fn sets_flags_like(previous: &Inst, test: &Inst) -> bool {
     use Op::*;
     matches!(previous.op, Add | AddImm | Sub | SubImm | And | AndImm | Or | OrImm | Xor | XorImm | Neg)
         && previous.width == test.width
-        && test.regs[..2] == [previous.regs[0]; 2]
+        && test.regs[0] == previous.regs[0]
 }
 
 /// One `lea` for a copy and the arithmetic on it.

@@ -114,7 +114,9 @@ impl<'a> Lowering<'a> {
         let order = |unless_decided| if is_or { [decided, unless_decided] } else { [unless_decided, decided] };
         self.branch_on(first, order(undecided), splits - 1);
         self.stream.start(Start::new(undecided.0, undecided.1));
+        let outer = std::mem::replace(&mut self.dominates_rest, false);
         self.branch_on(second, order(other), splits - 1);
+        self.dominates_rest = outer;
     }
 
     /// The two sides of a private `and` or `or` of conditions, in either spelling, and whether it is an `or`.

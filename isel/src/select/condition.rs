@@ -53,8 +53,7 @@ impl Lowering<'_> {
                 Condition::NotEqual
             }
             _ => {
-                let bit = self.reg(value).into();
-                self.op(Op::Test, Width::Byte, &[bit, bit]);
+                self.op(Op::CmpImm, Width::Byte, &[value.into(), 0.into()]);
                 Condition::NotEqual
             }
         };
@@ -73,18 +72,11 @@ impl Lowering<'_> {
     fn compute_flag(&mut self, value: Value) -> Condition {
         let node = self.function.node(value);
         let (left, right) = (node.operands()[0], node.operands()[1]);
-        let (op, condition) = match node.opcode {
-            Opcode::ICmp => return self.compare(node.int_predicate(), left, right),
-            Opcode::FCmp => return self.compare_floats(node.float_predicate(), left, right),
-            Opcode::UAddOverflow => (Op::Add, Condition::Below),
-            Opcode::SAddOverflow => (Op::Add, Condition::Overflow),
-            Opcode::USubOverflow => (Op::Cmp, Condition::Below),
-            Opcode::SSubOverflow => (Op::Cmp, Condition::Overflow),
-            Opcode::UMulOverflow => (Op::MulWide, Condition::Overflow),
-            _ => (Op::Imul, Condition::Overflow),
-        };
-        self.op(op, self.exact_width(left), &[left.into(), right.into()]);
-        condition
+        match node.opcode {
+            Opcode::ICmp => self.compare(node.int_predicate(), left, right),
+            Opcode::FCmp => self.compare_floats(node.float_predicate(), left, right),
+            _ => self.overflow_flag(value),
+        }
     }
 
     pub(super) fn compare(&mut self, predicate: IntPredicate, left: Value, right: Value) -> Condition {
@@ -104,7 +96,7 @@ impl Lowering<'_> {
         int_condition(predicate)
     }
 
-    /// `test` leaves the flags as a compare with zero would.
+    /// Allocation turns a compare of a register with zero into `test`.
     fn compare_with_zero(&mut self, predicate: IntPredicate, value: Value) -> Condition {
         let width = self.exact_width(value);
         if self.function.opcode(value) == Opcode::And && self.dag.is_private(value) {
@@ -114,12 +106,7 @@ impl Lowering<'_> {
                 return if predicate == IntPredicate::Ne { any_set } else { any_set.inverse() };
             }
         }
-        if self.can_fold(value, width.bytes()) {
-            self.op(Op::CmpImm, width, &[value.into(), 0.into()]);
-        } else {
-            let reg = self.reg(value).into();
-            self.op(Op::Test, width, &[reg, reg]);
-        }
+        self.op(Op::CmpImm, width, &[value.into(), 0.into()]);
         match predicate {
             IntPredicate::Slt => Condition::Sign,
             IntPredicate::Sge => Condition::NoSign,

@@ -10,10 +10,7 @@ impl Lowering<'_> {
         let node = self.function.node(value);
         let width = self.width(value);
         match (node.opcode, node.operands()) {
-            (Opcode::UDiv, &[left, right]) => self.divide(left, right, false)[0],
-            (Opcode::URem, &[left, right]) => self.divide(left, right, false)[1],
-            (Opcode::SDiv, &[left, right]) => self.divide(left, right, true)[0],
-            (Opcode::SRem, &[left, right]) => self.divide(left, right, true)[1],
+            (Opcode::UDiv | Opcode::URem | Opcode::SDiv | Opcode::SRem, _) => self.select_division(value),
             (Opcode::UMulHigh, &[left, right]) => {
                 self.op_with_results(Op::MulWide, width, &self.commute(left, right))[1]
             }
@@ -44,7 +41,7 @@ impl Lowering<'_> {
     }
 
     /// The quotient and the remainder.
-    fn divide(&mut self, left: Value, right: Value, signed: bool) -> [Reg; 2] {
+    pub(super) fn divide(&mut self, left: Value, right: Value, signed: bool) -> [Reg; 2] {
         let width = self.width(left);
         let (low, divisor) = (self.widen(left, signed), self.widen(right, signed));
         let low = self.in_register(low).into();

@@ -18,6 +18,7 @@ mod integer;
 mod memory;
 mod operand;
 mod patterns;
+mod siblings;
 mod stack;
 mod switch;
 mod value;
@@ -80,6 +81,9 @@ impl Selector {
             slots: &mut self.slots,
             literals: &mut self.literals,
             root: Value::NONE,
+            position: 0,
+            dominates_rest: true,
+            paired: Vec::new(),
             heat: Heat::NORMAL,
             stack: stack::Stack::default(),
             refusal: None,
@@ -110,6 +114,12 @@ struct Lowering<'a> {
     literals: &'a mut hashbrown::HashMap<mir::Literal, mir::Constant>,
     /// The instruction being covered.
     root: Value,
+    /// How much of the block's body precedes it.
+    position: usize,
+    /// Whether what is emitted now runs whenever the root does, which is not so once a branch has been split.
+    dominates_rest: bool,
+    /// Nodes yet to be reached that share an instruction with a later one: that node if it waits, or `NONE` if it has run.
+    paired: Vec<(Value, Value)>,
     /// Of the current block.
     heat: Heat,
     stack: stack::Stack,
@@ -124,16 +134,18 @@ impl Lowering<'_> {
         self.heat = self.frequencies.block(block);
         let tail_call = self.tail_call(block);
         self.root = tail_call.unwrap_or(function.terminator(block));
+        let body = function.stored_body(block);
+        self.position = tail_call.and_then(|call| body.iter().rposition(|&value| value == call)).unwrap_or(body.len());
         match tail_call {
             Some(call) => self.select_tail_call(call),
             None => self.select_terminator(self.root),
         }
         self.stream.finish_group();
-        let body = function.stored_body(block);
-        let end = tail_call.and_then(|call| body.iter().rposition(|&value| value == call)).unwrap_or(body.len());
-        for &value in body[..end].iter().rev() {
-            if self.is_wanted(value) || !(function.stored(value).is_removable() || function.is_gone(value)) {
-                self.root = value;
+        for (position, &value) in body[..self.position].iter().enumerate().rev() {
+            let is_needed =
+                self.is_wanted(value) || !(function.stored(value).is_removable() || function.is_gone(value));
+            if is_needed && !self.take_computed(value) {
+                (self.root, self.position) = (value, position);
                 self.select(value);
                 self.stream.finish_group();
             }

@@ -326,7 +326,6 @@ impl Lowering<'_> {
     fn compare_with(&mut self, value: Reg, width: Width, number: i64) {
         let number = sign_extend(number as u64, u32::from(width.bytes()) * 8);
         match i32::try_from(number) {
-            Ok(0) => self.op(Op::Test, width, &[value.into(), value.into()]),
             Ok(_) => self.op(Op::CmpImm, width, &[value.into(), number.into()]),
             Err(_) => {
                 let number = self.int(number as u64);
