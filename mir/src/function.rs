@@ -174,6 +174,13 @@ pub struct Frame {
     pub realign: bool,
 }
 
+impl Frame {
+    /// The register that addresses the slots when `rbp` may be misaligned and `rsp` moves.
+    pub fn base_pointer(&self) -> Option<Reg> {
+        (self.realign && self.dynamic).then_some(Reg::gpr(15))
+    }
+}
+
 /// What a landing pad handles, for the exception table.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Handler {

@@ -38,6 +38,7 @@ pub(crate) struct Layout {
     outgoing: i32,
     /// Whether slots are addressed from `rbp`.
     from_top: bool,
+    base_pointer: Option<Reg>,
     spills: i32,
     slots: IdVec<Slot, i32>,
     order: Vec<Slot>,
@@ -66,6 +67,7 @@ impl Layout {
         let saved = self.saved_vectors.iter().fold(saved, RegSet::without);
         self.saved = saved;
         (self.frame_pointer, self.realign, self.probe) = (frame.frame_pointer, frame.realign, frame.probe);
+        self.base_pointer = frame.base_pointer();
         self.floating = frame.dynamic || frame.realign;
         self.from_top = frame.frame_pointer && !frame.realign;
         self.pushed = 8 * (1 + i64::from(frame.frame_pointer) + saved.iter().count() as i64);
@@ -115,7 +117,7 @@ impl Layout {
     }
 
     fn slot_base(&self) -> Base {
-        Base::Reg(if self.from_top { Reg::RBP } else { Reg::RSP })
+        Base::Reg(self.base_pointer.unwrap_or(if self.from_top { Reg::RBP } else { Reg::RSP }))
     }
 
     /// The spill slot that starts `index` words into the spill area.
@@ -171,6 +173,7 @@ impl Layout {
             out.push(adjust(Op::SubImm, self.reserved - probed));
             self.note_depth(self.pushed + self.reserved, out);
         }
+        out.extend(self.base_pointer.map(|base| Inst::new(Op::Mov, Width::Quad, &[base, Reg::RSP])));
         self.move_vectors(|register| Inst::new(Op::StoreVector, Width::Quad, &[Reg::MEMORY, register]), out);
     }
 

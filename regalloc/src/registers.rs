@@ -54,11 +54,12 @@ pub(crate) fn environment(function: &Function, options: Options) -> MachineEnv {
             bound.physical.is_physical() && RegSet::CALLEE_SAVED.without(Reg::RBX).contains(bound.physical)
         })
     };
-    let saved = match ((options.optimize && !options.few_registers) || is_bound(), function.frame.frame_pointer) {
+    let mut saved = match ((options.optimize && !options.few_registers) || is_bound(), function.frame.frame_pointer) {
         (false, _) => const { set(RegSet::of(&[Reg::RBX])) },
         (true, true) => const { set(RegSet::CALLEE_SAVED.without(Reg::RBP)) },
         (true, false) => const { set(RegSet::CALLEE_SAVED) },
     };
+    function.frame.base_pointer().into_iter().for_each(|base| saved.remove(physical(base)));
     MachineEnv {
         preferred_regs_by_class: [INTS, vectors, PRegSet::empty()],
         non_preferred_regs_by_class: [saved, PRegSet::empty(), PRegSet::empty()],

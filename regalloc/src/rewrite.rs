@@ -106,6 +106,6 @@ fn saved_registers(function: &Function, output: &Output) -> RegSet {
     let moved = output.edits.iter().map(|(_, Edit::Move { to, .. })| to);
     let used = output.allocs.iter().chain(moved).filter_map(|allocation| allocation.as_reg()).map(ours);
     let probe = function.frame.probe.then_some(Reg::R11);
-    let changed = used.chain(probe).fold(RegSet::default(), RegSet::with);
+    let changed = used.chain(probe).chain(function.frame.base_pointer()).fold(RegSet::default(), RegSet::with);
     function.sites.iter().map(|site| site.clobbers).fold(changed, RegSet::union).intersection(function.frame.preserved)
 }

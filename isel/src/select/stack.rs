@@ -245,8 +245,12 @@ impl Lowering<'_> {
             || frame.realign
             || attributes.contains(Attributes::FRAME_POINTER)
             || (frame.calls && attributes.contains(Attributes::FRAME_POINTER_NON_LEAF));
-        if frame.realign && frame.dynamic {
-            self.refuse("`stackrealign` together with a dynamic `alloca`");
+        let is_taken = |base: Reg| {
+            self.out.bindings.iter().any(|bound| bound.physical == base)
+                || self.out.sites.iter().any(|site| site.clobbers.contains(base))
+        };
+        if frame.base_pointer().is_some_and(is_taken) {
+            self.refuse("a use of `r15` in a function with both `stackrealign` and a dynamic `alloca`");
         } else if self.stack.bytes + u64::from(frame.outgoing_bytes) >= MOST_FRAME_BYTES {
             self.refuse("a stack frame of 1 GiB or more");
         }
