@@ -193,6 +193,12 @@ impl Assembler {
             Op::TlsAddress | Op::TlsModule => self.find_thread_local(job, inst),
             Op::CompareExchange16 => self.put(b"\xf0\x48\x0f\xc7\x0f"),
             Op::Assembly => self.add_statement(job, inst),
+            Op::SetJump => {
+                let (first_return, second_return) =
+                    (b"\x48\x8d\x05\x08\0\0\0\x48\x89\x47\x08\x31\xc0\xeb\x09", b"\xb8\x01\0\0\0");
+                [first_return, END_BRANCH, second_return].into_iter().for_each(|bytes| self.put(bytes));
+            }
+            Op::LongJump => self.put(b"\x48\x8b\x2f\x48\x8b\x67\x10\xff\x67\x08"),
             Op::Mark => self.mark = self.length,
             Op::BranchToMark => self.branch_to_mark(inst),
             Op::TailCall | Op::JumpIndirect => self.transfer(job, inst, 0xe9, &Form::INDIRECT_JUMP),

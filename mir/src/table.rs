@@ -77,6 +77,8 @@ impl Op {
             Op::Entry
                 | Op::Assembly
                 | Op::CompareExchange16
+                | Op::SetJump
+                | Op::LongJump
                 | Op::Call
                 | Op::TlsAddress
                 | Op::TlsModule

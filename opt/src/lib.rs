@@ -7,6 +7,7 @@ mod activity;
 mod analysis;
 mod cfg;
 mod coroutine;
+mod coverage;
 mod dce;
 mod divide;
 mod driver;

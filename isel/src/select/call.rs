@@ -56,6 +56,9 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn select_call(&mut self, call: Value) {
+        if let Some(op) = self.long_jump_op(call) {
+            return self.select_long_jump(op, call);
+        }
         let uses = self.pass_arguments(call, |offset| Address::at(Base::Reg(Reg::RSP), offset as i32));
         let results = if self.is_wanted(call) { self.result_registers(call) } else { SmallVec::new() };
         let defs = self.bind_results(results.into_iter());
@@ -245,6 +248,9 @@ impl<'a> Lowering<'a> {
 
     /// The invoke defines the exception's registers too, and has a block of its own on each edge to pass them on.
     pub(super) fn select_invoke(&mut self, invoke: Value) {
+        if self.long_jump_op(invoke).is_some() {
+            self.refuse("an `invoke` of `llvm.eh.sjlj.*`");
+        }
         let uses = self.pass_arguments(invoke, |offset| Address::at(Base::Reg(Reg::RSP), offset as i32));
         let others = self.result_registers(invoke).into_iter().filter(|reg| !EXCEPTION_REGISTERS.contains(reg));
         let defs = self.bind_results(EXCEPTION_REGISTERS.into_iter().chain(others));

@@ -15,6 +15,7 @@ mod condition;
 mod entry;
 mod float;
 mod integer;
+mod long_jump;
 mod memory;
 mod operand;
 mod patterns;

@@ -20,9 +20,9 @@ mod split;
 use std::sync::OnceLock;
 
 use hardie_ir::{
-    Align, Attributes, Block, Bodies, Builder, Convention, CoroutineIntrinsic, DataRelocation, Error, Function,
-    FunctionInfo, Global, GlobalData, GlobalKind, IdVec, Initializer, Linkage, Module, Opcode, Signature, SignatureId,
-    Type, Value, Variable,
+    Align, Attributes, Block, Bodies, Builder, Convention, CoroutineIntrinsic, DataRelocation, DeclaredIntrinsic,
+    Error, Function, FunctionInfo, Global, GlobalData, GlobalKind, IdVec, Initializer, Linkage, Module, Opcode,
+    Signature, SignatureId, Type, Value, Variable,
 };
 use hashbrown::HashSet;
 
@@ -86,7 +86,10 @@ fn continuation(attributes: Attributes) -> Signature {
 impl<'a> Coroutines<'a> {
     /// Adds the symbols that splitting needs. `None` for a module that has nothing to do with coroutines.
     pub fn declare(module: &mut Module, source: &'a dyn Bodies) -> Option<Self> {
-        let intrinsic = |data: &GlobalData| CoroutineIntrinsic::declared_by(&data.name);
+        let intrinsic = |data: &GlobalData| match DeclaredIntrinsic::named(&data.name)? {
+            DeclaredIntrinsic::Coroutine(intrinsic) => Some(intrinsic),
+            _ => None,
+        };
         module.globals.iter().find_map(intrinsic)?;
         let roles = module.globals.iter().map(|data| intrinsic(data).map_or(Role::Ordinary, Role::Intrinsic)).collect();
         let continuation = module.context.intern_signature(&continuation(Attributes::empty()));

@@ -16,6 +16,7 @@ use hardie_ir::{Attributes, Bodies, Error, Function, Global, GlobalKind, IdVec, 
 use rayon::prelude::*;
 
 use crate::coroutine::Coroutines;
+use crate::coverage::Coverage;
 use crate::{Level, Options};
 use runner::Runner;
 
@@ -50,6 +51,8 @@ pub fn optimize<T: Send>(
         queue::lock(&functions).push((global, result));
         Ok(())
     };
+    let coverage = Coverage::declare(module, bodies)?;
+    let bodies = coverage.as_ref().map_or(bodies, |counting| counting);
     let coroutines = Coroutines::declare(module, bodies);
     let bodies = coroutines.as_ref().map_or(bodies, |split| split);
     let runner = Runner::new(module, bodies, options, &keep);

@@ -57,88 +57,19 @@ pub enum Intrinsic {
 impl Intrinsic {
     /// The intrinsic called `llvm.` and then `name`, with or without the types that it is overloaded on.
     pub fn named(name: &[u8]) -> Self {
-        use Opcode::*;
-        match without_types(name) {
-            b"abs" => Self::Flagged(Abs, Flags::NSW),
-            b"ctlz" => Self::Flagged(Ctlz, Flags::NON_ZERO),
-            b"cttz" => Self::Flagged(Cttz, Flags::NON_ZERO),
-            b"uadd.with.overflow" => Self::WithOverflow(Add, UAddOverflow),
-            b"sadd.with.overflow" => Self::WithOverflow(Add, SAddOverflow),
-            b"usub.with.overflow" => Self::WithOverflow(Sub, USubOverflow),
-            b"ssub.with.overflow" => Self::WithOverflow(Sub, SSubOverflow),
-            b"umul.with.overflow" => Self::WithOverflow(Mul, UMulOverflow),
-            b"smul.with.overflow" => Self::WithOverflow(Mul, SMulOverflow),
-            b"memcpy" => Self::Bulk(Memcpy, Flags::empty()),
-            b"memcpy.inline" => Self::Bulk(Memcpy, Flags::INLINE),
-            b"memmove" => Self::Bulk(Memmove, Flags::empty()),
-            b"memset" => Self::Bulk(Memset, Flags::empty()),
-            b"memset.inline" => Self::Bulk(Memset, Flags::INLINE),
-            b"lifetime.start" => Self::Lifetime(LifetimeStart),
-            b"lifetime.end" => Self::Lifetime(LifetimeEnd),
-            b"frameaddress" => Self::Frame(FrameAddress),
-            b"returnaddress" => Self::Frame(ReturnAddress),
-            b"ucmp" => Self::ThreeWay(IntPredicate::Ugt),
-            b"scmp" => Self::ThreeWay(IntPredicate::Sgt),
-            b"ushl.sat" => Self::SaturatingShift(LShr),
-            b"sshl.sat" => Self::SaturatingShift(AShr),
-            b"fptoui.sat" => Self::SaturatingConversion(FpToUi),
-            b"fptosi.sat" => Self::SaturatingConversion(FpToSi),
-            b"minimum" => Self::Extreme(Extreme::Minimum),
-            b"maximum" => Self::Extreme(Extreme::Maximum),
-            b"minimumnum" => Self::Extreme(Extreme::MinimumNumber),
-            b"maximumnum" => Self::Extreme(Extreme::MaximumNumber),
-            b"masked.load" => Self::Masked(Masked::Load),
-            b"masked.store" => Self::Masked(Masked::Store),
-            b"masked.gather" => Self::Masked(Masked::Gather),
-            b"masked.scatter" => Self::Masked(Masked::Scatter),
-            b"masked.expandload" => Self::Masked(Masked::Expand),
-            b"masked.compressstore" => Self::Masked(Masked::Compress),
-            b"arithmetic.fence" => Self::Plain(Freeze),
-            // The address of a thread-local global is already this thread's once it is an operand.
-            b"threadlocal.address"
-            | b"annotation"
-            | b"ptr.annotation"
-            | b"ssa.copy"
-            | b"launder.invariant.group"
-            | b"strip.invariant.group" => Self::Identity,
-            b"dbg.declare"
-            | b"dbg.value"
-            | b"dbg.assign"
-            | b"dbg.label"
-            | b"dbg.addr"
-            | b"donothing"
-            | b"va_end"
-            | b"experimental.noalias.scope.decl"
-            | b"invariant.start"
-            | b"invariant.end"
-            | b"var.annotation"
-            | b"codeview.annotation"
-            | b"fake.use"
-            | b"pseudoprobe"
-            | b"clear_cache" => Self::Dropped,
-            b"addressofreturnaddress" => Self::AddressOfReturnAddress,
-            b"assume" => Self::Assume,
-            b"canonicalize" => Self::Canonicalize,
-            b"experimental.cttz.elts" => Self::CountTrailingLanes,
-            b"expect" => Self::Expect,
-            b"expect.with.probability" => Self::ExpectWithProbability,
-            b"frexp" => Self::Frexp,
-            b"is.fpclass" => Self::IsClass,
-            b"load.relative" => Self::LoadRelative,
-            b"modf" => Self::Modf,
-            b"objectsize" => Self::ObjectSize,
-            b"prefetch" => Self::Prefetch,
-            b"vector.reverse" | b"experimental.vector.reverse" => Self::Reverse,
-            b"sideeffect" => Self::SideEffect,
-            b"sincos" => Self::SinCos,
-            b"trap" | b"ubsantrap" => Self::Trap,
-            b"allow.runtime.check" | b"allow.ubsan.check" => Self::True,
-            b"va_copy" => Self::VaCopy,
-            other => (PLAIN.iter().find(|opcode| opcode.name().as_bytes() == other).map(|&opcode| Self::Plain(opcode)))
-                .or_else(|| MathFunction::from_name(other).map(Self::Math))
-                .or_else(|| Reduction::named(other.strip_prefix(b"vector.reduce.")?).map(Self::Reduce))
-                .unwrap_or(Self::Unsupported),
-        }
+        let name = without_types(name);
+        Self::all()
+            .find(|(known, _)| known.as_bytes() == name)
+            .map(|(_, intrinsic)| intrinsic)
+            .or_else(|| Reduction::named(name.strip_prefix(REDUCE.as_bytes())?).map(Self::Reduce))
+            .unwrap_or(Self::Unsupported)
+    }
+
+    /// Each one with its name, apart from the reductions.
+    pub(super) fn all() -> impl Iterator<Item = (&'static str, Self)> {
+        let plain = PLAIN.iter().map(|&opcode| (opcode.name(), Self::Plain(opcode)));
+        let math = MathFunction::ALL.iter().map(|&function| (function.name(), Self::Math(function)));
+        NAMED.iter().copied().chain(plain).chain(math)
     }
 
     /// Refuses the unsupported intrinsic with this whole name.
@@ -146,6 +77,93 @@ impl Intrinsic {
         Error::unsupported(format_args!("the intrinsic `{}`", name.as_bstr()))
     }
 }
+
+/// What comes before the name of a [`Reduction`].
+pub(super) const REDUCE: &str = "vector.reduce.";
+
+const NAMED: &[(&str, Intrinsic)] = {
+    use Opcode::*;
+    &[
+        ("abs", Intrinsic::Flagged(Abs, Flags::NSW)),
+        ("ctlz", Intrinsic::Flagged(Ctlz, Flags::NON_ZERO)),
+        ("cttz", Intrinsic::Flagged(Cttz, Flags::NON_ZERO)),
+        ("uadd.with.overflow", Intrinsic::WithOverflow(Add, UAddOverflow)),
+        ("sadd.with.overflow", Intrinsic::WithOverflow(Add, SAddOverflow)),
+        ("usub.with.overflow", Intrinsic::WithOverflow(Sub, USubOverflow)),
+        ("ssub.with.overflow", Intrinsic::WithOverflow(Sub, SSubOverflow)),
+        ("umul.with.overflow", Intrinsic::WithOverflow(Mul, UMulOverflow)),
+        ("smul.with.overflow", Intrinsic::WithOverflow(Mul, SMulOverflow)),
+        ("memcpy", Intrinsic::Bulk(Memcpy, Flags::empty())),
+        ("memcpy.inline", Intrinsic::Bulk(Memcpy, Flags::INLINE)),
+        ("memmove", Intrinsic::Bulk(Memmove, Flags::empty())),
+        ("memset", Intrinsic::Bulk(Memset, Flags::empty())),
+        ("memset.inline", Intrinsic::Bulk(Memset, Flags::INLINE)),
+        ("lifetime.start", Intrinsic::Lifetime(LifetimeStart)),
+        ("lifetime.end", Intrinsic::Lifetime(LifetimeEnd)),
+        ("frameaddress", Intrinsic::Frame(FrameAddress)),
+        ("returnaddress", Intrinsic::Frame(ReturnAddress)),
+        ("ucmp", Intrinsic::ThreeWay(IntPredicate::Ugt)),
+        ("scmp", Intrinsic::ThreeWay(IntPredicate::Sgt)),
+        ("ushl.sat", Intrinsic::SaturatingShift(LShr)),
+        ("sshl.sat", Intrinsic::SaturatingShift(AShr)),
+        ("fptoui.sat", Intrinsic::SaturatingConversion(FpToUi)),
+        ("fptosi.sat", Intrinsic::SaturatingConversion(FpToSi)),
+        ("minimum", Intrinsic::Extreme(Extreme::Minimum)),
+        ("maximum", Intrinsic::Extreme(Extreme::Maximum)),
+        ("minimumnum", Intrinsic::Extreme(Extreme::MinimumNumber)),
+        ("maximumnum", Intrinsic::Extreme(Extreme::MaximumNumber)),
+        ("masked.load", Intrinsic::Masked(Masked::Load)),
+        ("masked.store", Intrinsic::Masked(Masked::Store)),
+        ("masked.gather", Intrinsic::Masked(Masked::Gather)),
+        ("masked.scatter", Intrinsic::Masked(Masked::Scatter)),
+        ("masked.expandload", Intrinsic::Masked(Masked::Expand)),
+        ("masked.compressstore", Intrinsic::Masked(Masked::Compress)),
+        ("arithmetic.fence", Intrinsic::Plain(Freeze)),
+        // The address of a thread-local global is already this thread's once it is an operand.
+        ("threadlocal.address", Intrinsic::Identity),
+        ("annotation", Intrinsic::Identity),
+        ("ptr.annotation", Intrinsic::Identity),
+        ("ssa.copy", Intrinsic::Identity),
+        ("launder.invariant.group", Intrinsic::Identity),
+        ("strip.invariant.group", Intrinsic::Identity),
+        ("dbg.declare", Intrinsic::Dropped),
+        ("dbg.value", Intrinsic::Dropped),
+        ("dbg.assign", Intrinsic::Dropped),
+        ("dbg.label", Intrinsic::Dropped),
+        ("dbg.addr", Intrinsic::Dropped),
+        ("donothing", Intrinsic::Dropped),
+        ("va_end", Intrinsic::Dropped),
+        ("experimental.noalias.scope.decl", Intrinsic::Dropped),
+        ("invariant.start", Intrinsic::Dropped),
+        ("invariant.end", Intrinsic::Dropped),
+        ("var.annotation", Intrinsic::Dropped),
+        ("codeview.annotation", Intrinsic::Dropped),
+        ("fake.use", Intrinsic::Dropped),
+        ("pseudoprobe", Intrinsic::Dropped),
+        ("clear_cache", Intrinsic::Dropped),
+        ("addressofreturnaddress", Intrinsic::AddressOfReturnAddress),
+        ("assume", Intrinsic::Assume),
+        ("canonicalize", Intrinsic::Canonicalize),
+        ("experimental.cttz.elts", Intrinsic::CountTrailingLanes),
+        ("expect", Intrinsic::Expect),
+        ("expect.with.probability", Intrinsic::ExpectWithProbability),
+        ("frexp", Intrinsic::Frexp),
+        ("is.fpclass", Intrinsic::IsClass),
+        ("load.relative", Intrinsic::LoadRelative),
+        ("modf", Intrinsic::Modf),
+        ("objectsize", Intrinsic::ObjectSize),
+        ("prefetch", Intrinsic::Prefetch),
+        ("vector.reverse", Intrinsic::Reverse),
+        ("experimental.vector.reverse", Intrinsic::Reverse),
+        ("sideeffect", Intrinsic::SideEffect),
+        ("sincos", Intrinsic::SinCos),
+        ("trap", Intrinsic::Trap),
+        ("ubsantrap", Intrinsic::Trap),
+        ("allow.runtime.check", Intrinsic::True),
+        ("allow.ubsan.check", Intrinsic::True),
+        ("va_copy", Intrinsic::VaCopy),
+    ]
+};
 
 const PLAIN: &[Opcode] = {
     use Opcode::*;

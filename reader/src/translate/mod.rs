@@ -14,6 +14,8 @@ mod float;
 mod initializer;
 mod instructions;
 mod intrinsic;
+#[cfg(test)]
+mod manual;
 pub mod metadata;
 pub mod module;
 mod types;

@@ -1,13 +1,13 @@
 //! Builds a module from its globals, which a reader may decode in any order and on any thread.
 //!
 //! Globals are numbered variables first, then functions, aliases, ifuncs and labels, so that text and bitcode agree.
-//! LLVM's special lists get no number, and neither do intrinsics other than those of coroutines.
+//! LLVM's special lists get no number, and neither do intrinsics that are expanded here.
 
 use std::sync::Arc;
 
 use bstr::{BString, ByteSlice};
 use hardie_ir::{
-    Align, Comdat, Context, CoroutineIntrinsic, Error, Features, FunctionInfo, Global, GlobalData, GlobalKind, Id,
+    Align, Comdat, Context, DeclaredIntrinsic, Error, Features, FunctionInfo, Global, GlobalData, GlobalKind, Id,
     IdVec, Linkage, Module, Signature, Structor, Target, Type, Variable, Visibility,
 };
 use hashbrown::HashMap;
@@ -92,7 +92,7 @@ pub fn number(names: &[(&[u8], Class)]) -> (Vec<Symbol>, usize) {
     let (mut count, mut duplicates) = (0, Vec::new());
     let symbol = |(index, &(name, class)): (usize, &(&[u8], Class))| {
         if let Some(special) = name.strip_prefix(b"llvm.").and_then(|rest| special(rest, class))
-            && CoroutineIntrinsic::declared_by(name).is_none()
+            && DeclaredIntrinsic::named(name).is_none()
         {
             return special;
         }
@@ -355,6 +355,13 @@ pub fn assemble<D>(
                 if data.name.is_empty() && !data.linkage.is_local() {
                     unnamed += 1;
                     data.name = format!("__unnamed_{unnamed}").into();
+                }
+                if let (Some(intrinsic), GlobalKind::Function(info)) =
+                    (DeclaredIntrinsic::named(&data.name), &mut data.kind)
+                {
+                    let mut signature = module.context.signature(info.signature).clone();
+                    signature.attributes |= intrinsic.attributes();
+                    info.signature = module.context.intern_signature(&signature);
                 }
                 module.globals.push(data);
                 definitions.push(definition);

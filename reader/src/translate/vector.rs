@@ -17,17 +17,19 @@ pub enum Reduction {
 
 impl Reduction {
     pub fn named(name: &[u8]) -> Option<Self> {
+        Self::all().find(|(known, _)| known.as_bytes() == name).map(|(_, reduction)| reduction)
+    }
+
+    /// Each one with its name.
+    pub fn all() -> impl Iterator<Item = (&'static str, Self)> {
         use Opcode::*;
-        match name {
-            b"fmin" => Some(Self::Apply(MinNum)),
-            b"fmax" => Some(Self::Apply(MaxNum)),
-            b"fminimum" => Some(Self::Extreme(Extreme::Minimum)),
-            b"fmaximum" => Some(Self::Extreme(Extreme::Maximum)),
-            _ => [Add, Mul, And, Or, Xor, UMin, UMax, SMin, SMax, FAdd, FMul]
-                .into_iter()
-                .find(|opcode| opcode.name().as_bytes() == name)
-                .map(Self::Apply),
-        }
+        let plain = [Add, Mul, And, Or, Xor, UMin, UMax, SMin, SMax, FAdd, FMul];
+        plain.into_iter().map(|opcode| (opcode.name(), Self::Apply(opcode))).chain([
+            ("fmin", Self::Apply(MinNum)),
+            ("fmax", Self::Apply(MaxNum)),
+            ("fminimum", Self::Extreme(Extreme::Minimum)),
+            ("fmaximum", Self::Extreme(Extreme::Maximum)),
+        ])
     }
 }
 
