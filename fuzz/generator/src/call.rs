@@ -65,6 +65,7 @@ fn any_attributes(world: &World) -> Attributes {
         A::NO_RED_ZONE,
         A::PROBE_STACK,
         A::REALIGN_STACK,
+        entropy.pick(&[A::PROTECT_BUFFERS, A::PROTECT_OBJECTS, A::PROTECT_ALWAYS]),
         A::NO_JUMP_TABLES,
         A::NO_BUILTINS_INSIDE,
         A::UNWIND_TABLE,
@@ -96,8 +97,13 @@ fn any_signature(world: &World) -> Signature {
         signature.variadic = Some(signature.params.len() as u32);
         let types = [Type::I32, Type::I64, Type::F64, Type::PTR, Type::F64, Type::F80];
         signature.params.extend(entropy.some(14, || Param::from(entropy.pick(&types))));
-    } else if entropy.one_in(6) {
-        signature.convention = Convention::Fast;
+    } else if entropy.one_in(4) {
+        use Convention::*;
+        let is_word = |param: &Param| {
+            param.ty.is_scalar() && param.ty.bits() <= 64 && !param.flags.contains(ParamFlags::BY_VALUE)
+        };
+        let last = if signature.params.iter().all(is_word) { Win64 } else { Fast };
+        signature.convention = entropy.pick(&[Fast, Cold, PreserveMost, PreserveNone, last]);
     }
     signature
 }
@@ -243,6 +249,7 @@ impl Body<'_> {
         self.settle(start, &arguments);
         self.publish_hash();
         let result = self.plain_call(self.address(callee.global, 0), &callee.signature, &arguments);
+        let must = must && !matches!(callee.signature.convention, Convention::Cold | Convention::PreserveMost);
         if !self.shares_frame && !callee.signature.params.iter().any(|param| param.flags.intersects(PRIVATE)) {
             self.with_flags(result, if must { Flags::MUST_TAIL } else { Flags::TAIL });
         }

@@ -9,6 +9,9 @@ use super::routine::{Place, Routine, Step};
 use super::{Cause, Interpreter, Outcome, undefined};
 use crate::{Align, Flags, IntPredicate, Node, Opcode, RmwOperation, Type};
 
+/// Any value will do: an overrun is caught before it reaches the guard.
+const STACK_GUARD: u64 = 0x5afe_6a2d_0000_0100;
+
 impl Interpreter<'_> {
     /// Runs until no frame is left.
     pub(super) fn execute(&mut self) -> Outcome<()> {
@@ -161,6 +164,7 @@ impl Interpreter<'_> {
                 let size = self.memory.observe_number(first, "allocating a size of")?;
                 return one(self.allocate_on_stack(size, node.align())?);
             }
+            Opcode::StackGuard => return opaque(STACK_GUARD),
             Opcode::StackSave => return opaque(self.stack.len() as u64 + 1),
             Opcode::StackRestore => {
                 let height = (first.bits as usize).wrapping_sub(1);
