@@ -64,6 +64,9 @@ impl Slots {
         let ended = reachable(function, ends, Block::NONE);
         let frameless = reachable(function, vec![Block::ENTRY], outline.begun);
         let begun = reachable(function, vec![outline.begun], Block::NONE);
+        if outline.suspensions.iter().any(|suspension| frameless[suspension.resume]) {
+            return Err(Error::new("a coroutine may suspend before `llvm.coro.begin`"));
+        }
         let mut search = Search::new(function, outline);
         let mut slots = Self { places, moved: Vec::new(), early: IdVec::filled(function.value_count(), false) };
         for slot in function.slots() {

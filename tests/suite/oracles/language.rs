@@ -74,6 +74,7 @@ impl Case<'_> {
 #[test]
 fn coroutines() {
     case("coroutines.cpp", "-std=c++20").check();
+    case("coroutine_values.ll", "").check();
 }
 
 #[test]
@@ -90,6 +91,22 @@ fn coroutines_are_split_alike_from_text_and_bitcode_on_any_number_of_threads() {
         fs::read(folder.path().join("object.o")).unwrap()
     });
     assert!(first == second);
+}
+
+#[test]
+fn malformed_coroutines_are_errors() {
+    let text = fs::read_to_string(source("coroutine_values.ll")).unwrap();
+    for (old, new, expected) in [
+        (" presplitcoroutine", "", "may only be called, in a coroutine"),
+        ("call ptr @llvm.coro.begin(token %id, ptr %memory)", "freeze ptr %memory", "one `llvm.coro.begin`"),
+        ("(i32 0, ptr null,", "(i32 0, ptr @sum,", "must be a static `alloca`"),
+        ("call i8 @llvm.coro.suspend(token none, i1 false)", "call i8 @llvm.coro.suspend()", "do not fit"),
+        ("%size = ", "alloca i8, i64 %first\n%size = ", "a dynamic `alloca` before a suspension"),
+        ("%size = ", "call i8 @llvm.coro.suspend(token none, i1 false)\n%size = ", "before `llvm.coro.begin`"),
+    ] {
+        let error = hardie::compile(text.replace(old, new).as_bytes(), &Options::at(Level::O0)).unwrap_err();
+        assert!(error.message().contains(expected), "{error}");
+    }
 }
 
 #[test]
