@@ -8,7 +8,8 @@ const UNREACHED: u32 = u32::MAX;
 fn depth_first(function: &Function, mut enter: impl FnMut(Block, Block)) -> Vec<Block> {
     let mut seen = IdVec::filled(function.block_count(), false);
     let mut order = Vec::with_capacity(function.block_count());
-    let mut path = vec![(Block::ENTRY, function.successors(Block::ENTRY))];
+    let mut path = Vec::with_capacity(function.block_count());
+    path.push((Block::ENTRY, function.successors(Block::ENTRY)));
     seen[Block::ENTRY] = true;
     enter(Block::ENTRY, Block::ENTRY);
     while let Some((block, remaining)) = path.last_mut() {

@@ -54,6 +54,7 @@ impl Function {
 
     /// Makes a copy, in no block yet, of the instruction `original` of `other`, with operands passed through `map`.
     /// The copy has no location. To copy a phi before its operands exist, use [`Self::add_phi`].
+    #[inline]
     pub fn import(
         &mut self,
         other: &Function,
@@ -142,7 +143,8 @@ impl Function {
     #[inline]
     pub fn take_body(&mut self, block: Block, body: &mut Vec<Value>) {
         body.clear();
-        body.extend(self.body(block));
+        body.extend_from_slice(&self.blocks[block].body);
+        body.retain(|&value| !self.is_gone(value));
         self.blocks[block].body.clear();
     }
 

@@ -76,31 +76,24 @@ use Step::{Run, Then};
 
 /// Runs on each body as it is loaded, so that whole-module facts and inlining costs are those of clean code.
 pub(crate) const EARLY: &[Step] =
-    &[Run(Sroa), Run(Expect), Run(Simplify), Then(Sroa, &[Run(Simplify)]), Run(Thread), Run(Cfg), Run(Dce)];
+    &[Run(Sroa), Run(Expect), Run(Simplify), Then(Sroa, &[Run(Simplify)]), Run(Thread), Run(Cfg)];
 
 /// Runs on each function, callees first.
 pub(crate) const MAIN: &[Step] =
     &[Then(AlwaysInline, INLINED), Then(Inline, &[Step::All(INLINED), Then(Inline, INLINED)])];
 
-/// Inlining frees slots, whose values then decide branches, which may free more slots and make calls direct.
-const INLINED: &[Step] = &[
-    Run(Cfg),
-    Run(Sroa),
-    Run(Simplify),
-    Run(Cfg),
-    Then(Thread, &[Run(Simplify), Run(Cfg)]),
-    Then(Sroa, &[Run(Simplify), Run(Cfg)]),
-    Run(Dce),
-];
+/// Inlining frees slots, whose values may then free more slots, decide branches and make calls direct.
+const INLINED: &[Step] = &[Run(Sroa), Run(Simplify), Then(Sroa, &[Run(Simplify)]), Run(Thread), Run(Cfg), Run(Dce)];
 
 /// Runs on the functions that survive inlining.
 pub(crate) const LATE: &[Step] = &[
+    Run(Sroa),
     Run(Lower),
+    Run(Thread),
     Run(Rotate),
     Run(Divide),
     Run(Simplify),
     Run(Hoist),
-    Then(Thread, &[Run(Simplify)]),
     Run(Cfg),
     Run(Dce),
     Run(Returns),
@@ -113,6 +106,11 @@ impl Pass {
     /// Reads names separated by commas; `none` is the empty list.
     pub fn parse_list(list: &str) -> Result<Vec<Pass>, UnknownPass> {
         if list == "none" { Ok(Vec::new()) } else { list.split(',').map(|name| name.trim().parse()).collect() }
+    }
+
+    /// Whether it leaves the dominator tree valid, or else discards it itself.
+    pub(crate) fn keeps_dominators(self) -> bool {
+        matches!(self, Sroa | Expect | Simplify | Dce | Lower | Divide)
     }
 
     /// Whether the standard pipeline of `level` has it.

@@ -7,7 +7,7 @@
 //! Inlining leaves this shape wherever a callee returns a flag, a null pointer or the tag of an enum. Loop headers are
 //! left alone, as threading through one would give its loop a second entry.
 
-use hardie_ir::{Block, Function, IntPredicate, Opcode, Predecessor, Type, Value, reverse_postorder};
+use hardie_ir::{Block, Function, IntPredicate, Opcode, Predecessor, Type, Value};
 
 use crate::analysis::region::{Region, implication};
 use crate::analysis::values::is_non_null;
@@ -23,14 +23,13 @@ const MAX_DEPTH: u32 = 3;
 const MAX_CLIMB: usize = 4;
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
-    let is_candidate = |function: &Function, block| {
-        function.predecessors(block).len() > 1
-            && is_copyable(function, block, if unit.favors_size() { 2 } else { MAX_BLOCK })
-    };
+    let max_block = if unit.favors_size() { 2 } else { MAX_BLOCK };
+    let is_candidate =
+        |function: &Function, block| function.predecessors(block).len() > 1 && is_copyable(function, block, max_block);
     if !function.blocks().any(|block| is_candidate(function, block)) {
         return false;
     }
-    let order = reverse_postorder(function);
+    let order = unit.reverse_postorder(function);
     let is_header = cfg::find_headers(function, &order);
     let first_copy = Block(function.block_count() as u32);
     let mut duplicator = Duplicator::default();

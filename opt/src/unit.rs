@@ -1,6 +1,11 @@
 //! What a pass may know beyond the body that it changes.
 
-use hardie_ir::{Attributes, Function, Global, MemoryEffects, Module, ParamFlags, Signature, Value};
+use std::rc::Rc;
+
+use hardie_ir::{
+    Attributes, Block, Dominators, Function, Global, MemoryEffects, Module, ParamFlags, Signature, Value,
+    reverse_postorder,
+};
 
 use crate::Level;
 use crate::summary::Summary;
@@ -25,6 +30,8 @@ pub struct Unit<'a> {
     /// The functions that are finished before it on every schedule, sorted. Reading others would depend on timing.
     pub visible: Vec<Global>,
     pub summaries: Option<&'a dyn Summaries>,
+    /// The dominator tree, while it is valid.
+    pub tree: Option<Rc<Dominators>>,
 }
 
 /// What is known of one call, from its own signature and its callee's.
@@ -68,7 +75,25 @@ impl<'a> Unit<'a> {
     /// A unit that knows nothing of other bodies.
     pub fn new(module: &'a Module, global: Global, level: Level) -> Self {
         let attributes = module.signature(global).map_or(Attributes::empty(), |signature| signature.attributes);
-        Self { module, global, level, attributes, recursive: false, height: 0, visible: Vec::new(), summaries: None }
+        Self {
+            module,
+            global,
+            level,
+            attributes,
+            recursive: false,
+            height: 0,
+            visible: Vec::new(),
+            summaries: None,
+            tree: None,
+        }
+    }
+
+    pub fn dominators(&mut self, function: &Function) -> Rc<Dominators> {
+        self.tree.get_or_insert_with(|| Dominators::new(function).into()).clone()
+    }
+
+    pub fn reverse_postorder(&self, function: &Function) -> Vec<Block> {
+        self.tree.as_ref().map_or_else(|| reverse_postorder(function), |tree| tree.reverse_postorder().to_vec())
     }
 
     /// Whether smaller code matters more than faster code.

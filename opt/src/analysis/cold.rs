@@ -1,11 +1,19 @@
 //! Guesses which blocks rarely run.
 
-use hardie_ir::{Attributes, Block, Function, IdVec, Opcode, reverse_postorder};
+use hardie_ir::{Attributes, Block, Function, IdVec, Opcode};
 
+use crate::cfg::find_headers;
 use crate::unit::Unit;
 
 /// An edge is unlikely if a sibling is taken this many times as often.
 const UNLIKELY_RATIO: u64 = 100;
+/// Guessed frequencies: a branch splits its own evenly, and a loop multiplies it.
+const ENTRY_FREQUENCY: u32 = 1 << 12;
+const COLD_FREQUENCY: u32 = ENTRY_FREQUENCY / 50;
+const MAX_FREQUENCY: u32 = ENTRY_FREQUENCY * 64;
+const LOOP_REPEATS: u32 = 8;
+/// Any case of a large switch may be the hot one, so each counts as one of this many.
+const MAX_WAYS: usize = 8;
 
 /// Whether weights say that successor `index` of a two-way `block` is rarely taken.
 pub fn is_unlikely(function: &Function, block: Block, index: usize) -> bool {
@@ -14,9 +22,10 @@ pub fn is_unlikely(function: &Function, block: Block, index: usize) -> bool {
     u64::from(own.weight) * UNLIKELY_RATIO < u64::from(other.weight)
 }
 
-/// The blocks that handle exceptions, call cold functions, lead only to a dead end or follow unlikely edges.
+/// The blocks that handle exceptions, call cold functions, lead only to a dead end, follow unlikely edges, or lie behind
+/// many conditions.
 pub fn cold_blocks(function: &Function, unit: &Unit) -> IdVec<Block, bool> {
-    let order = reverse_postorder(function);
+    let order = unit.reverse_postorder(function);
     let mut cold = IdVec::filled(function.block_count(), false);
     for &block in order[1..].iter().rev() {
         let successors = function.successors(block);
@@ -32,9 +41,21 @@ pub fn cold_blocks(function: &Function, unit: &Unit) -> IdVec<Block, bool> {
     if entry_exits.iter().all(|edge| cold[edge.block]) {
         cold.fill(false);
     }
-    for &block in &order[1..] {
-        let mut edges = function.predecessors(block).iter();
-        cold[block] |= edges.all(|edge| cold[edge.block] || is_unlikely(function, edge.block, edge.index as usize));
+    let is_header = find_headers(function, &order);
+    let mut frequencies = IdVec::filled(function.block_count(), 0);
+    frequencies[Block::ENTRY] = ENTRY_FREQUENCY;
+    for block in order {
+        let repeats = if is_header[block] { LOOP_REPEATS } else { 1 };
+        let frequency = if cold[block] { 0 } else { (frequencies[block] * repeats).min(MAX_FREQUENCY) };
+        cold[block] = frequency < COLD_FREQUENCY;
+        let successors = function.successors(block);
+        let is_warm = |index: usize| !cold[successors[index].block] && !is_unlikely(function, block, index);
+        let ways = (0..successors.len()).filter(|&index| is_warm(index)).count().min(MAX_WAYS) as u32;
+        for (index, edge) in successors.iter().enumerate() {
+            if is_warm(index) {
+                frequencies[edge.block] = (frequencies[edge.block] + frequency / ways).min(MAX_FREQUENCY);
+            }
+        }
     }
     cold
 }

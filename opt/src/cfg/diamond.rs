@@ -50,7 +50,7 @@ fn arm(function: &Function, edge: Successor) -> Arm {
 
 /// Runs both arms of a small diamond or triangle, and selects between their results.
 pub fn to_selects(function: &mut Function, head: Block) -> bool {
-    let [first, second] = [0, 1].map(|index| arm(function, function.successors(head)[index]));
+    let (first, second) = (arm(function, function.successors(head)[0]), arm(function, function.successors(head)[1]));
     let join = first.exit.block;
     if join != second.exit.block || is_unlikely(function, head, 0) || is_unlikely(function, head, 1) {
         return false;
@@ -90,7 +90,13 @@ fn tested_region(function: &Function, block: Block, index: usize) -> Option<(Val
 /// Whether `block` has one way in, and does nothing but compute the condition of its branch.
 pub fn is_bare_test(function: &Function, block: Block) -> bool {
     let terminator = function.terminator(block);
-    if function.predecessors(block).len() != 1 || function.opcode(terminator) != Opcode::Branch {
+    if function.predecessors(block).len() != 1
+        || function.opcode(terminator) != Opcode::Branch
+        || function
+            .body(block)
+            .next()
+            .is_some_and(|first| !matches!(function.opcode(first), Opcode::ICmp | Opcode::Add))
+    {
         return false;
     }
     let mut next = function.operand(terminator, 0);
@@ -110,26 +116,22 @@ pub fn is_bare_test(function: &Function, block: Block) -> bool {
 
 /// Two tests of one value that share an exit become one, as in `c >= '0' && c <= '9'`.
 pub fn merge_range_tests(function: &mut Function, head: Block) -> bool {
-    let find = |(onward, inner_onward): (usize, usize)| {
-        let (next, exit) = (function.successors(head)[onward].block, function.successors(head)[1 - onward]);
-        if !is_bare_test(function, next) || !are_alike(function, exit, function.successors(next)[1 - inner_onward]) {
-            return None;
-        }
-        let ((subject, outer), (other, inner)) =
-            (tested_region(function, head, onward)?, tested_region(function, next, inner_onward)?);
-        let both = outer.intersection(inner).filter(|_| subject == other)?;
-        Some((
-            subject,
-            if onward == 0 { both } else { both.complement() },
-            onward,
-            next,
-            function.successors(next)[inner_onward],
-        ))
-    };
-    let Some((subject, region, onward, next, target)) = [(0, 0), (0, 1), (1, 0), (1, 1)].into_iter().find_map(find)
-    else {
+    (0..2).any(|onward| {
+        is_bare_test(function, function.successors(head)[onward].block) && merge_next_test(function, head, onward)
+    })
+}
+
+/// Successor `onward` of `head` is the second test.
+fn merge_next_test(function: &mut Function, head: Block, onward: usize) -> bool {
+    let (next, exit) = (function.successors(head)[onward].block, function.successors(head)[1 - onward]);
+    let Some(inner_exit) = function.successors(next).iter().position(|&edge| are_alike(function, exit, edge)) else {
         return false;
     };
+    let tests = tested_region(function, head, onward).zip(tested_region(function, next, 1 - inner_exit));
+    let Some(((subject, outer), (other, inner))) = tests else { return false };
+    let Some(both) = outer.intersection(inner).filter(|_| subject == other) else { return false };
+    let (region, target) =
+        (if onward == 0 { both } else { both.complement() }, function.successors(next)[1 - inner_exit]);
     let (branch, builder) = (function.terminator(head), &mut Builder::new(function, head));
     builder.location = builder.location(branch);
     let condition = region.test(subject, builder, Builder::push);

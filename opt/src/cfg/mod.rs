@@ -7,7 +7,7 @@
 mod diamond;
 pub mod switch;
 
-use hardie_ir::{Block, Function, IdVec, Opcode, Predecessor, Value, reverse_postorder};
+use hardie_ir::{Block, Function, IdVec, Opcode, Predecessor, Value};
 use smallvec::SmallVec;
 
 use crate::edit::{self, are_alike, incoming};
@@ -16,11 +16,11 @@ use crate::unit::Unit;
 /// From the bottom, only a block this short is joined to its predecessor.
 const MAX_REJOINED: usize = 8;
 
-pub fn run(function: &mut Function, _unit: &mut Unit) -> bool {
+pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     if function.successors(Block::ENTRY).is_empty() {
         return false;
     }
-    let order = reverse_postorder(function);
+    let order = unit.reverse_postorder(function);
     let is_header = find_headers(function, &order);
     let mut changed = join_and_gather(function, &order);
     let mut reshaped = false;

@@ -57,7 +57,7 @@ fn load_and_clean(
             in_function(&module.globals[global].name, || {
                 let mut unit = Unit::new(module, global, runner.options.level);
                 runner.run(steps, &mut function, &mut unit);
-                runner.compact(&mut function);
+                runner.compact(&mut function, &mut unit);
                 let usage = runner.chore(Chore::Summarize, || Usage::new(&function, &unit));
                 reach.mark(usage.references.clone(), |global| submit(task(global)));
                 results[global].get_or_init(|| (function, usage));
@@ -147,7 +147,7 @@ impl Schedule<'_> {
         let state = &self.states[unit.global];
         let mut function = *lock(&state.body).take().expect("a function is optimized once");
         if self.runner.run(self.main, &mut function, &mut unit) {
-            self.runner.compact(&mut function);
+            self.runner.compact(&mut function, &mut unit);
         }
         state.size.store(function.value_count(), Ordering::Relaxed);
         let unshared = match state.vertex.after.is_empty() {

@@ -5,8 +5,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use hardie_ir::{
-    Attributes, Bodies, Error, Function, Global, IdVec, Module, print, reverse_postorder, verify, verify_definition,
-    verify_structure,
+    Attributes, Bodies, Error, Function, Global, IdVec, Module, print, verify, verify_definition, verify_structure,
 };
 
 use super::queue::lock;
@@ -101,8 +100,9 @@ impl<'a> Runner<'a> {
     }
 
     /// Renumbers `function` densely, with its blocks in reverse postorder.
-    pub fn compact(&self, function: &mut Function) {
-        self.chore(Chore::Compact, || function.compact(&reverse_postorder(function)));
+    pub fn compact(&self, function: &mut Function, unit: &mut Unit) {
+        self.chore(Chore::Compact, || function.compact(&unit.reverse_postorder(function)));
+        unit.tree = None;
     }
 
     fn timed<T>(&self, timer: usize, work: impl FnOnce() -> T) -> T {
@@ -158,6 +158,9 @@ impl<'a> Runner<'a> {
     fn run_pass(&self, pass: Pass, function: &mut Function, unit: &mut Unit) -> bool {
         in_stage(pass.name(), || {
             let changed = self.timed(CHORE_NAMES.len() + pass as usize, || pass.run(function, unit));
+            if changed && !pass.keeps_dominators() {
+                unit.tree = None;
+            }
             if self.options.print_after.contains(&pass) {
                 let mut text = format!("; after {}\n", pass.name());
                 print::function(unit.module, unit.global, function, &mut text);

@@ -28,9 +28,10 @@ impl Summaries for Mandatory<'_> {
         }
         let summarize = || {
             let mut body = runner.load(module, global)?;
-            runner.compact(&mut body);
+            let mut unit = Unit::new(module, global, runner.options.level);
+            runner.compact(&mut body, &mut unit);
             let signature = module.context.signature(body.signature).clone();
-            let inlinable = Inlinable::new(body, &Unit::new(module, global, runner.options.level), None).ok();
+            let inlinable = Inlinable::new(body, &unit, None).ok();
             Some(Box::new(Summary { signature, inlinable }))
         };
         self.loaded[global].get_or_init(summarize).as_deref()

@@ -14,7 +14,7 @@ const CALL_COST: u32 = 5;
 const THRESHOLD: u32 = 45;
 const AGGRESSIVE_THRESHOLD: u32 = 70;
 const HINT_THRESHOLD: u32 = 65;
-const COLD_THRESHOLD: u32 = 5;
+const COLD_THRESHOLD: u32 = 8;
 const SIZE_THRESHOLD: u32 = 8;
 /// A callee up to this size is likely to be inlined somewhere.
 pub const LIKELY_INLINED_SIZE: u32 = 80;

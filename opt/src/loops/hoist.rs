@@ -16,10 +16,11 @@ const MAX_BLOCKS: usize = 48;
 const MAX_WRITES: usize = 48;
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
-    let Some(mut found) = super::find(function) else { return false };
+    let Some(mut found) = super::find(function, unit) else { return false };
     let mut changed = add_preheaders(function, &found.1);
     if changed {
-        found = super::find(function).expect("the loops are still there");
+        unit.tree = None;
+        found = super::find(function, unit).expect("the loops are still there");
     }
     let (dominators, loops) = &found;
     let aliases = Aliases::new(function, unit);

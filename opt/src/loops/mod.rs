@@ -3,13 +3,17 @@
 pub mod hoist;
 pub mod rotate;
 
+use std::rc::Rc;
+
 use hardie_ir::{Block, Dominators, Function, Loop, Loops, Predecessor};
 
+use crate::unit::Unit;
+
 /// The dominators and loops of a function that has any loops.
-fn find(function: &Function) -> Option<(Dominators, Loops)> {
+fn find(function: &Function, unit: &mut Unit) -> Option<(Rc<Dominators>, Loops)> {
     // Every cycle has an edge that does not lead to a higher number.
     let goes_backward = |block: Block| function.successors(block).iter().any(|edge| edge.block <= block);
-    let dominators = function.block_ids().any(goes_backward).then(|| Dominators::new(function))?;
+    let dominators = function.block_ids().any(goes_backward).then(|| unit.dominators(function))?;
     let loops = Loops::new(function, &dominators);
     (loops.all().len() > 0).then_some((dominators, loops))
 }

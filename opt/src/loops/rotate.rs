@@ -15,7 +15,7 @@ use crate::unit::Unit;
 const MAX_HEADER: usize = 12;
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
-    let Some((_, loops)) = super::find(function) else { return false };
+    let Some((_, loops)) = super::find(function, unit) else { return false };
     let limit = if unit.favors_size() { 2 } else { MAX_HEADER };
     let chosen: Vec<(Loop, usize)> =
         loops.all().filter_map(|each| Some((each, inner_successor(function, &loops, each, limit)?))).collect();

@@ -105,9 +105,13 @@ impl Simplifier<'_> {
     /// Replaces the operands that are known to equal a number.
     #[inline]
     pub(super) fn substitute_constants(&mut self, instruction: Value) {
-        if self.conditions.facts.is_empty() {
-            return;
+        if self.operands(instruction).any(|operand| self.conditions.latest.get(operand) != NO_FACT) {
+            self.apply_equalities(instruction);
         }
+    }
+
+    #[inline(never)]
+    fn apply_equalities(&mut self, instruction: Value) {
         for index in 0..self.operands(instruction).len() {
             let operand = self.operand(instruction, index);
             if let Some(fact) = self.conditions.facts.get(self.conditions.latest.get(operand) as usize)

@@ -43,7 +43,11 @@ pub struct Available {
 
 impl Available {
     pub fn new(function: &Function) -> Self {
-        Self { entries: Vec::new(), latest: Table::new(function, NO_ENTRY), bulks: Vec::new() }
+        Self {
+            entries: Vec::with_capacity(function.value_count() / 4),
+            latest: Table::new(function, NO_ENTRY),
+            bulks: Vec::new(),
+        }
     }
 }
 

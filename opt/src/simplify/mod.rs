@@ -82,7 +82,7 @@ struct Simplifier<'a> {
 }
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
-    let dominators = Dominators::new(function);
+    let dominators = unit.dominators(function);
     let mut simplifier = Simplifier {
         unit,
         dominators: &dominators,
@@ -109,6 +109,7 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     let Simplifier { changed, removed_edges, .. } = simplifier;
     if removed_edges {
         function.remove_unreachable_blocks();
+        unit.tree = None;
     }
     changed || removed_edges
 }
@@ -133,7 +134,7 @@ impl Simplifier<'_> {
     fn visit_block(&mut self, body: &mut Vec<Value>) {
         let block = self.block;
         self.visit_phis();
-        self.changed |= cfg::switch::tidy(self.function, block);
+        self.removed_edges |= cfg::switch::tidy(self.function, block);
         self.function.take_body(block, body);
         for (position, &instruction) in body.iter().enumerate() {
             if self.is_gone(instruction) {
@@ -142,7 +143,9 @@ impl Simplifier<'_> {
             self.writes.skip_gone(self.function, block);
             self.visit(instruction);
             self.writes.pass(instruction);
-            self.remove_released();
+            if !self.released.is_empty() {
+                self.remove_released();
+            }
             if self.never_returns(instruction) {
                 self.cut_block(&body[position + 1..]);
                 break;

@@ -29,11 +29,18 @@ pub struct Writes {
 
 impl Writes {
     pub fn new(function: &Function) -> Self {
-        let (mut all, mut starts) = (Vec::new(), Vec::with_capacity(function.block_count() + 1));
+        let mut all = Vec::with_capacity(function.value_count() / 4);
+        let mut starts = Vec::with_capacity(function.block_count() + 1);
         for block in function.block_ids() {
             starts.push(all.len() as u32);
-            all.extend(function.stored_body(block).iter().filter(|&&instruction| is_write(function, instruction)));
-            all.extend(function.terminator(block).some().filter(|&terminator| is_write(function, terminator)));
+            for &instruction in function.stored_body(block) {
+                if is_write(function, instruction) {
+                    all.push(instruction);
+                }
+            }
+            if function.is_terminated(block) && is_write(function, function.terminator(block)) {
+                all.push(function.terminator(block));
+            }
         }
         starts.push(all.len() as u32);
         Self { all, starts, next: 0, seen: IdVec::filled(function.block_count(), 0), search: 0, pending: Vec::new() }

@@ -14,7 +14,7 @@ mod aggregates;
 mod partition;
 mod rewrite;
 
-use hardie_ir::{Dominators, Function};
+use hardie_ir::Function;
 
 use crate::unit::Unit;
 
@@ -24,7 +24,10 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     if function.slots().next().is_none() {
         return split_aggregates;
     }
-    let Some(partition) = partition::Partition::new(function, context) else { return split_aggregates };
-    rewrite::run(function, context, &Dominators::new(function), partition);
+    let dominators = unit.dominators(function);
+    let Some(partition) = partition::Partition::new(function, context, dominators.reverse_postorder()) else {
+        return split_aggregates;
+    };
+    rewrite::run(function, context, &dominators, partition);
     true
 }

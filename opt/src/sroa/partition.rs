@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hardie_ir::{Context, Flags, Function, IdVec, Opcode, Type, Value};
+use hardie_ir::{Block, Context, Flags, Function, IdVec, Opcode, Type, Value};
 use smallvec::SmallVec;
 
 /// A slot with more cuts stays in memory.
@@ -85,7 +85,7 @@ fn common_type(first: Type, second: Type, size: u32) -> Type {
 
 impl Partition {
     /// `None` if no slot can be split.
-    pub fn new(function: &Function, context: &Context) -> Option<Self> {
+    pub fn new(function: &Function, context: &Context, order: &[Block]) -> Option<Self> {
         let mut partition = Self {
             pointers: IdVec::filled(function.value_count(), NOWHERE),
             slots: Vec::new(),
@@ -99,12 +99,15 @@ impl Partition {
             let cuts = SmallVec::from_slice(&[0, size]);
             partition.slots.push(Slot { value, size, is_split: size > 0, cuts, first_piece: 0 });
         }
-        for block in hardie_ir::reverse_postorder(function) {
+        for &block in order {
             function.body(block).for_each(|instruction| partition.survey(function, context, instruction));
         }
         for block in function.blocks() {
             let edges = function.phis(block).chain([function.terminator(block)]);
             edges.flat_map(|instruction| function.operands(instruction)).for_each(|operand| partition.keep(operand));
+        }
+        if !partition.slots.iter().any(|slot| slot.is_split) {
+            return None;
         }
         partition.spread_cuts();
         partition.cut();
