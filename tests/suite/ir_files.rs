@@ -93,9 +93,9 @@ fn run(text: &str, runs: &[&str], settings: &[Options]) {
         }
     }
     for options in settings {
-        let ((first, bodies), (second, _)) = (read(text), read(text));
+        let ((first, bodies), (second, second_bodies)) = (read(text), read(text));
         let optimized = behavior.check_optimized(first, &bodies, &options.optimizer, &mut String::new());
-        if let Err(finding) = optimized.and_then(|()| behavior.check_native(second, &bodies, options)) {
+        if let Err(finding) = optimized.and_then(|()| behavior.check_native(second, &second_bodies, options)) {
             let OptimizerOptions { level, passes, .. } = &options.optimizer;
             panic!("at {level:?} with passes {passes:?} (runs count from 0), {finding}");
         }

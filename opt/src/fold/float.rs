@@ -4,7 +4,7 @@
 
 use hardie_ir::{MathFunction, Node, Opcode, Type};
 use rustc_apfloat::ieee::{Double, Quad, Single, X87DoubleExtended};
-use rustc_apfloat::{Float, FloatConvert, Round, Status};
+use rustc_apfloat::{Float, FloatConvert, Round};
 
 /// Calls a generic function with the software type for `ty`.
 macro_rules! with_format {
@@ -28,7 +28,7 @@ pub fn evaluate(node: &Node, operands: [u128; 3], from: Type, to: Type) -> Optio
             with_format!(to, narrow(exact))
         }
         Opcode::UiToFp | Opcode::SiToFp => with_format!(to, from_integer(node.opcode, operands[0], from.bits())),
-        _ => with_format!(from, operate(node, operands, to)),
+        _ => with_format!(from, operate(node, operands)),
     }
 }
 
@@ -52,10 +52,9 @@ fn from_integer<F: Float>(opcode: Opcode, bits: u128, width: u32) -> Option<u128
     number_bits(if opcode == Opcode::SiToFp { F::from_i128(signed) } else { F::from_u128(bits) }.value)
 }
 
-fn operate<F: Float>(node: &Node, operands: [u128; 3], to: Type) -> Option<u128> {
+fn operate<F: Float>(node: &Node, operands: [u128; 3]) -> Option<u128> {
     let [a, b, c] = operands.map(F::from_bits);
     let sign = 1 << (F::BITS - 1);
-    let width = to.bits() as usize;
     number_bits(match node.opcode {
         Opcode::FNeg => return Some(operands[0] ^ sign),
         Opcode::FAbs => return Some(operands[0] & !sign),
@@ -64,8 +63,9 @@ fn operate<F: Float>(node: &Node, operands: [u128; 3], to: Type) -> Option<u128>
             let bit = a.partial_cmp(&b).map_or(3, |order| [2, 0, 1][(order as i8 + 1) as usize]);
             return Some((node.float_predicate() as u128) >> bit & 1);
         }
-        Opcode::FpToUi => return valid(a.to_u128(width).status).then(|| a.to_u128(width).value),
-        Opcode::FpToSi => return valid(a.to_i128(width).status).then(|| a.to_i128(width).value as u128),
+        // A number that does not fit the result gives poison, so it may as well be truncated.
+        Opcode::FpToUi => return Some(a.to_u128(128).value),
+        Opcode::FpToSi => return Some(a.to_i128(128).value as u128),
         Opcode::FAdd => (a + b).value,
         Opcode::FSub => (a - b).value,
         Opcode::FMul => (a * b).value,
@@ -76,10 +76,6 @@ fn operate<F: Float>(node: &Node, operands: [u128; 3], to: Type) -> Option<u128>
         Opcode::UnaryMath => a.round_to_integral(rounding(node.math_function())?).value,
         _ => return None,
     })
-}
-
-fn valid(status: Status) -> bool {
-    !status.contains(Status::INVALID_OP)
 }
 
 fn rounding(function: MathFunction) -> Option<Round> {

@@ -243,15 +243,15 @@ impl Simplifier<'_> {
 
     pub(super) fn visit_bulk(&mut self, bulk: Value) {
         let node = self.function.node(bulk);
-        let &[destination, source, length] = node.operands() else { return };
+        let &[destination, _, length] = node.operands() else { return };
         if node.flags.contains(Flags::VOLATILE) {
             return;
         }
-        if self.is_zero(length) || destination == source {
-            return self.discard(bulk);
-        }
         if node.opcode != Opcode::Memset {
             self.copy_from_origin(bulk, node);
+        }
+        if self.is_zero(length) || destination == self.operand(bulk, 1) {
+            return self.discard(bulk);
         }
         // After a move, the source may no longer hold what was copied.
         if self.opcode(bulk) != Opcode::Memmove && self.opcode(length) == Opcode::Const {

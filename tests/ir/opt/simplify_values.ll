@@ -4,6 +4,7 @@
 ; run: @known_bits(255) = 0
 ; run: @wide() = 4
 ; run: @rounded() = 3
+; run: @to_one_bit() = 0
 ; run: @guarded_division(0) = 7
 ; run: @select_stops_poison(0, 2147483647) = 0
 
@@ -43,6 +44,12 @@ define i32 @wide() {
 define i32 @rounded() {
   %third = fdiv double 10.0, 3.0
   %result = fptosi double %third to i32
+  ret i32 %result
+}
+
+define i32 @to_one_bit() {
+  %bit = fptosi double 0.5 to i1
+  %result = zext i1 %bit to i32
   ret i32 %result
 }
 
