@@ -17,6 +17,11 @@ pub(crate) fn class_of(ty: Type) -> Class {
     if ty.is_int() || ty == Type::PTR { Class::Int } else { Class::Vector }
 }
 
+/// A variadic function gets no argument in a `ymm` register.
+fn may_use_register(ty: Type, signature: &Signature) -> bool {
+    ty != Type::F80 && (ty.bits() <= 128 || signature.variadic.is_none())
+}
+
 /// Where an argument travels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
@@ -62,11 +67,14 @@ impl Arguments {
                     taken = taken.with(register);
                     Place::Reg(register)
                 }
-                (Class::Vector, _) if param.ty != Type::F80 && arguments.vector_count < VECTOR_ARGUMENTS => {
+                (Class::Vector, _)
+                    if may_use_register(param.ty, signature) && arguments.vector_count < VECTOR_ARGUMENTS =>
+                {
                     arguments.vector_count += 1;
                     Place::Reg(Reg::xmm(arguments.vector_count - 1))
                 }
-                (Class::Vector, _) if param.ty.bits() > 64 => arguments.push(16, Align::of(16)),
+                (Class::Vector, _) if param.ty.bits() > 128 => arguments.push(32, Align::of(32)),
+                (Class::Vector, _) if param.ty.bits() > 64 || param.ty.is_vector() => arguments.push(16, Align::of(16)),
                 _ => arguments.push(8, Align::ONE),
             };
             arguments.places.push(place);

@@ -71,8 +71,9 @@ pub(crate) fn allows_jump(caller: Convention, callee: Convention) -> bool {
 
 /// What about `signature` cannot be compiled.
 pub(crate) fn refusal(signature: &Signature) -> Option<&'static str> {
-    let by_reference =
-        |param: &hardie_ir::Param| param.flags.contains(ParamFlags::BY_VALUE) || param.ty.bits() > Type::I64.bits();
+    let by_reference = |param: &hardie_ir::Param| {
+        param.flags.contains(ParamFlags::BY_VALUE) || param.ty.bits() > Type::I64.bits() || param.ty.is_vector()
+    };
     (signature.convention == Convention::Win64 && signature.params.iter().any(by_reference))
         .then_some("a `byval`, vector, `x86_fp80` or `fp128` argument under `win64cc`")
 }

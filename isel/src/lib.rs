@@ -13,6 +13,7 @@ mod legalize;
 mod runtime;
 mod select;
 mod sharing;
+mod splat;
 mod stream;
 
 pub use draw::draw;

@@ -12,6 +12,8 @@ pub enum Width {
     Word = 2,
     Long = 4,
     Quad = 8,
+    /// To the selector: take the 256-bit form of a row of vector instructions, which has no widths of its own.
+    Ymm = 32,
 }
 
 impl Width {

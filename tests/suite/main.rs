@@ -9,3 +9,4 @@ mod loading;
 mod oracles;
 mod properties;
 mod reducer;
+mod vectors;

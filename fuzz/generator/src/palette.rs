@@ -21,6 +21,9 @@ pub(crate) fn choose(entropy: &Entropy, context: &Context) -> Vec<Type> {
         for _ in 0..entropy.between(1, 3) {
             let ty = rare(entropy, context, &types);
             types.extend([ty; 3]);
+            // Casts and masks join vectors of one length.
+            let relative = ty.with_element(entropy.pick(&[Type::I1, Type::I8, Type::I16, Type::I32, Type::F32]));
+            types.extend((ty.is_vector() && relative.bits() <= WIDEST).then_some(relative));
         }
     }
     types
@@ -35,7 +38,7 @@ fn rare(entropy: &Entropy, context: &Context, known: &[Type]) -> Type {
         5 | 6 => entropy.pick(&RARE_FLOATS),
         7 | 8 => {
             let lane = entropy.pick(&[Type::I8, Type::I16, Type::I32, Type::I64, Type::F32, Type::F64]);
-            lane.vector(entropy.pick(&[128, 128, 64, 256]) / lane.bits())
+            lane.vector(entropy.pick(&[128, 128, 64, 256, 256, 512]) / lane.bits())
         }
         9 | 10 => {
             let odd = Type::int(entropy.between(2, 70) as u32);

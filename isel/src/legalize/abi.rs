@@ -11,9 +11,9 @@ use hardie_ir::{
 use smallvec::SmallVec;
 
 use super::Legalizer;
-use super::bits::Stream;
 use super::parts::Parts;
-use super::rules::{Class, REGISTER, class};
+use super::rules::{Class, REGISTER, Rules, class};
+use super::vector::Holding;
 
 type Types = SmallVec<[Type; 4]>;
 
@@ -28,18 +28,28 @@ pub struct Exit {
     tail_call: Option<Value>,
 }
 
-/// For a vector that travels in vector registers, the width of a lane there.
-fn packed_lane_bits(ty: Type) -> Option<u32> {
-    let (element, lanes) = (ty.element(), ty.lanes());
-    let is_native = matches!(element.bits(), 8 | 16 | 32 | 64);
-    if class(element) == Class::Half && ty.is_vector() && lanes < 8 {
-        Some(16)
-    } else if lanes < 2 {
-        None
-    } else if is_native {
-        (lanes.is_power_of_two() || lanes.next_power_of_two() * element.bits() == 128).then_some(element.bits())
-    } else {
-        (lanes.is_power_of_two() && lanes <= 16 && ty.bits() <= 128).then_some(128 / lanes)
+impl Rules<'_> {
+    /// For a vector that travels in vector registers, the width of a lane there.
+    fn packed_lane_bits(&self, ty: Type) -> Option<u32> {
+        let (element, lanes) = (ty.element(), ty.lanes());
+        let fills_register = |bits: u32| [128, self.vector_bits()].contains(&(lanes.next_power_of_two() * bits));
+        if class(element) == Class::Half && ty.is_vector() && lanes < 8 {
+            Some(16)
+        } else if lanes < 2 {
+            None
+        } else if matches!(element.bits(), 8 | 16 | 32 | 64) {
+            (lanes.is_power_of_two() || fills_register(element.bits())).then_some(element.bits())
+        } else {
+            [8, 16, 32, 64]
+                .into_iter()
+                .find(|&bits| lanes.is_power_of_two() && bits >= element.bits() && fills_register(bits))
+        }
+    }
+
+    /// Whether a value travels as the selector holds it.
+    #[inline]
+    pub fn passes_whole(&self, ty: Type) -> bool {
+        class(ty) == Class::Legal || (self.holds(ty) && self.packed_lane_bits(ty).is_some())
     }
 }
 
@@ -53,7 +63,7 @@ fn result_registers(pieces: &[Type]) -> Option<Types> {
         Type::F32 | Type::F64 | Type::F128 if take(&mut vectors, 2) => Some(piece),
         Type::F32 | Type::F64 | Type::F80 => take(&mut x87, 2).then_some(Type::F80),
         Type::F128 => None,
-        REGISTER => take(&mut vectors, 4).then_some(piece),
+        _ if piece.is_vector() => take(&mut vectors, 4).then_some(piece),
         _ => take(&mut integers, 3).then_some(piece),
     };
     pieces.iter().map(assign).collect()
@@ -64,13 +74,21 @@ fn argument_register(piece: Type) -> Type {
 }
 
 impl Legalizer<'_> {
+    /// The vector in whose lanes of `bits` bits those of `ty` travel.
+    fn packed_type(&self, ty: Type, bits: u32) -> Type {
+        match self.rules.holding(ty) {
+            Holding::Whole | Holding::Split => ty,
+            Holding::Mask | Holding::Lanes => ty.with_element(Type::int(bits)),
+        }
+    }
+
     /// The pieces in which a value travels: legal types, `half` and `bfloat`.
     fn pieces(&self, ty: Type) -> Types {
         let mut pieces = Types::new();
-        match (class(ty), packed_lane_bits(ty)) {
+        match (class(ty), self.rules.packed_lane_bits(ty)) {
             _ if ty == Type::VOID => {}
             (Class::Legal | Class::Half, _) => pieces.push(ty),
-            (_, Some(bits)) => pieces.resize((bits * ty.lanes()).div_ceil(128) as usize, REGISTER),
+            (_, Some(bits)) => pieces.extend(self.chunk_types(self.packed_type(ty, bits)).map(|(_, chunk)| chunk)),
             _ => (0..self.part_count(ty)).for_each(|index| pieces.extend(self.pieces(self.part_type(ty, index)))),
         }
         pieces
@@ -79,7 +97,7 @@ impl Legalizer<'_> {
     /// Appends the pieces of `value`. `flags` say how to extend an odd integer.
     fn take_apart(&mut self, value: Value, flags: ParamFlags, pieces: &mut Parts) {
         let ty = self.ty(value);
-        match (class(ty), packed_lane_bits(ty)) {
+        match (class(ty), self.rules.packed_lane_bits(ty)) {
             (Class::Legal | Class::Half, _) => pieces.push(value),
             (Class::Odd, _) => {
                 let extension = if flags.contains(ParamFlags::SIGN_EXTEND) { Opcode::SExt } else { Opcode::ZExt };
@@ -87,35 +105,43 @@ impl Legalizer<'_> {
                 self.take_apart(extended, flags, pieces);
             }
             (_, Some(bits)) => {
-                let mut stream = Stream::default();
-                for lane in self.parts(value) {
-                    // A poison lane must not spread to those that share its word.
-                    let lane = self.apply(Opcode::Freeze, &[lane]);
-                    stream.push(self.reinterpret(lane, Type::int(bits)));
-                }
-                pieces.extend(self.pieces(ty).into_iter().map(|register| self.draw(register, &mut stream)));
+                let packed = self.packed_type(ty, bits);
+                let packed = match self.rules.holding(ty) {
+                    Holding::Whole | Holding::Split => value,
+                    Holding::Mask => self.carrier_as(value, packed),
+                    Holding::Lanes => self.reinterpret_lanes(value, packed),
+                };
+                pieces.extend(self.chunks(packed));
             }
             _ => self.parts(value).into_iter().for_each(|part| self.take_apart(part, ParamFlags::empty(), pieces)),
         }
     }
 
     fn put_together(&mut self, ty: Type, pieces: &mut impl Iterator<Item = Value>) -> Value {
-        match (class(ty), packed_lane_bits(ty)) {
+        match (class(ty), self.rules.packed_lane_bits(ty)) {
             (Class::Legal | Class::Half, _) => pieces.next().expect("each piece has a value"),
             (Class::Odd, _) => {
                 let extended = self.put_together(self.part_type(ty, 0), pieces);
                 self.cast(Opcode::Trunc, extended, ty)
             }
             (_, Some(bits)) => {
-                let mut stream = Stream::default();
-                pieces.take(self.pieces(ty).len()).for_each(|register| self.pour(register, &mut stream));
-                self.join_with(ty, |this, _, lane_type| {
-                    let lane = this.draw(Type::int(bits), &mut stream);
-                    this.reinterpret(lane, lane_type)
-                })
+                let next = |_: &mut Self, _, _| pieces.next().expect("each piece has a value");
+                let packed = self.join_chunks(self.packed_type(ty, bits), next);
+                match self.rules.holding(ty) {
+                    Holding::Whole | Holding::Split => packed,
+                    Holding::Mask => self.cast(Opcode::Trunc, packed, ty),
+                    Holding::Lanes => self.reinterpret_lanes(packed, ty),
+                }
             }
             _ => self.join_with(ty, |this, _, part_type| this.put_together(part_type, pieces)),
         }
+    }
+
+    fn reinterpret_lanes(&mut self, vector: Value, ty: Type) -> Value {
+        self.join_with(ty, |this, index, lane_type| {
+            let lane = this.part(vector, index);
+            this.reinterpret(lane, lane_type)
+        })
     }
 
     /// Moves a piece into its register's type, or back.
@@ -135,14 +161,14 @@ impl Legalizer<'_> {
         self.put_together(ty, &mut pieces.into_iter())
     }
 
-    /// Refuses a type that is too large, or that LLVM would pass in `ymm` or `zmm` registers.
+    /// Refuses a type that is too large, or that LLVM would pass in `zmm` registers.
     fn check_passable(&self, ty: Type) -> Result<(), Error> {
         if ty.is_aggregate() {
             return (0..self.part_count(ty)).try_for_each(|index| self.check_passable(self.part_type(ty, index)));
         }
         let (lanes, lane_bits) = (ty.lanes().next_power_of_two(), ty.element().bits().next_power_of_two().max(8));
-        if ty.lanes() > 1 && lane_bits <= 64 && lanes * lane_bits > 128 && self.rules.features.includes(x86::AVX) {
-            return Err(Error::unsupported(format_args!("passing `{ty:?}` in a `ymm` or `zmm` register")));
+        if ty.lanes() > 1 && lane_bits <= 64 && lanes * lane_bits > 256 && self.rules.features.includes(x86::AVX512F) {
+            return Err(Error::unsupported(format_args!("passing `{ty:?}` in a `zmm` register")));
         }
         Ok(())
     }
@@ -159,7 +185,7 @@ impl Legalizer<'_> {
         let result = original.result.ty;
         let registers = result_registers(&self.pieces(result));
         match registers.as_deref() {
-            _ if class(result) == Class::Legal => {}
+            _ if self.rules.passes_whole(result) => {}
             Some([]) => lowered.result = Type::VOID.into(),
             Some(&[only]) => lowered.result = only.into(),
             Some(several) => lowered.result = context.struct_of(several).into(),
@@ -172,7 +198,7 @@ impl Legalizer<'_> {
         lowered.variadic = original.variadic.map(|_| lowered.params.len() as u32);
         for (param, position) in original.params.iter().zip(0..) {
             let first = lowered.params.len();
-            if class(param.ty) == Class::Legal {
+            if self.rules.passes_whole(param.ty) {
                 lowered.params.push(*param);
             } else {
                 lowered.params.extend(self.pieces(param.ty).into_iter().map(|piece| argument_register(piece).into()));
@@ -314,9 +340,9 @@ impl Legalizer<'_> {
         let node = node.with_flags(if in_memory { flags - Flags::TAIL } else { flags });
         let call = match opcode {
             Opcode::Call => self.code.push(node, lowered.result.ty),
-            _ => self.replace_invoke(node, lowered.result.ty, class(ty) != Class::Legal),
+            _ => self.replace_invoke(node, lowered.result.ty, !self.rules.passes_whole(ty)),
         };
-        if class(ty) == Class::Legal {
+        if self.rules.passes_whole(ty) {
             call
         } else if must_tail {
             self.exit.tail_call = Some(call);

@@ -6,6 +6,7 @@ use hardie_ir::{Align, Opcode, Type, Value};
 
 use super::Legalizer;
 use super::rules::{Class, REGISTER, class, container};
+use super::vector::Holding;
 
 /// Bits that wait to be taken, the least significant first. Past its end, it gives zeros.
 #[derive(Default)]
@@ -45,6 +46,7 @@ impl Legalizer<'_> {
             Type::F32 | Type::F64 => self.cast(Opcode::Bitcast, value, Type::int(ty.bits())),
             Type::F128 => self.cast(Opcode::Bitcast, value, REGISTER),
             Type::F80 => self.through_memory(value, Type::int(80)),
+            _ if self.rules.holding(ty) == Holding::Mask => return self.pour_mask(value, stream),
             _ if class(ty) == Class::Odd => {
                 let whole = self.part(value, 0);
                 let mut limbs = self.parts(whole);
@@ -75,6 +77,7 @@ impl Legalizer<'_> {
                 });
                 return self.join(ty, &[whole]);
             }
+            _ if self.rules.holding(ty) == Holding::Mask => return self.draw_mask(ty, stream),
             _ => return self.join_with(ty, |this, _, part_type| this.draw(part_type, stream)),
         };
         let bits = self.draw(carrier, stream);

@@ -31,6 +31,7 @@ impl Legalizer<'_> {
                 let known = if yes == no { Some(1) } else { self.code.as_bits(condition) };
                 return known.map(|truth| if truth != 0 { yes } else { no });
             }
+            _ if ty.is_vector() => return self.fold_splats(node, ty),
             _ if !ty.is_int() || class(ty) != Class::Legal => return None,
             [only] => (only, only),
             [left, right] => (left, right),
@@ -61,9 +62,23 @@ impl Legalizer<'_> {
         Some(self.code.constant(ty, result))
     }
 
+    /// Folds an integer operation on vectors that are each one constant throughout, as it would that on scalars.
+    fn fold_splats(&mut self, node: &Node, ty: Type) -> Option<Value> {
+        let is_lane_wise =
+            matches!(node.opcode.shape(), Shape::Int(_)) || matches!(node.opcode, Opcode::ZExt | Opcode::SExt);
+        let mut scalar = is_lane_wise.then_some(*node)?;
+        for operand in scalar.operands_mut() {
+            let (lane, bits) = (self.ty(*operand).element(), crate::splat::constant(&self.code, *operand)?);
+            *operand = self.code.constant(lane, bits);
+        }
+        let lane = self.fold(&scalar, ty.element())?;
+        Some(self.code.splat(ty, lane))
+    }
+
     /// An operation whose result has the type of its first operand, or `i1` for an overflow test.
     pub fn apply(&mut self, opcode: Opcode, operands: &[Value]) -> Value {
-        let ty = if opcode.shape() == Shape::Overflow { Type::I1 } else { self.ty(operands[0]) };
+        let ty = self.ty(operands[0]);
+        let ty = if opcode.shape() == Shape::Overflow { ty.with_element(Type::I1) } else { ty };
         self.emit(Node::new(opcode, operands), ty)
     }
 
@@ -95,12 +110,13 @@ impl Legalizer<'_> {
     pub fn low_bits(&mut self, ty: Type, count: u32) -> Value {
         let mut words = smallvec::SmallVec::<[u64; 4]>::from_elem(u64::MAX, count as usize / 64);
         words.push((1 << (count % 64)) - 1);
-        self.code.wide_constant(ty, &words)
+        let lane = self.code.wide_constant(ty.element(), &words);
+        self.code.splat(ty, lane)
     }
 
     /// All ones if `value` is negative, else zero.
     pub fn sign_mask(&mut self, value: Value) -> Value {
-        self.apply_int(Opcode::AShr, value, self.ty(value).bits() - 1)
+        self.apply_int(Opcode::AShr, value, self.ty(value).element().bits() - 1)
     }
 
     /// A conversion, or `value` itself if it has type `ty` already.
@@ -114,7 +130,7 @@ impl Legalizer<'_> {
     }
 
     pub fn icmp(&mut self, predicate: IntPredicate, left: Value, right: Value) -> Value {
-        self.emit(Node::icmp(predicate, left, right), Type::I1)
+        self.emit(Node::icmp(predicate, left, right), self.ty(left).with_element(Type::I1))
     }
 
     pub fn icmp_int(&mut self, predicate: IntPredicate, left: Value, right: impl Into<i64>) -> Value {
@@ -123,7 +139,7 @@ impl Legalizer<'_> {
     }
 
     pub fn fcmp(&mut self, predicate: FloatPredicate, left: Value, right: Value) -> Value {
-        self.emit(Node::fcmp(predicate, left, right), Type::I1)
+        self.emit(Node::fcmp(predicate, left, right), self.ty(left).with_element(Type::I1))
     }
 
     pub fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {

@@ -13,7 +13,7 @@ impl Legalizer<'_> {
         let source = self.ty(operands[0]);
         match node.opcode {
             FNeg | FAbs | CopySign => self.change_sign(node, ty),
-            FMulAdd if matches!(ty, Type::F32 | Type::F64) && self.rules.features.includes(x86::FMA) => {
+            FMulAdd if matches!(ty.element(), Type::F32 | Type::F64) && self.rules.features.includes(x86::FMA) => {
                 self.emit(Node::new(Fma, operands).with_flags(node.flags), ty)
             }
             FMulAdd => {

@@ -118,7 +118,8 @@ impl Legalizer<'_> {
             USubSat => self.int_like(left, 0),
             // A signed result overflows toward the sign of its left operand.
             _ => {
-                let (sign, greatest) = (self.sign_mask(left), self.low_bits(self.ty(left), self.ty(left).bits() - 1));
+                let (sign, greatest) =
+                    (self.sign_mask(left), self.low_bits(self.ty(left), self.ty(left).element().bits() - 1));
                 self.apply(Xor, &[sign, greatest])
             }
         };
@@ -153,7 +154,7 @@ impl Legalizer<'_> {
     }
 
     fn funnel(&mut self, opcode: Opcode, high: Value, low: Value, amount: Value) -> Value {
-        let bits = self.ty(high).bits();
+        let bits = self.ty(high).element().bits();
         let ((kept, forward), (entering, backward)) =
             if opcode == Fshl { ((high, Shl), (low, LShr)) } else { ((low, LShr), (high, Shl)) };
         if bits == 1 {
@@ -164,6 +165,10 @@ impl Legalizer<'_> {
         } else {
             self.apply_int(URem, amount, bits)
         };
+        if let Some(known) = crate::splat::constant(&self.code, amount).filter(|&known| known > 0) {
+            let sides = [self.apply(forward, &[kept, amount]), self.apply_int(backward, entering, bits - known as u32)];
+            return self.apply(Or, &sides);
+        }
         // Two steps, since one shift by the whole width would be poison.
         let (entering, rest) = (self.apply_int(backward, entering, 1), self.subtract_from(bits - 1, amount));
         let (kept, entering) = (self.apply(forward, &[kept, amount]), self.apply(backward, &[entering, rest]));
@@ -171,27 +176,32 @@ impl Legalizer<'_> {
     }
 
     /// The bits of `value >> distance` that are set in the byte `pattern`, repeated.
-    fn pick(&mut self, value: Value, distance: u32, pattern: u8) -> Value {
+    fn pick_bits(&mut self, value: Value, distance: u32, pattern: u8) -> Value {
         let shifted = self.apply_int(LShr, value, distance);
         self.apply_int(And, shifted, i64::from_le_bytes([pattern; 8]))
     }
 
-    /// Sums pairs of bits, then of pairs, then of nibbles, and adds the bytes by a multiplication.
-    fn count_ones(&mut self, value: Value) -> Value {
-        let odd = self.pick(value, 1, 0x55);
+    /// The number of ones in each byte: sums of pairs of bits, then of pairs, then of nibbles.
+    pub fn count_byte_ones(&mut self, value: Value) -> Value {
+        let odd = self.pick_bits(value, 1, 0x55);
         let pairs = self.apply(Sub, &[value, odd]);
-        let halves = [self.pick(pairs, 0, 0x33), self.pick(pairs, 2, 0x33)];
+        let halves = [self.pick_bits(pairs, 0, 0x33), self.pick_bits(pairs, 2, 0x33)];
         let nibbles = self.apply(Add, &halves);
         let upper = self.apply_int(LShr, nibbles, 4);
         let bytes = self.apply(Add, &[nibbles, upper]);
-        let bytes = self.pick(bytes, 0, 0x0f);
+        self.pick_bits(bytes, 0, 0x0f)
+    }
+
+    fn count_ones(&mut self, value: Value) -> Value {
+        let bytes = self.count_byte_ones(value);
         let total = self.apply_int(Mul, bytes, i64::from_le_bytes([1; 8]));
         self.apply_int(LShr, total, self.ty(value).bits() - 8)
     }
 
-    fn reverse_bits(&mut self, value: Value) -> Value {
-        [(4, 0x0f), (2, 0x33), (1, 0x55)].into_iter().fold(self.apply(Bswap, &[value]), |value, (distance, pattern)| {
-            let (upper, lower) = (self.pick(value, distance, pattern), self.pick(value, 0, pattern));
+    pub fn reverse_bits(&mut self, value: Value) -> Value {
+        let swapped = if self.ty(value).element() == Type::I8 { value } else { self.apply(Bswap, &[value]) };
+        [(4, 0x0f), (2, 0x33), (1, 0x55)].into_iter().fold(swapped, |value, (distance, pattern)| {
+            let (upper, lower) = (self.pick_bits(value, distance, pattern), self.pick_bits(value, 0, pattern));
             let raised = self.apply_int(Shl, lower, distance);
             self.apply(Or, &[upper, raised])
         })

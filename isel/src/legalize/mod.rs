@@ -82,7 +82,7 @@ impl Legalizer<'_> {
             }
             for position in 0..self.code.stored_phis(block).len() {
                 let phi = self.code.stored_phis(block)[position];
-                if !self.code.is_gone(phi) && class(self.ty(phi)) != Class::Legal {
+                if !self.code.is_gone(phi) && !self.rules.holds(self.ty(phi)) {
                     self.check_size(self.ty(phi))?;
                     let (operands, split) = (self.code.operands(phi).collect::<Vec<_>>(), self.add_phi(self.ty(phi)));
                     self.code.replace(phi, split);
@@ -159,6 +159,7 @@ impl Legalizer<'_> {
             Memcpy | Memmove | Memset => self.call_bulk(node),
             AtomicRmw | CmpXchg => self.lower_atomic(node, ty),
             Load | Store if node.access().ordering != Ordering::NotAtomic => self.lower_atomic(node, ty),
+            _ if let Some(result) = self.lower_vector(node, ty) => result,
             Load => self.split_load(ty, operands[0], node.access()),
             Store => self.split_store(operands[0], operands[1], node.access()),
             Bitcast => self.reinterpret(operands[0], ty),

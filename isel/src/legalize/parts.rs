@@ -1,13 +1,15 @@
 //! Values of illegal types, held as lists of parts.
 //!
 //! A type is split one level at a time, as its [`Class`] says, so a part may be illegal in its turn. The whole is named
-//! by a placeholder: a value that has the type, but is born removed.
+//! by a placeholder: a value that has the type, but is born removed. The parts of a vector are its lanes, though its
+//! placeholder may hold it in another way: see [`Holding`].
 
 use hardie_ir::{Error, Node, Opcode, Type, Value};
 use smallvec::SmallVec;
 
 use super::Legalizer;
 use super::rules::{Class, class, container};
+use super::vector::Holding;
 
 /// The most fields, lanes and limbs in one value.
 const MAX_PARTS: u32 = 1 << 17;
@@ -32,7 +34,7 @@ impl Legalizer<'_> {
 
     /// What is left of `budget` after one for each part of `ty`, at any level.
     fn spend(&self, ty: Type, budget: u32) -> Option<u32> {
-        if class(ty) == Class::Legal {
+        if self.rules.holds(ty) {
             return Some(budget);
         }
         let count = self.part_count(ty);
@@ -58,15 +60,12 @@ impl Legalizer<'_> {
         }
     }
 
-    /// Part `index` of `whole`. Only a legal vector needs an instruction for it.
+    /// Part `index` of `whole`. Only a vector in registers needs an instruction for it.
     pub fn part(&mut self, whole: Value, index: u32) -> Value {
         let (ty, opcode) = (self.ty(whole), self.code.opcode(whole));
         let part_type = self.part_type(ty, index);
         match opcode {
-            Opcode::Removed => {
-                let start = self.parts.starts[whole.0 as usize - self.first_new];
-                self.parts.pool[(start + index) as usize]
-            }
+            Opcode::Removed if self.rules.holding(ty) == Holding::Lanes => self.held(whole, index),
             Opcode::Poison => self.code.poison(part_type),
             // An odd integer must have zeros above it.
             Opcode::Undef | Opcode::Zero => self.code.zero(part_type),
@@ -84,6 +83,12 @@ impl Legalizer<'_> {
         }
     }
 
+    /// Value `index` of those that a placeholder holds.
+    pub fn held(&self, whole: Value, index: u32) -> Value {
+        let start = self.parts.starts[whole.0 as usize - self.first_new];
+        self.parts.pool[(start + index) as usize]
+    }
+
     pub fn parts(&mut self, whole: Value) -> Parts {
         (0..self.part_count(self.ty(whole))).map(|index| self.part(whole, index)).collect()
     }
@@ -91,9 +96,11 @@ impl Legalizer<'_> {
     /// The value of type `ty` with these parts.
     pub fn join(&mut self, ty: Type, parts: &[Value]) -> Value {
         debug_assert_eq!(parts.len(), self.part_count(ty) as usize);
-        if class(ty) == Class::Legal {
-            return self.build_vector(ty, parts);
-        }
+        if self.rules.holding(ty) == Holding::Lanes { self.hold(ty, parts) } else { self.build_vector(ty, parts) }
+    }
+
+    /// A new placeholder.
+    pub fn hold(&mut self, ty: Type, parts: &[Value]) -> Value {
         let whole = self.code.create(Node::new(Opcode::Removed, &[]), ty);
         self.parts.starts.resize(whole.0 as usize - self.first_new + 1, self.parts.pool.len() as u32);
         self.parts.pool.extend_from_slice(parts);
@@ -132,19 +139,33 @@ impl Legalizer<'_> {
 
     /// Adds to the current block a phi of any type.
     pub fn add_phi(&mut self, ty: Type) -> Value {
-        if class(ty) != Class::Legal {
-            return self.join_with(ty, |this, _, part_type| this.add_phi(part_type));
-        }
         let block = self.code.block;
-        self.code.add_phi(block, ty)
+        match self.rules.holding(ty) {
+            _ if self.rules.holds(ty) => self.code.add_phi(block, ty),
+            Holding::Split => self.join_chunks(ty, |this, _, chunk| this.add_phi(chunk)),
+            Holding::Mask => {
+                let carrier = self.add_phi(self.usual_carrier(ty));
+                self.mask_of(carrier)
+            }
+            _ => self.join_with(ty, |this, _, part_type| this.add_phi(part_type)),
+        }
     }
 
-    /// Sets an operand of a phi from [`Self::add_phi`].
+    /// Sets an operand of a phi from [`Self::add_phi`]. A mask may need instructions, at the end of its predecessor.
     pub fn set_phi_operand(&mut self, phi: Value, index: usize, operand: Value) {
-        if class(self.ty(phi)) == Class::Legal {
-            return self.code.set_operand(phi, index, operand);
-        }
-        for (phi, operand) in self.parts(phi).into_iter().zip(self.parts(operand)) {
+        let (phis, operands) = match self.rules.holding(self.ty(phi)) {
+            _ if self.rules.holds(self.ty(phi)) => return self.code.set_operand(phi, index, operand),
+            Holding::Split => (self.chunks(phi), self.chunks(operand)),
+            Holding::Mask => {
+                let carrier = self.carrier(phi);
+                let phis = self.chunks(carrier);
+                self.code.block = self.code.predecessors(self.code.block_of(phis[0]))[index].block;
+                let operand = self.carrier_as(operand, self.ty(carrier));
+                (phis, self.chunks(operand))
+            }
+            _ => (self.parts(phi), self.parts(operand)),
+        };
+        for (phi, operand) in phis.into_iter().zip(operands) {
             self.set_phi_operand(phi, index, operand);
         }
     }

@@ -6,7 +6,8 @@
 //! | `i8` to `i64`, `ptr` | memory, atomics, arithmetic; a few operations need 32 bits or a CPU feature |
 //! | `float`, `double` | memory, arithmetic, signed conversions with `i32` and `i64` |
 //! | `x86_fp80` | memory, arithmetic, signed conversions with `i64` |
-//! | `fp128`, `<2 x i64>` | memory, casts between the two, moves of a constant lane |
+//! | `fp128` | memory, casts to and from vectors |
+//! | Vectors that fit a register | what `vector/rules.rs` says |
 //!
 //! No aggregate is legal here, though the output has some: a call or landing pad may give a flat struct that only
 //! `extractvalue` uses, and a return takes one from a chain of `insertvalue` or from a `musttail` call.
@@ -18,9 +19,6 @@ use hardie_ir::{
 
 /// The type that stands for the contents of a vector register.
 pub const REGISTER: Type = Type::I64.vector(2);
-
-/// The vectors that the selector can hold. An operation on one that it does not accept is done lane by lane.
-const VECTORS: &[Type] = &[REGISTER];
 
 /// The longest `memcpy` or `memset`, and the longest `memmove`, that the selector spells out.
 const INLINE_BYTES: u64 = 128;
@@ -37,7 +35,7 @@ pub enum Class {
     Wide,
     /// `half` or `bfloat`: by its bits, in an `i16`.
     Half,
-    /// A vector or aggregate: lane by lane, or field by field.
+    /// An aggregate, field by field; or a vector, as its [`Holding`](super::vector::Holding) says.
     Compound,
 }
 
@@ -48,7 +46,7 @@ pub fn class(ty: Type) -> Class {
         Type::HALF | Type::BFLOAT => Class::Half,
         _ if ty.is_int() && ty.bits().is_multiple_of(64) => Class::Wide,
         _ if ty.is_int() => Class::Odd,
-        _ if ty.is_float() || VECTORS.contains(&ty) => Class::Legal,
+        _ if ty.is_float() => Class::Legal,
         _ => Class::Compound,
     }
 }
@@ -93,7 +91,7 @@ impl Rules<'_> {
     #[inline]
     pub fn accepts_signature(&self, signature: SignatureId) -> bool {
         let signature = self.context.signature(signature);
-        signature.params.iter().chain([&signature.result]).all(|param| class(param.ty) == Class::Legal)
+        signature.params.iter().chain([&signature.result]).all(|param| self.passes_whole(param.ty))
     }
 
     /// Whether the instruction `value` may stay.
@@ -101,7 +99,7 @@ impl Rules<'_> {
     pub fn accepts(&self, function: &Function, value: Value) -> bool {
         let node = function.stored(value);
         match node.opcode {
-            Opcode::Return => function.operands(value).all(|result| class(function.ty(result)) == Class::Legal),
+            Opcode::Return => function.operands(value).all(|result| self.passes_whole(function.ty(result))),
             _ => self.accepts_node(function, node, function.ty(value), function.use_count(value) > 0),
         }
     }
@@ -120,16 +118,19 @@ impl Rules<'_> {
         let has = |feature| self.features.includes(feature);
         let converts = |int: Type, real: Type| (is_word(int) && is_sse(real)) || (int, real) == (Type::I64, Type::F80);
         match node.opcode {
+            Call | Invoke => self.accepts_signature(node.signature()),
+            Phi => self.holds(ty),
+            _ if ty.is_vector() => self.accepts_lanes(function, node, ty),
             Load | Store => {
                 let accessed = if node.opcode == Load { ty } else { function.ty(node.operands()[1]) };
                 match if node.is_plain_access() { Ordering::NotAtomic } else { node.access().ordering } {
+                    _ if accessed.is_vector() => self.accepts_vector_access(node, accessed),
                     Ordering::NotAtomic => accessed != Type::I1 && class(accessed) == Class::Legal,
                     _ if (node.opcode, accessed) == (Load, Type::F128) => self.has_double_word(node) && has(x86::AVX),
                     _ => is_lock_free(accessed, node),
                 }
             }
-            Call | Invoke => self.accepts_signature(node.signature()),
-            Phi | Freeze => class(ty) == Class::Legal,
+            Freeze => class(ty) == Class::Legal,
             Select => class(ty) == Class::Legal && source() == Type::I1,
             Offset | Index | PtrMask | IntToPtr => ty == Type::PTR,
             PtrToInt => ty == Type::I64,
@@ -151,13 +152,10 @@ impl Rules<'_> {
             FpExt | FpTrunc => is_real(ty) && is_real(source()),
             SiToFp => converts(source(), ty),
             FpToSi => converts(ty, source()),
+            Bitcast | ExtractElement if source().is_vector() => self.accepts_lanes(function, node, ty),
             Bitcast => [(ty, source()), (source(), ty)]
                 .into_iter()
-                .any(|pair| matches!(pair, (Type::I32, Type::F32) | (Type::I64, Type::F64) | (REGISTER, Type::F128))),
-            ExtractElement | InsertElement => {
-                let lane = function.as_bits(operand(node.operands().len() - 1));
-                class(source()) == Class::Legal && lane.is_some_and(|lane| lane < source().lanes().into())
-            }
+                .any(|pair| matches!(pair, (Type::I32, Type::F32) | (Type::I64, Type::F64))),
             CmpXchg => is_lock_free(ty, node) || (ty == Type::F128 && self.has_double_word(node)),
             AtomicRmw => {
                 use RmwOperation::*;
@@ -172,15 +170,16 @@ impl Rules<'_> {
                     || (is_short && (node.opcode != Memset || function.as_bits(operand(1)).is_some()))
             }
             UAddSat | SAddSat | USubSat | SSubSat | BitReverse | FRem | MinNum | MaxNum | FMulAdd | BinaryMath
-            | FpToUi | UiToFp | Expect | IsConstant | ObjectSize | ExtractValue | InsertValue | Shuffle
-            | LandingPad | Resume => false,
+            | FpToUi | UiToFp | Expect | IsConstant | ObjectSize | ExtractValue | InsertValue | LandingPad | Resume => {
+                false
+            }
             _ => true,
         }
     }
 }
 
 /// Whether SSE4.1 has an instruction for it.
-fn is_rounding(function: MathFunction) -> bool {
+pub fn is_rounding(function: MathFunction) -> bool {
     use MathFunction::*;
     matches!(function, Floor | Ceil | Trunc | Rint | NearbyInt | RoundEven)
 }

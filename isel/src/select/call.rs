@@ -44,6 +44,7 @@ impl<'a> Lowering<'a> {
 
     fn call_site(&mut self, call: Value, uses: &[Binding], defs: &[Binding], clobbers: RegSet) -> i64 {
         let (index, attributes) = (self.site(uses, defs, clobbers), self.call_attributes(call));
+        self.note_ymm(&self.call_signature(call).params, self.function.ty(call));
         let site = &mut self.out.sites[index as usize];
         site.returns_twice = attributes.contains(Attributes::RETURNS_TWICE);
         site.untracked = attributes.contains(Attributes::NO_BRANCH_TRACKING);
@@ -101,7 +102,7 @@ impl<'a> Lowering<'a> {
             if param.flags.contains(ParamFlags::BY_VALUE) {
                 let source = self.address(value);
                 self.copy(area(offset), source, param.bytes.into());
-            } else if param.ty.bits() >= 32 {
+            } else if param.ty.bits() >= 32 || param.ty.is_vector() {
                 self.store(param.ty, area(offset), value.into());
             } else {
                 let extended = self.hand_over(value, param);

@@ -128,6 +128,7 @@ impl Lowering<'_> {
             }
         }
         let site = self.site(&uses, &[], RegSet::default());
+        self.note_ymm(&[self.signature.result], Type::VOID);
         self.stream.end(Inst::bare(Op::Return).with(site), &[]);
     }
 

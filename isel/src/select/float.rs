@@ -1,4 +1,4 @@
-//! What happens in vector registers beyond the patterns: choices, rounding and lanes.
+//! What happens in vector registers beyond the patterns: choices and rounding.
 
 use hardie_ir::{FloatPredicate, MathFunction, Opcode, Type, Value};
 use hardie_mir::{Class, Inst, Op, Reg, Span, Width};
@@ -9,51 +9,30 @@ use crate::stream::Start;
 /// Added to a rounding mode: raise no inexact exception.
 const QUIETLY: i64 = 8;
 const CURRENT_MODE: i64 = 4;
-/// The `pshufd` that brings the high half down.
-const HIGH_HALF: i64 = 0xee;
 
 /// The immediate of `cmpss` and `cmpsd` that tests `predicate`.
-fn mask_relation(predicate: FloatPredicate) -> Option<i64> {
+pub(super) fn mask_relation(predicate: FloatPredicate) -> Option<i64> {
     use FloatPredicate::*;
     [Oeq, Olt, Ole, Uno, Une, Uge, Ugt, Ord].iter().position(|&known| known == predicate).map(|code| code as i64)
 }
 
 impl Lowering<'_> {
     pub(super) fn select_float(&mut self, value: Value) -> Reg {
-        let node = self.function.node(value);
-        let lane = |index: Value| self.function.as_bits(index).unwrap_or(0) & 1;
-        match (node.opcode, node.operands()) {
-            (Opcode::UnaryMath, &[operand]) => {
-                let mode = match node.math_function() {
-                    MathFunction::RoundEven => QUIETLY,
-                    MathFunction::Floor => QUIETLY + 1,
-                    MathFunction::Ceil => QUIETLY + 2,
-                    MathFunction::Trunc => QUIETLY + 3,
-                    MathFunction::Rint => CURRENT_MODE,
-                    MathFunction::NearbyInt => QUIETLY + CURRENT_MODE,
-                    _ => self.not_legal(value),
-                };
-                let op = if self.function.ty(value) == Type::F32 { Op::RoundSs } else { Op::RoundSd };
-                let operand = self.reg(operand).into();
-                self.op(op, Width::Quad, &[operand, operand, mode.into()])
-            }
-            (Opcode::ExtractElement, &[vector, index]) => {
-                let low = match lane(index) {
-                    0 => self.reg(vector),
-                    _ => self.op(Op::Pshufd, Width::Quad, &[vector.into(), HIGH_HALF.into()]),
-                };
-                self.op(Op::MovqFromVector, Width::Quad, &[low.into()])
-            }
-            (Opcode::InsertElement, &[vector, element, index]) => {
-                let op = if lane(index) == 0 { Op::MergeSd } else { Op::Punpcklqdq };
-                let moved = self.op(Op::MovqToVector, Width::Quad, &[element.into()]);
-                let is_blank = matches!(self.function.opcode(vector), Opcode::Poison | Opcode::Undef | Opcode::Zero);
-                if is_blank && op == Op::MergeSd {
-                    moved
-                } else {
-                    self.op(op, Width::Quad, &[vector.into(), moved.into()])
-                }
-            }
+        let op = if self.function.ty(value) == Type::F32 { Op::RoundSs } else { Op::RoundSd };
+        let (mode, operand) = (self.rounding_mode(value), self.reg(self.function.operand(value, 0)).into());
+        self.op(op, Width::Quad, &[operand, operand, mode.into()])
+    }
+
+    /// The immediate of the instruction that rounds as `value` does.
+    pub(super) fn rounding_mode(&self, value: Value) -> i64 {
+        let node = self.function.stored(value);
+        match (node.opcode == Opcode::UnaryMath).then(|| node.math_function()) {
+            Some(MathFunction::RoundEven) => QUIETLY,
+            Some(MathFunction::Floor) => QUIETLY + 1,
+            Some(MathFunction::Ceil) => QUIETLY + 2,
+            Some(MathFunction::Trunc) => QUIETLY + 3,
+            Some(MathFunction::Rint) => CURRENT_MODE,
+            Some(MathFunction::NearbyInt) => QUIETLY + CURRENT_MODE,
             _ => self.not_legal(value),
         }
     }

@@ -35,7 +35,7 @@ impl Lowering<'_> {
                 self.op(Op::Fld80, Width::Quad, &[address.into()]);
                 return self.x87_pop(ty);
             }
-            _ => (Op::LoadVector, Width::Quad),
+            _ => (Self::vector_moves(ty).0, Width::Quad),
         };
         let result = self.new_reg(crate::abi::class_of(ty));
         self.emit(Inst::new(op, width, &[result, Reg::MEMORY]).at(address));
@@ -57,7 +57,7 @@ impl Lowering<'_> {
         let op = match ty {
             Type::F32 => Op::StoreSs,
             Type::F64 => Op::StoreSd,
-            _ if ty.bits() > 64 => Op::StoreVector,
+            _ if ty.bits() > 64 || ty.is_vector() => Self::vector_moves(ty).1,
             _ => Op::Store,
         };
         let source = self.in_register(source);

@@ -19,10 +19,13 @@ mod long_jump;
 mod memory;
 mod operand;
 mod patterns;
+mod permute;
+mod shuffle;
 mod siblings;
 mod stack;
 mod switch;
 mod value;
+mod vector;
 mod x87;
 
 use hardie_ir::{
@@ -156,7 +159,10 @@ impl Lowering<'_> {
     }
 
     fn select(&mut self, value: Value) {
-        let result = patterns::cover(self, value).unwrap_or_else(|| self.select_by_hand(value));
+        let result = match self.has_lanes(value) {
+            true => self.select_lanes(value),
+            false => patterns::cover(self, value).unwrap_or_else(|| self.select_by_hand(value)),
+        };
         if result != Reg::NONE {
             self.define(value, 0, result);
         }
@@ -194,7 +200,7 @@ impl Lowering<'_> {
             DebugTrap => self.emit(Inst::bare(Op::Int3)),
             // A landing pad's values are its block's parameters.
             LifetimeStart | LifetimeEnd | Assume | LandingPad => {}
-            _ if self.function.ty(value).is_int() && node.opcode != ExtractElement => {
+            _ if self.function.ty(value).is_int() => {
                 return self.select_integer(value);
             }
             _ => return self.select_float(value),
@@ -220,7 +226,7 @@ impl Lowering<'_> {
     #[inline]
     fn emit(&mut self, mut inst: Inst) {
         if self.has(x86::AVX) {
-            inst.op = inst.op.vex();
+            self.use_vex(&mut inst);
         }
         self.stream.push(inst);
     }

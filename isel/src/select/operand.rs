@@ -1,9 +1,10 @@
 //! Builds one instruction from its row, turning each argument into the kind of operand that the row wants there.
 
-use hardie_ir::{Opcode, Value};
+use hardie_ir::{Opcode, Value, x86};
 use hardie_mir::{Address, Class, Condition, Inst, Op, Operand, Place, Reg, Width};
 
 use super::Lowering;
+use crate::abi::class_of;
 
 /// An input of an instruction.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +41,7 @@ impl Lowering<'_> {
 
     /// Emits `op`, and gives the first two registers that it defines.
     pub(super) fn op_with_results(&mut self, op: Op, width: Width, args: &[Arg]) -> [Reg; 2] {
+        let (op, width) = if width == Width::Ymm { (op.ymm().unwrap_or(op), Width::Quad) } else { (op, width) };
         let (regs, address) = ([Reg::NONE; 6], Address::NONE);
         let mut inst = Inst { op, width, condition: Condition::Overflow, regs, address, immediate: 0 };
         let mut results = [Reg::NONE; 2];
@@ -97,7 +99,10 @@ impl Lowering<'_> {
         if self.can_fold(value, bytes) {
             return self.address(self.function.operand(value, 0)).into();
         }
-        let is_literal = matches!(self.function.opcode(value), Opcode::Const | Opcode::WideConst | Opcode::Compound);
+        if class == Class::Vector && self.function.ty(value).is_vector() {
+            return self.vector_or_memory(value, bytes);
+        }
+        let is_literal = matches!(self.function.opcode(value), Opcode::Const | Opcode::WideConst);
         if class == Class::Vector && is_literal && !self.function.is_zero(value) {
             return self.literal(self.constant_bits(value), bytes).into();
         }
@@ -109,7 +114,7 @@ impl Lowering<'_> {
     pub(super) fn can_fold(&self, value: Value, bytes: u8) -> bool {
         self.dag.can_fold_load(value, self.root)
             && self.function.ty(value).bits() >= u32::from(bytes) * 8
-            && (bytes < 16 || self.function.stored(value).align().bytes() >= 16)
+            && (bytes < 16 || self.has(x86::AVX) || self.function.stored(value).align().bytes() >= 16)
     }
 
     /// Orders the operands of a commutative two-address instruction: the first is overwritten, the second may be memory.
@@ -125,7 +130,7 @@ impl Lowering<'_> {
     pub(super) fn eagerness_to_die(&self, value: Value) -> u8 {
         let opcode = self.function.opcode(value);
         if self.can_fold(value, self.width(value).bytes())
-            || (opcode.is_constant() && self.function.ty(value).is_float())
+            || (opcode.is_constant() && class_of(self.function.ty(value)) == Class::Vector)
         {
             0
         } else if opcode.is_constant() {

@@ -1,10 +1,14 @@
 //! The patterns in `patterns/`, compiled by `build.rs`, and the words that their guards and results may use.
 
-use hardie_ir::{Node, Opcode, Type, Value, x86};
+pub(super) mod lanes;
+
+use hardie_ir::{Node, Opcode, Type, Value, sign_extend, x86};
 use hardie_mir::{Address, Base, Op, Reg, Width};
 
 pub(super) use self::generated::cover;
 use super::Lowering;
+use super::vector::width_of;
+use crate::splat;
 
 mod generated {
     use hardie_ir::{Flags, FloatPredicate, Opcode, Type, Value};
@@ -41,12 +45,16 @@ impl Lowering<'_> {
     /// `#n` matches what fits an immediate.
     #[inline]
     fn constant(&self, value: Value) -> Option<i64> {
-        self.immediate(value)
+        self.immediate(value).or_else(|| self.in_every_lane(value))
+    }
+
+    fn in_every_lane(&self, value: Value) -> Option<i64> {
+        splat::constant(self.function, value).map(|bits| sign_extend(bits, self.ty(value).element().bits()))
     }
 
     #[inline]
     fn is_literal(&self, value: Value, number: i64) -> bool {
-        self.ty(value).is_int() && self.function.as_signed(value) == Some(number)
+        Some(number) == if self.ty(value).is_int() { self.function.as_signed(value) } else { self.in_every_lane(value) }
     }
 
     /// The width of a pattern's instructions: that of what a store writes, or the one that a result is computed in.
@@ -54,6 +62,9 @@ impl Lowering<'_> {
     fn root_width(&self) -> Width {
         match self.function.opcode(self.root) {
             Opcode::Store => self.exact_width(self.function.operand(self.root, 1)),
+            _ if self.ty(self.root).is_vector() => {
+                width_of(self.ty(self.root)).max(width_of(self.ty(self.function.operand(self.root, 0))))
+            }
             _ => self.width(self.root),
         }
     }

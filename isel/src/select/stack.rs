@@ -4,7 +4,6 @@ use hardie_ir::{Align, Attributes, Block, Dominators, Flags, IdVec, Opcode, Para
 use hardie_mir::{Address, Base, Class, Inst, Op, Reg, Slot, Width};
 
 use super::Lowering;
-use super::value::HOME_BYTES;
 use crate::abi::parts;
 use crate::convention;
 use crate::sharing;
@@ -126,7 +125,7 @@ impl Lowering<'_> {
         }
         for value in values.into_iter().filter(|&value| function.use_count(value) > 0) {
             let count = parts(&self.module.context, function.ty(value)).len() as u64;
-            self.slots[value] = self.new_slot(count * u64::from(HOME_BYTES), STACK_ALIGN);
+            self.slots[value] = self.new_slot(count * u64::from(self.home_bytes(value)), STACK_ALIGN);
         }
     }
 

@@ -1,14 +1,11 @@
 //! Values in registers: asking for one, defining one, making constants, and extending narrow integers.
 
-use hardie_ir::{Opcode, Type, Value, mask};
+use hardie_ir::{Opcode, Type, Value, mask, x86};
 use hardie_mir::{Address, Base, Class, Inst, Literal, Op, Reg, Slot, Width};
 
 use super::Lowering;
 use super::operand::Arg;
 use crate::abi::{class_of, parts};
-
-/// The bytes that one part of a value takes in its home, when it lives in memory.
-pub(super) const HOME_BYTES: u32 = 16;
 
 impl Lowering<'_> {
     /// Whether a user has asked for `value` in a register.
@@ -42,7 +39,7 @@ impl Lowering<'_> {
         let class = class_of(if ty.is_aggregate() { self.module.context.aggregate(ty).field(index) } else { ty });
         self.want(value);
         match self.home(value, index) {
-            Some(home) => self.load(if class == Class::Int { Type::I64 } else { Type::F128 }, home),
+            Some(home) => self.load(self.home_type(value, class), home),
             None => Reg::virtual_at(class, self.regs[value].virtual_index() as u32 + index),
         }
     }
@@ -67,7 +64,7 @@ impl Lowering<'_> {
             return;
         }
         match self.home(value, index) {
-            Some(home) => self.store(if reg.class() == Class::Int { Type::I64 } else { Type::F128 }, home, reg.into()),
+            Some(home) => self.store(self.home_type(value, reg.class()), home, reg.into()),
             None => {
                 self.stream.rename(Reg::virtual_at(reg.class(), self.regs[value].virtual_index() as u32 + index), reg)
             }
@@ -78,8 +75,17 @@ impl Lowering<'_> {
     fn home(&self, value: Value, index: u32) -> Option<Address> {
         let slot: Slot = self.stack.returns_twice.then(|| self.slots[value].some())??;
         // A home ends its slot, so that an over-aligned object can keep its own address behind it.
-        let from_end = (index + 1) * HOME_BYTES;
+        let from_end = (index + 1) * self.home_bytes(value);
         Some(Address::at(Base::Slot(slot), self.out.frame.slots[slot].0.saturating_sub(from_end) as i32))
+    }
+
+    /// The bytes that each part of `value` takes in its home, when it lives in memory.
+    pub(super) fn home_bytes(&self, value: Value) -> u32 {
+        if self.has(x86::AVX) && !self.function.ty(value).is_scalar() { 32 } else { 16 }
+    }
+
+    fn home_type(&self, value: Value, class: Class) -> Type {
+        if class == Class::Int { Type::I64 } else { Type::I8.vector(self.home_bytes(value)) }
     }
 
     fn materialize(&mut self, value: Value) -> Reg {
@@ -92,6 +98,7 @@ impl Lowering<'_> {
             Opcode::Global => self.global_address(value),
             Opcode::Poison if ty != Type::I1 => self.undefined(class_of(ty)),
             _ if class_of(ty) == Class::Int => self.int(self.constant_bits(value) as u64),
+            _ if ty.is_vector() => self.materialize_lanes(value),
             _ => self.vector_constant(ty, self.constant_bits(value)),
         }
     }
@@ -108,12 +115,6 @@ impl Lowering<'_> {
             Opcode::WideConst => {
                 self.function.wide_words(value).iter().rev().fold(0, |high, &low| high << 64 | u128::from(low))
             }
-            Opcode::Compound => self
-                .function
-                .elements(value)
-                .iter()
-                .rev()
-                .fold(0, |high, &lane| high << self.function.ty(lane).bits() | self.constant_bits(lane)),
             _ => 0,
         }
     }
@@ -145,7 +146,10 @@ impl Lowering<'_> {
 
     /// The address of a read-only copy of `bits`.
     pub(super) fn literal(&mut self, bits: u128, bytes: u8) -> Address {
-        let literal = Literal::new(bits, bytes);
+        self.intern_literal(Literal::new(bits, bytes))
+    }
+
+    pub(super) fn intern_literal(&mut self, literal: Literal) -> Address {
         let constant = *self.literals.entry(literal).or_insert_with(|| self.out.constants.add(literal));
         Address::at(Base::Constant(constant), 0)
     }
@@ -163,6 +167,7 @@ impl Lowering<'_> {
             use Opcode::*;
             match self.function.opcode(value) {
                 Const | Load | ZExt => true,
+                Bitcast => self.function.ty(self.function.operand(value, 0)).element() == Type::I1,
                 Add | Sub | Mul | And | Or | Xor | Shl | LShr | AShr | SExt | UDiv | SDiv | URem | SRem | Select
                 | UMin | UMax | SMin | SMax | Abs | Fshl | Fshr | Bswap | Ctlz | Cttz | Ctpop | UMulHigh | SMulHigh
                 | FpToSi => self.function.ty(value) == Type::I32,

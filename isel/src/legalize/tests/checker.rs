@@ -3,14 +3,17 @@
 use hardie_ir::Opcode::*;
 use hardie_ir::{Context, Features, Flags, Function, MathFunction, Opcode, Ordering, RmwOperation, Type, Value, x86};
 
-const VECTOR: Type = Type::I64.vector(2);
 const INTS: &[Type] = &[Type::I8, Type::I16, Type::I32, Type::I64];
 const WORDS: &[Type] = &[Type::I32, Type::I64];
 const SSE: &[Type] = &[Type::F32, Type::F64];
 const REALS: &[Type] = &[Type::F32, Type::F64, Type::F80];
 
 fn is_held(ty: Type) -> bool {
-    [INTS, REALS, &[Type::I1, Type::PTR, Type::F128, VECTOR]].iter().any(|group| group.contains(&ty))
+    let among = |groups: [&[Type]; 3]| groups.iter().any(|group| group.contains(&ty.element()));
+    match ty.is_vector() {
+        true => among([INTS, SSE, &[Type::I1, Type::PTR]]) && ty.bits() <= 256,
+        false => among([INTS, REALS, &[Type::I1, Type::PTR, Type::F128]]),
+    }
 }
 
 /// The first parameter or instruction that the selector would not accept.
@@ -27,6 +30,7 @@ fn has_legal_types(context: &Context, function: &Function, value: Value) -> bool
     let is_flat = |ty| (0..context.aggregate(ty).count()).all(|index| is_held(context.aggregate(ty).field(index)));
     let may_take = |operand| match (opcode, function.opcode(operand)) {
         _ if is_held(function.ty(operand)) => true,
+        (Shuffle, _) => operand == function.operand(value, 2),
         (ExtractValue, Call | Invoke | LandingPad) | (InsertValue, Poison) | (LandingPad, _) => true,
         (InsertValue | Return, InsertValue) => function.block_of(operand) == function.block_of(value),
         (Return, Call) => function.flags(operand).contains(Flags::MUST_TAIL),
@@ -44,6 +48,11 @@ fn is_legal(features: Features, function: &Function, value: Value) -> bool {
     let is_word_sized = |ty: Type| INTS.contains(&ty) || ty == Type::PTR;
     let converts = |int, real| (WORDS.contains(&int) && SSE.contains(&real)) || (int, real) == (Type::I64, Type::F80);
     match node.opcode {
+        ExtractElement | InsertElement => {
+            function.as_bits(operand(node.operands().len() - 1)).is_some_and(|lane| lane < source.lanes().into())
+        }
+        // Which operations on vectors the selector has is tested by running them.
+        _ if ty.is_vector() || source.is_vector() => true,
         And | Or | Xor => among(INTS) || ty == Type::I1,
         Add | Sub | Mul | Shl | LShr | AShr | UDiv | SDiv | URem | SRem | UMin | UMax | SMin | SMax | Abs | Switch
         | UAddOverflow | SAddOverflow | USubOverflow | SSubOverflow | Trunc => among(INTS),
@@ -64,8 +73,6 @@ fn is_legal(features: Features, function: &Function, value: Value) -> bool {
         FpToSi => converts(ty, source),
         Bitcast => source != ty && (among(WORDS) || among(SSE) || ty.bits() == 128),
         Select => source == Type::I1,
-        ExtractElement => function.as_bits(operand(1)).is_some_and(|lane| lane < 2),
-        InsertElement => function.as_bits(operand(2)).is_some_and(|lane| lane < 2),
         Load | Store => {
             let accessed = if node.opcode == Load { ty } else { function.ty(operand(1)) };
             accessed != Type::I1 && (node.access().ordering == Ordering::NotAtomic || is_word_sized(accessed))

@@ -140,6 +140,10 @@ fn harness(operands: &[&str], result: &str, body: &str) -> String {
 
 /// Checks that a [`harness`] computes the same once it is legal.
 fn compare(features: Features, operands: &[&str], result: &str, body: &str) {
+    // The short types are rebuilt from the bits of a NaN, which the interpreter leaves open.
+    // Nor can it see that the bits of a frozen lane of a mask are all alike; the tests of machine code cover that.
+    let may_lose_track =
+        body.contains("half") || body.contains("bfloat") || (result.ends_with("i1>") && body.contains("poison"));
     let mut program = Program::read(&harness(operands, result, body));
     let [table, result, operation, test] = ["operands", "result", "operation", "test"].map(|name| program.find(name));
     let (mut random, mut bytes) = (Gen::from_size_and_seed(1, body.len() as u64), vec![0; ROUNDS * 3 * OPERAND_BYTES]);
@@ -155,8 +159,6 @@ fn compare(features: Features, operands: &[&str], result: &str, body: &str) {
     let legal = program.legalized(features).unwrap();
     let [mut before, mut after] =
         [&program.bodies, &legal].map(|bodies| Interpreter::new(&program.module, bodies).unwrap());
-    // The short types are rebuilt from the bits of a NaN, which the interpreter leaves open.
-    let may_lose_track = body.contains("half") || body.contains("bfloat");
     let mut defined = 0;
     for round in 0..ROUNDS as u64 {
         let arguments = [Data::from_bytes(&round.to_le_bytes())];

@@ -26,7 +26,7 @@ fn results() {
         ("[5 x double]", "void @f(ptr sret([40 x i8]) align 8)"),
         ("[3 x fp128]", "void @f(ptr sret([48 x i8]) align 16)"),
         ("[3 x half]", "{ float, float, <2 x i64> } @f()"),
-        ("<16 x i32>", "{ <2 x i64>, <2 x i64>, <2 x i64>, <2 x i64> } @f()"),
+        ("<16 x i32>", "{ <4 x i32>, <4 x i32>, <4 x i32>, <4 x i32> } @f()"),
     ] {
         assert_eq!(lowered(result, ""), expected);
     }
@@ -38,7 +38,7 @@ fn parameters() {
         ("i128, i65", r#"i64 "pair", i64, i64, i64"#),
         ("{ i128 }, i192", "i64, i64, i64, i64, i64"),
         ("i24, i40, half, ...", "i32, i64, float, ..."),
-        ("<2 x float>, <3 x i32>, <16 x i1>, <1 x half>", "<2 x i64>, <2 x i64>, <2 x i64>, <2 x i64>"),
+        ("<2 x float>, <3 x i32>, <16 x i1>, <1 x half>", "<2 x float>, <3 x i32>, <16 x i8>, <1 x i16>"),
         ("<3 x i8>, <1 x i64>, <3 x double>", "i8, i8, i8, i64, double, double, double"),
     ] {
         assert_eq!(lowered("void", params), format!("void @f({expected})"));
@@ -48,7 +48,7 @@ fn parameters() {
 #[test]
 fn refusals() {
     for (features, ty, message) in [
-        (x86::AVX, "{ <8 x float> }", "passing `<8 x float>` in a `ymm` or `zmm` register is not supported"),
+        (x86::AVX512F, "{ <16 x float> }", "passing `<16 x float>` in a `zmm` register is not supported"),
         (x86::AVX, "[1000 x i65536]", "a value with more than 131072 fields, lanes or limbs is not supported"),
     ] {
         let mut program = Program::read(&format!("define void @f({ty} %a) {{ ret void }}"));

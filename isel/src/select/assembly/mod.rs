@@ -60,6 +60,9 @@ impl<'a> Lowering<'a> {
         let mut printed = self.pass_operands(&mut plan);
         self.bind_outputs(&mut plan, &mut printed);
         let types: Vec<Type> = plan.operands.iter().map(|operand| operand.ty).collect();
+        if types.iter().any(|ty| ty.bits() > 128) {
+            self.out.vectors = hardie_mir::Vectors::Ymm;
+        }
         plan.statement.fragments = template::expand(&pieces, &printed, &types, assembly.intel)?;
         plan.statement.site = self.site(&plan.uses, &[], plan.clobbers.registers);
         // Unlike a call's, these definitions may lack a register.
