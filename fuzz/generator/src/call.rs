@@ -64,7 +64,7 @@ fn any_attributes(world: &World) -> Attributes {
         A::FRAME_POINTER_NON_LEAF,
         A::NO_RED_ZONE,
         A::PROBE_STACK,
-        A::REALIGN_STACK,
+        if world.mix.realigns { A::REALIGN_STACK } else { none },
         entropy.pick(&[A::PROTECT_BUFFERS, A::PROTECT_OBJECTS, A::PROTECT_ALWAYS]),
         A::NO_JUMP_TABLES,
         A::NO_BUILTINS_INSIDE,
@@ -103,7 +103,8 @@ fn any_signature(world: &World) -> Signature {
             param.ty.is_scalar() && param.ty.bits() <= 64 && !param.flags.contains(ParamFlags::BY_VALUE)
         };
         let last = if signature.params.iter().all(is_word) { Win64 } else { Fast };
-        signature.convention = entropy.pick(&[Fast, Cold, PreserveMost, PreserveNone, last]);
+        signature.convention =
+            entropy.pick(&[Fast, Cold, PreserveMost, if world.mix.realigns { Fast } else { PreserveNone }, last]);
     }
     signature
 }

@@ -51,6 +51,8 @@ pub(crate) struct Mix {
     recipes: Vec<Recipe>,
     /// Whether the program has exceptions.
     pub throws: bool,
+    /// Whether it may realign stacks. Otherwise it may use `preserve_nonecc`: both want `r15`.
+    pub realigns: bool,
 }
 
 impl Mix {
@@ -61,7 +63,7 @@ impl Mix {
             let factor = swarm.pick(&[0, 0, 0, 1, 1, 1, 1, 1, 2, 5]);
             recipes.extend(std::iter::repeat_n(recipe, usize::from(frequency) * factor));
         }
-        Self { recipes, throws: entropy.one_in(8) }
+        Self { recipes, throws: entropy.one_in(8), realigns: entropy.one_in(2) }
     }
 }
 
