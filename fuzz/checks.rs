@@ -141,6 +141,35 @@ pub fn reader(bytes: &[u8]) {
     }
 }
 
+/// Any text gives an error or an output: as module assembly, and as a statement whose constraints are its first line.
+pub fn assembler(bytes: &[u8]) {
+    let escaped = |text: &[u8]| text.iter().map(|byte| format!("\\{byte:02X}")).collect::<String>();
+    let (constraints, template) = bytes.split_at(bytes.iter().position(|&byte| byte == b'\n').unwrap_or(0));
+    let (constraints, template) = (escaped(constraints), escaped(template));
+    let statement = |dialect| {
+        format!(
+            "@counter = internal global i64 0
+             define {{ i64, double }} @f(i32 %x, ptr %p, double %real) uwtable {{
+               %result = call {{ i64, double }} asm {dialect} \"{template}\", \"{constraints}\"
+                   (i32 %x, ptr elementtype(i64) %p, i64 5, double %real, ptr @counter)
+               ret {{ i64, double }} %result
+             }}"
+        )
+    };
+    let module = format!("module asm \"{template}\"");
+    for (text, level) in [
+        (statement(""), Level::O0),
+        (statement(""), Level::O2),
+        (statement("inteldialect"), Level::O2),
+        (module, Level::O0),
+    ] {
+        let options = Options { check_allocation: true, ..Options::at(level) };
+        if let Err(error) = hardie::compile(text.as_bytes(), &options) {
+            assert!(!error.message().is_empty());
+        }
+    }
+}
+
 /// A program that is printed and read again does the same.
 pub fn round_trip(bytes: &[u8]) {
     let make = || generate(bytes);

@@ -1,5 +1,6 @@
 //! The tests of the whole compiler.
 
+mod assembly;
 mod command_line;
 mod interpreter;
 mod ir_files;

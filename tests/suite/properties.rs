@@ -73,12 +73,11 @@ fn folding() {
 }
 
 /// Damages the fuzzer's seeds in a few places, mostly with pieces of themselves.
-#[test]
-fn reader() {
-    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/fuzz/seeds/reader")).unwrap();
+fn hold_near_seeds(target: &str, cases: u64, check: fn(&[u8])) {
+    let folder = std::fs::read_dir(format!("{}/fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let mut seeds: Vec<_> = folder.map(|entry| std::fs::read(entry.unwrap().path()).unwrap()).collect();
     seeds.sort();
-    hold(3000, move |bytes| {
+    hold(cases, move |bytes| {
         let mut numbers = bytes.chunks(2).map(|pair| usize::from(pair[0]) << 8 | usize::from(pair[1]));
         let mut below = |limit: usize| numbers.next().unwrap() % limit;
         let mut input = seeds[below(seeds.len())].clone();
@@ -92,6 +91,16 @@ fn reader() {
                 _ => _ = input.drain(to..to + length),
             }
         }
-        checks::reader(&input);
+        check(&input);
     });
+}
+
+#[test]
+fn reader() {
+    hold_near_seeds("reader", 3000, checks::reader);
+}
+
+#[test]
+fn assembler() {
+    hold_near_seeds("assembler", 300, checks::assembler);
 }

@@ -21,6 +21,10 @@ const PLAIN_REX: u8 = 0x40;
 const WAIT: u8 = 0x9b;
 const LONGEST_JUMP: u64 = 6;
 
+/// These treat a register of 64 bits as its low half.
+const TAKE_ANY_GENERAL: [&str; 8] =
+    ["pmovmskb", "movmskps", "movmskpd", "pinsrb", "pinsrw", "pextrb", "pextrw", "extractps"];
+
 /// The conditions of vector compares, by their numbers.
 const PREDICATES: &str = "eq lt le unord neq nlt nle ord eq_uq nge ngt false neq_oq ge gt true eq_os lt_oq le_oq unord_s \
     neq_us nlt_uq nle_uq ord_s eq_us nge_uq ngt_uq false_os neq_os ge_oq gt_oq true_us";
@@ -28,7 +32,7 @@ const PREDICATES: &str = "eq lt le unord neq nlt nle ord eq_uq nge ngt false neq
 /// An instruction as it is written, without its prefixes.
 struct Written {
     mnemonic: String,
-    condition: Condition,
+    condition: Option<Condition>,
     /// Without the immediate.
     operands: Vec<Operand>,
     immediate: Option<Value>,
@@ -41,7 +45,7 @@ struct Choice {
     bytes: Vec<u8>,
     /// The size of its memory operand, and its width if it has no operand to tell that.
     sizes: (Option<u8>, Option<Width>),
-    /// Between equals, assemblers put a general destination in ModRM.rm.
+    /// Between equals, assemblers put a general destination in ModRM.rm, unless it is exchanged.
     is_usual: bool,
 }
 
@@ -62,7 +66,7 @@ impl Parser {
         let position = if mnemonic.starts_with("out") { 0 } else { operands.len().saturating_sub(1) };
         let immediate = if let Some(&Operand::Immediate(value)) = operands.get(position) { Some(value) } else { None };
         immediate.inspect(|_| _ = operands.remove(position));
-        let mut written = Written { mnemonic, condition: Condition::Overflow, operands, immediate };
+        let mut written = Written { mnemonic, condition: None, operands, immediate };
         let prefixes = written.respell(self.intel);
         self.put(&prefixes)?;
         self.encode(&written)
@@ -128,6 +132,12 @@ fn is_in(operand: &Operand, file: File) -> bool {
     matches!(operand, Operand::Register(register) if register.file == file)
 }
 
+fn narrow(operand: &mut Operand) {
+    if let Operand::Register(Register { bytes: bytes @ 8, .. }) = operand {
+        *bytes = 4;
+    }
+}
+
 fn segment_prefix(segment: Register) -> u8 {
     SEGMENTS[usize::from(segment.number)].1
 }
@@ -183,6 +193,11 @@ impl Written {
                 self.mnemonic.insert(1, 'n');
                 return vec![WAIT];
             }
+            _ if TAKE_ANY_GENERAL.contains(&name.trim_start_matches('v')) => self.operands.iter_mut().for_each(narrow),
+            (_, [], None) if matches!(&*name, "fadd" | "fsub" | "fsubr" | "fmul" | "fdiv" | "fdivr") => {
+                self.mnemonic.push('p');
+                return self.respell(intel);
+            }
             _ if intel && (name.starts_with("fsub") || name.starts_with("fdiv")) => self.swap_reversal(),
             _ if self.respell_condition().or_else(|| self.respell_immediate()).is_some() => {}
             _ => return self.respell_string().unwrap_or_default(),
@@ -206,6 +221,9 @@ impl Written {
             "d" => Some(4),
             _ => Some(WIDTHS.iter().find(|known| suffix.chars().eq([known.0]))?.1.bytes()),
         };
+        let first = self.memory().and_then(|memory| memory.base).map(|base| base.number);
+        (!matches!((stem, first), ("movs" | "stos" | "scas" | "ins", Some(6)) | ("cmps" | "lods" | "outs", Some(7))))
+            .then_some(())?;
         let mut prefixes = Vec::new();
         for operand in &self.operands {
             let stated = match *operand {
@@ -234,7 +252,7 @@ impl Written {
         let with_suffix = |length: usize| {
             let (condition, suffix) = rest.split_at_checked(rest.len().checked_sub(length)?)?;
             Some((
-                Condition::from_suffix(condition)?,
+                Some(Condition::from_suffix(condition)?),
                 format!("{stem}{}", if (*stem, suffix) == ("set", "b") { "" } else { suffix }),
             ))
         };
@@ -273,7 +291,14 @@ impl Written {
             };
             WIDTHS.iter().map(|known| known.1).filter(suits).filter_map(move |width| self.fit(pattern, width, address))
         };
-        let choices: Vec<Choice> = all.iter().flat_map(at_each_width).collect();
+        let mut choices: Vec<Choice> = all.iter().flat_map(at_each_width).collect();
+        let is_long = |choice: &Choice| choice.inst.width == Width::Long;
+        if ["bt", "cvtsi2s", "vcvtsi2s"].iter().any(|stem| self.mnemonic.starts_with(stem))
+            && choices.iter().any(is_long)
+        {
+            // These have a size by default.
+            choices.retain(is_long);
+        }
         if choices.iter().any(|choice| choice.sizes != choices[0].sizes) {
             return Err(Error::new("the size of the operation is ambiguous"));
         }
@@ -283,8 +308,14 @@ impl Written {
 
     fn fit(&self, pattern: &Pattern, width: Width, address: Address) -> Option<Choice> {
         let row = &pattern.row;
-        (pattern.slots.len() == self.operands.len()).then_some(())?;
-        let mut inst = Inst { width, address, regs: [Reg::RAX; 6], ..Inst::bare(Op::Ud2).when(self.condition) };
+        (pattern.slots.len() == self.operands.len() && row.encoding?.conditional == self.condition.is_some())
+            .then_some(())?;
+        let mut inst = Inst {
+            width,
+            address,
+            regs: [Reg::RAX; 6],
+            ..Inst::bare(Op::Ud2).when(self.condition.unwrap_or(Condition::Overflow))
+        };
         let mut sizes = (None, self.operands.is_empty().then_some(width));
         for (slot, operand) in pattern.slots.iter().zip(&self.operands) {
             let (own, bytes) = (row.operands()[slot.operand], row.operands()[slot.operand].bytes(width));
@@ -305,8 +336,9 @@ impl Written {
         }
         inst.immediate = self.fit_immediate(row.encoding?.immediate, width, row.has_widths())?;
         let form = Form::of_row(row, width)?;
-        let is_usual =
-            row.operands().first().is_some_and(|first| first.class == Class::Int && first.place != Place::Reg);
+        let is_usual = row.operands().first().is_some_and(|first| {
+            first.class == Class::Int && (first.place == Place::Reg) == self.mnemonic.starts_with("xchg")
+        });
         Some(Choice { form, inst, bytes: encoded(&form, &inst).0, sizes, is_usual })
     }
 

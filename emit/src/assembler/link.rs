@@ -172,11 +172,7 @@ impl<'a> Linker<'a> {
         for (symbol, global) in unit.symbols().filter(|(symbol, _)| !matches!(symbol.definition, Definition::Elsewhere))
         {
             let data = &mut self.module.globals[global];
-            let is_assigned = self.assigned.get(&global).is_some_and(|earlier| match symbol.definition {
-                Definition::Value(value) => value.constant().is_none() || value.constant() != earlier.constant(),
-                _ => true,
-            });
-            if is_assigned || !symbol::is_imported(data) {
+            if self.assigned.contains_key(&global) || !symbol::is_imported(data) {
                 return Err(Error::new(format!("`{}` is defined twice", data.name)));
             }
             data.linkage = if data.linkage == Linkage::Private { Linkage::Private } else { Linkage::Internal };

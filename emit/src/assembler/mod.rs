@@ -145,6 +145,10 @@ impl Parser {
         let ends = self.statements.iter().map(|&(_, end)| first.offset(end)).collect();
         let changes = self.frames.own_changes(first);
         self.write_frames()?;
+        for symbol in self.program.symbols.iter_mut().filter(|symbol| self.is_inline && symbol.linkage.is_none()) {
+            // Each function may count with the same name.
+            symbol.is_shared &= !matches!(symbol.definition, Definition::Value(value) if value.constant().is_some());
+        }
         self.program.flatten();
         Ok(Finished { program: self.program, ends, changes })
     }

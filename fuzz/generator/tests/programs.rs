@@ -69,7 +69,11 @@ fn nothing_in_the_ir_is_left_out() {
             function.values().for_each(|value| describe(function, value, &mut seen));
         }
     }
-    let opcodes = Opcode::ALL.iter().copied().filter(|opcode| !matches!(opcode, Opcode::Removed | Opcode::Forward));
+    // The interpreter cannot run assembly, which has a fuzz target of its own.
+    let opcodes = Opcode::ALL
+        .iter()
+        .copied()
+        .filter(|opcode| !matches!(opcode, Opcode::Removed | Opcode::Forward | Opcode::Assembly));
     let mut wanted: Vec<String> = opcodes.clone().map(|opcode| format!("{opcode:?}")).collect();
     wanted.extend(opcodes.flat_map(|opcode| flag_names(opcode, opcode.allowed_flags())));
     wanted.extend(IntPredicate::ALL.iter().map(|predicate| format!("icmp {predicate:?}")));

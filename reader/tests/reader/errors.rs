@@ -164,8 +164,8 @@ fn refusals_name_the_construct() {
     check(
         in_body,
         &[
-            ("call void asm \"\", \"\"()", "inline assembly is not supported"),
-            ("callbr void asm \"\", \"\"() to label %b [] b:", "`callbr` is not supported"),
+            ("call void asm unwind \"\", \"\"()", "inline assembly that may unwind is not supported"),
+            ("callbr void null() to label %b [] b:", "a `callbr` of anything but inline assembly is not supported"),
             ("call void @llvm.x86.sse2.pause()", "`llvm.x86.sse2.pause` is not supported"),
             ("call token @llvm.coro.id(i32 0, ptr null, ptr null, ptr null)", "`llvm.coro.id` is not supported"),
             ("call void @llvm.memcpy.element.unordered.atomic.p0.p0.i32()", "atomic.p0.p0.i32` is not supported"),
@@ -185,7 +185,6 @@ fn refusals_name_the_construct() {
         &[
             ("target triple = \"aarch64-linux-gnu\"", "`aarch64-linux-gnu` is not supported"),
             ("target datalayout = \"e-p:32:32\"", "`p:32:32` is not supported"),
-            ("module asm \"nop\"", "module assembly is not supported"),
             ("$c = comdat largest", "`largest` is not supported"),
             ("define void @f() sanitize_address { ret void }", "`sanitize_address` is not supported"),
             ("define void @f() \"zero-call-used-regs\"=\"all\" { ret void }", "`zero-call-used-regs` is not supported"),
@@ -203,7 +202,7 @@ fn refusals_name_the_construct() {
 
 #[test]
 fn only_the_bodies_that_are_loaded_are_refused() {
-    let text = "declare void @a() sanitize_address define void @b() { call void @a() ret void } define void @c() naked { ret void }";
+    let text = "declare void @a() sanitize_address define void @b() { call void @a() ret void } define void @c() safestack { ret void }";
     let (module, reader) = read(text.as_bytes(), &Options::default()).unwrap();
     let loads: Vec<bool> = module.globals.ids().map(|global| reader.load(&module, global).is_ok()).collect();
     assert_eq!(loads, [false, true, false]);

@@ -1,5 +1,6 @@
 //! Comparisons with clang-22, LLVM's tools and gcc.
 
+mod assembly;
 mod language;
 mod library;
 mod printed;
