@@ -48,6 +48,15 @@ fn statements_as_rustc_writes_them_run() {
     }
 }
 
+/// As the probes of SystemTap do.
+#[test]
+fn each_function_may_define_a_symbol_unless_it_is_defined() {
+    let body =
+        r#"call void asm sideeffect ".ifndef base; .pushsection .rodata; base: .byte 1; .popsection; .endif", ""()"#;
+    let text = ["f", "g"].map(|name| format!("define void @{name}() {{\n{body}\n{body}\nret void\n}}\n")).concat();
+    assert!(jit::load(text.as_bytes(), &Options::default()).unwrap().symbol("base").is_some());
+}
+
 #[test]
 fn what_is_not_understood_is_named() {
     let all_but_one = "=&r,r,~{ax},~{bx},~{cx},~{dx},~{si},~{di},~{r8},~{r9},~{r10},~{r11},~{r12},~{r13},~{r14}";

@@ -173,6 +173,9 @@ impl<'a> Linker<'a> {
         {
             let data = &mut self.module.globals[global];
             if self.assigned.contains_key(&global) || !symbol::is_imported(data) {
+                if symbol.is_guarded {
+                    continue;
+                }
                 return Err(Error::new(format!("`{}` is defined twice", data.name)));
             }
             data.linkage = if data.linkage == Linkage::Private { Linkage::Private } else { Linkage::Internal };

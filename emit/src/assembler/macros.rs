@@ -217,8 +217,9 @@ impl Parser {
                 (left.trim() == right.trim()) == (name == ".ifc")
             }
             ".ifdef" | ".ifndef" => {
-                let symbol = self.names.get(&cursor.name()?).map(|&symbol| self.program.symbols[symbol].definition);
-                matches!(symbol, None | Some(Definition::Elsewhere)) == (name == ".ifndef")
+                let symbol = self.symbol(&cursor.name()?);
+                self.program.symbols[symbol].is_guarded = true;
+                matches!(self.program.symbols[symbol].definition, Definition::Elsewhere) == (name == ".ifndef")
             }
             _ => return Err(Error::unsupported(format_args!("the directive `{name}`"))),
         })

@@ -61,6 +61,8 @@ struct SymbolData {
     /// A numeric label's name is its number, and a mere place has none. Neither is seen by other programs.
     name: String,
     is_shared: bool,
+    /// Whether `.ifndef` has asked about it. That sees only its own program, so others may have defined it first.
+    is_guarded: bool,
     definition: Definition,
     linkage: Option<Linkage>,
     visibility: Option<Visibility>,
