@@ -55,6 +55,21 @@ pub struct Runtime {
     symbols: HashMap<Vec<u8>, Global>,
 }
 
+/// Whether a symbol merely shares a library function's name, like a `static int round(int)`. A freestanding program's own
+/// `memcpy`, or a function with a reserved name, is the real thing.
+fn is_namesake(data: &GlobalData) -> bool {
+    let stands_in = data.function().is_some() && (data.name.starts_with(b"mem") || data.name.starts_with(b"_"));
+    data.linkage.is_local() && !data.used && !stands_in
+}
+
+fn rename(module: &mut Module, global: Global) {
+    let mut name = module.globals[global].name.clone();
+    while module.globals.iter().any(|other| other.name == name) {
+        name.extend_from_slice(b".local");
+    }
+    module.globals[global].name = name;
+}
+
 impl Runtime {
     /// Finds each function by name, or appends a declaration of it. Call it once, before any body is optimized.
     ///
@@ -66,9 +81,12 @@ impl Runtime {
         let names: Vec<_> = names().map(String::into_bytes).collect();
         symbols.extend(names.iter().map(|name| (name.clone(), Global::NONE)));
         for global in module.globals.ids() {
-            let data = &mut module.globals[global];
-            if let Some(symbol) = symbols.get_mut(data.name.as_slice()) {
+            let Some(symbol) = symbols.get_mut(module.globals[global].name.as_slice()) else { continue };
+            if is_namesake(&module.globals[global]) {
+                rename(module, global);
+            } else {
                 *symbol = global;
+                let data = &mut module.globals[global];
                 data.used |=
                     data.is_defined() && data.variable().is_none() && data.linkage != Linkage::AvailableExternally;
             }
