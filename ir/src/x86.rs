@@ -29,15 +29,20 @@ const V2: u64 = SSE42.0 | POPCNT.0 | CX16.0 | CRC32.0;
 const V3: u64 = V2 | AVX2.0 | FMA.0 | F16C.0 | LZCNT.0 | BMI.0 | BMI2.0 | MOVBE.0 | XSAVE.0;
 const V4: u64 = V3 | AVX512BW.0 | AVX512DQ.0 | AVX512VL.0;
 
-/// Front ends list a named CPU's features one by one as well, so each name needs only its level.
+/// Each CPU's level. It decides whether vectors are passed in `ymm` registers, so an unknown name cannot be ignored.
+#[rustfmt::skip]
 const CPUS: &[(u64, &str)] = &[
-    (V2, "x86-64-v2 nehalem corei7 westmere silvermont goldmont tremont"),
-    (V2 | AVX.0, "sandybridge ivybridge btver2 bdver1 bdver2 bdver3"),
-    (
-        V3,
-        "x86-64-v3 haswell core-avx2 broadwell skylake alderlake raptorlake meteorlake arrowlake znver1 znver2 znver3",
-    ),
-    (V4, "x86-64-v4 skylake-avx512 cascadelake icelake-client icelake-server tigerlake sapphirerapids znver4 znver5"),
+    (0, "x86-64 generic k8 opteron athlon64 athlon-fx"),
+    (SSE3.0, "nocona k8-sse3 opteron-sse3 athlon64-sse3 amdfam10 barcelona"),
+    (SSSE3.0 | CX16.0, "core2 bonnell atom btver1"),
+    (SSE41.0 | CX16.0, "penryn"),
+    (V2, "x86-64-v2 nehalem corei7 westmere silvermont slm goldmont goldmont-plus tremont"),
+    (V2 | AVX.0, "sandybridge corei7-avx ivybridge core-avx-i btver2 bdver1 bdver2 bdver3"),
+    (V3, "x86-64-v3 haswell core-avx2 broadwell skylake alderlake raptorlake meteorlake gracemont arrowlake arrowlake-s"),
+    (V3, "lunarlake pantherlake wildcatlake sierraforest grandridge clearwaterforest bdver4 znver1 znver2 znver3"),
+    (V3 | AVX512F.0, "knl knm"),
+    (V4, "x86-64-v4 skylake-avx512 skx cascadelake cooperlake cannonlake icelake-client icelake-server rocketlake tigerlake"),
+    (V4, "sapphirerapids emeraldrapids graniterapids graniterapids-d diamondrapids novalake znver4 znver5"),
 ];
 
 /// Changes that would alter the calling convention or ask for hardening, and so cannot be ignored.
@@ -58,7 +63,9 @@ const REFUSED: &[&str] = &[
 ];
 
 pub(crate) fn features(cpu: &str, changes: &str) -> Result<Features, Error> {
-    let mut set = CPUS.iter().find(|(_, names)| names.split(' ').any(|name| name == cpu)).map_or(0, |level| level.0);
+    let level = CPUS.iter().find(|(_, names)| cpu.is_empty() || names.split(' ').any(|name| name == cpu));
+    let unknown = || Error::new(format!("the CPU `{cpu}` is not known; name a level, from `x86-64` to `x86-64-v4`"));
+    let mut set = level.ok_or_else(unknown)?.0;
     for change in changes.split(',') {
         if REFUSED.contains(&change) {
             return Err(Error::unsupported(format_args!("the target feature `{change}`")));
