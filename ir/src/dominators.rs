@@ -81,13 +81,20 @@ impl Dominators {
         }
         let mut places =
             IdVec::filled(numbers.len(), Place { parent: Block::NONE, first: UNREACHED, size: 1, depth: 0 });
+        // From here on `parent` is the immediate dominator, and `ancestor` a skew-binary jump up that tree, so that the
+        // search for the nearest common ancestor takes logarithmic time.
         for current in 1..vertices.len() {
-            let mut parent = vertices[current].parent;
-            while parent > vertices[current].semi {
-                parent = vertices[parent as usize].parent;
+            let Vertex { mut parent, semi, block, .. } = vertices[current];
+            while parent > semi {
+                let above = &vertices[parent as usize];
+                parent = if above.ancestor > semi { above.ancestor } else { above.parent };
             }
-            vertices[current].parent = parent;
-            places[vertices[current].block].parent = vertices[parent as usize].block;
+            let depth = |vertex: u32| places[vertices[vertex as usize].block].depth;
+            let jump = vertices[parent as usize].ancestor;
+            let further = vertices[jump as usize].ancestor;
+            let ancestor = if depth(parent) - depth(jump) == depth(jump) - depth(further) { further } else { parent };
+            (places[block].depth, places[block].parent) = (depth(parent) + 1, vertices[parent as usize].block);
+            (vertices[current].parent, vertices[current].ancestor) = (parent, ancestor);
         }
         let preorder = number_tree(&mut places, &reverse_postorder, numbers);
         Self { places, reverse_postorder, preorder }
@@ -164,7 +171,7 @@ fn least_semi(vertices: &mut [Vertex], start: u32, current: u32, path: &mut Vec<
     least
 }
 
-/// Fills in sizes, positions and depths, and returns the preorder. `next_free` is scratch space.
+/// Fills in sizes and positions, and returns the preorder. `next_free` is scratch space.
 fn number_tree(places: &mut IdVec<Block, Place>, order: &[Block], mut next_free: IdVec<Block, u32>) -> Vec<Block> {
     for &block in order[1..].iter().rev() {
         let Place { parent, size, .. } = places[block];
@@ -176,7 +183,7 @@ fn number_tree(places: &mut IdVec<Block, Place>, order: &[Block], mut next_free:
         let Place { parent, size, .. } = places[block];
         let first = next_free[parent];
         (next_free[parent], next_free[block]) = (first + size, first + 1);
-        places[block] = Place { parent, first, size, depth: places[parent].depth + 1 };
+        places[block].first = first;
         preorder[first as usize] = block;
     }
     preorder
