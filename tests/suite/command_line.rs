@@ -133,6 +133,7 @@ fn wrong_usage_and_missing_files_have_their_status() {
         ("in.ll -O7", 2, "7"),
         ("in.ll --passes=sroa,magic", 2, "`magic`"),
         ("text.o", 2, "would replace `text.o`"),
+        ("in.ll -mcpu=abacus", 1, "`abacus`"),
         ("absent.ll", 1, "cannot read `absent.ll`"),
         ("in.ll -o absent/in.o", 1, "cannot write `absent/in.o`"),
         ("in.ll -o /dev/full", 1, "cannot write `/dev/full`"),
@@ -151,6 +152,11 @@ fn pipes_and_links_are_written_through() {
     std::os::unix::fs::symlink("real.o", folder.path().join("link.o")).unwrap();
     succeed(&folder, "in.ll -o link.o");
     assert!(read(&folder, "real.o").starts_with(ELF) && folder.path().join("link.o").is_symlink());
+
+    fs::write(folder.path().join("log"), "older\n").unwrap();
+    let log = fs::File::options().append(true).open(folder.path().join("log")).unwrap();
+    assert!(command(&folder, "in.ll --emit=llvm -o /dev/stdout").stdout(log).status().unwrap().success());
+    assert!(text(read(&folder, "log")).strip_prefix("older\n").is_some_and(|rest| rest.contains("@main")));
 
     assert!(Command::new("mkfifo").current_dir(&folder).arg("pipe").status().unwrap().success());
     let mut writer = command(&folder, "in.ll -o pipe").spawn().unwrap();

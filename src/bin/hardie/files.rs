@@ -37,10 +37,11 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
         let mut out = io::stdout().lock();
         return out.write_all(bytes).and_then(|()| out.flush());
     }
-    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
-        return fs::write(path, bytes);
+    // A name like `/dev/stdout` leads to an open file through /proc, and may have been opened for appending.
+    if links(path).any(|link| is_descriptor(&link)) || fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        return File::options().append(true).open(path)?.write_all(bytes);
     }
-    let path = through_links(path);
+    let path = links(path).last().unwrap_or_default();
     let folder = path.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
     let mut draft =
         tempfile::Builder::new().prefix(".hardie-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
@@ -49,8 +50,12 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Where a chain of symbolic links ends, whether or not a file is there yet.
-fn through_links(path: &Path) -> PathBuf {
+/// `path`, and each step of the chain of symbolic links from it, whether or not a file is at its end yet.
+fn links(path: &Path) -> impl Iterator<Item = PathBuf> {
     let next = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
-    std::iter::successors(Some(path.to_owned()), next).take(MOST_LINKS).last().unwrap_or_default()
+    std::iter::successors(Some(path.to_owned()), next).take(MOST_LINKS)
+}
+
+fn is_descriptor(path: &Path) -> bool {
+    path.parent().and_then(|folder| folder.canonicalize().ok()).is_some_and(|folder| folder.starts_with("/proc"))
 }
