@@ -30,13 +30,18 @@ impl Function {
             }
         }
         new.locations = std::mem::take(&mut self.locations);
-        new.variables = std::mem::take(&mut self.variables);
-        new.variables.retain_mut(|record| {
-            record.value = record.value.some().map_or(Value::NONE, |value| values[self.resolve(value)]);
+        let mut variables = std::mem::take(&mut self.variables);
+        variables.retain_mut(|record| {
+            record.value = match record.value.some().map(|value| self.resolve(value)) {
+                Some(constant) if self.opcode(constant).is_constant() => {
+                    self.renumbered(constant, &mut new, &mut values)
+                }
+                other => other.map_or(Value::NONE, |value| values[value]),
+            };
             record.position = values[record.position];
             record.position != Value::NONE
         });
-        *self = new;
+        *self = Function { variables, ..new };
     }
 
     fn copy_block(

@@ -11,7 +11,7 @@
 //! ```
 
 use hardie_ir::{Align, IdVec};
-use hardie_mir::{Address, Base, Condition, Frame, Inst, Op, Reg, RegSet, Slot, Width};
+use hardie_mir::{Address, Base, Condition, Function, Inst, Op, Reg, RegSet, Slot, Width};
 
 const PAGE: i64 = 4096;
 const RED_ZONE: i64 = 128;
@@ -31,6 +31,7 @@ pub(crate) struct Layout {
     floating: bool,
     realign: bool,
     probe: bool,
+    argument_in_r11: bool,
     /// The bytes from the CFA to the last saved register.
     pushed: i64,
     /// How far `rsp` moves after the pushes.
@@ -62,7 +63,10 @@ fn touch(register: Reg) -> Inst {
 }
 
 impl Layout {
-    pub fn compute(&mut self, frame: &Frame, saved: RegSet, spill_bytes: u64) {
+    pub fn compute(&mut self, function: &Function, saved: RegSet, spill_bytes: u64) {
+        let frame = &function.frame;
+        let mut received = function.sites.iter().flat_map(|site| &function.bindings[site.defs.range()]);
+        self.argument_in_r11 = frame.probe && received.any(|binding| binding.physical == Reg::R11);
         self.saved_vectors = saved.intersection(RegSet::VECTORS);
         let saved = self.saved_vectors.iter().fold(saved, RegSet::without);
         self.saved = saved;
@@ -185,9 +189,9 @@ impl Layout {
         }
     }
 
-    /// Moves `rsp` down by whole pages, touching each. `r11` holds nothing on entry.
+    /// Moves `rsp` down by whole pages, touching each. The loop keeps its limit in `r11`.
     fn probe_pages(&self, bytes: i64, out: &mut Vec<Inst>) {
-        if bytes <= MOST_UNROLLED_PROBES * PAGE {
+        if bytes <= MOST_UNROLLED_PROBES * PAGE || self.argument_in_r11 {
             for page in 1..=bytes / PAGE {
                 out.push(adjust(Op::SubImm, PAGE));
                 self.note_depth(self.pushed + page * PAGE, out);

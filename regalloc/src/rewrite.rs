@@ -23,7 +23,7 @@ impl Rewriter {
     pub fn rewrite(&mut self, function: &mut Function, input: &Input, output: &Output, optimize: bool) {
         self.tracks = optimize && output.num_spillslots > 0;
         self.mirrors.clear();
-        self.layout.compute(&function.frame, saved_registers(function, output), 8 * output.num_spillslots as u64);
+        self.layout.compute(function, saved_registers(function, output), 8 * output.num_spillslots as u64);
         assembly::apply(function, output, &self.layout);
         self.insts.clear();
         self.insts.reserve(function.insts.len() + output.edits.len());

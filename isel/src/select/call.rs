@@ -13,6 +13,9 @@ use crate::stream::Start;
 
 type Bindings = SmallVec<[Binding; 8]>;
 
+/// How many lifetime markers may lie between a tail call and a shared return, which each predecessor looks through.
+const MOST_SKIPPED: usize = 64;
+
 /// Where the unwinder leaves the exception and its selector.
 const EXCEPTION_REGISTERS: [Reg; 2] = [Reg::RAX, Reg::RDX];
 
@@ -169,9 +172,13 @@ impl<'a> Lowering<'a> {
         if function.flags(call).contains(Flags::MUST_TAIL) {
             return Some(call);
         }
+        if !self.optimize {
+            return None;
+        }
         let (mut terminator, mut edge) = (function.terminator(block), None);
         if function.opcode(terminator) == Opcode::Jump {
             let next = function.successors(block)[0];
+            (function.stored_body(next.block).len() <= MOST_SKIPPED).then_some(())?;
             function.body(next.block).all(|value| function.opcode(value) == Opcode::LifetimeEnd).then_some(())?;
             (terminator, edge) = (function.terminator(next.block), Some(next));
         }
@@ -182,7 +189,7 @@ impl<'a> Lowering<'a> {
             _ => self.is_result_of(result, call),
         };
         let returns = function.opcode(terminator) == Opcode::Return && function.operands(terminator).all(passes_on);
-        (self.optimize && returns && self.may_jump_to(call)).then_some(call)
+        (returns && self.may_jump_to(call)).then_some(call)
     }
 
     /// Whether `value` is the result of `call`, perhaps taken apart and put together again.

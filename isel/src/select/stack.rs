@@ -123,7 +123,8 @@ impl Lowering<'_> {
                 values.extend(function.instructions(block));
             }
         }
-        for value in values.into_iter().filter(|&value| function.use_count(value) > 0) {
+        let result = self.struct_return();
+        for value in values.into_iter().filter(|&value| function.use_count(value) > 0 || Some(value) == result) {
             let count = parts(&self.module.context, function.ty(value)).len() as u64;
             self.slots[value] = self.new_slot(count * u64::from(self.home_bytes(value)), STACK_ALIGN);
         }
