@@ -1,10 +1,13 @@
 //! What a finished function tells its callers: its inferred attributes, and its body if they may want it.
 
-use hardie_ir::{Attributes, Block, Flags, Function, Global, Linkage, MemoryEffects, Opcode, ParamFlags, Signature};
+use hardie_ir::{Attributes, Flags, Function, Global, Linkage, MemoryEffects, Opcode, ParamFlags, Signature};
 
 use crate::analysis::touches::{Touch, Touches};
 use crate::inline::Inlinable;
+use crate::loops::goes_backward;
 use crate::unit::Unit;
+
+const OTHER: MemoryEffects = MemoryEffects::READ_OTHER.union(MemoryEffects::WRITE_OTHER);
 
 pub struct Summary {
     /// The declared signature, with all that could be inferred.
@@ -27,7 +30,14 @@ pub fn infer_signature(function: &Function, unit: &Unit) -> Signature {
     let touches = Touches::new(function, unit);
     let (attributes, memory) = infer_behavior(function, unit);
     signature.attributes |= attributes;
-    signature.memory &= memory | accessed_memory(function, unit, &touches);
+    let mut memory = memory | accessed_memory(function, unit, &touches);
+    // A callee that finds an escaped argument in memory counts it as other memory, but to our callers it is an argument.
+    if function.params().iter().any(|&param| touches.of(param).contains(Touch::ESCAPE)) {
+        for kind in [MemoryEffects::READ, MemoryEffects::WRITE] {
+            memory |= if memory.intersects(kind & OTHER) { kind } else { MemoryEffects::empty() };
+        }
+    }
+    signature.memory &= memory;
     if signature.attributes.contains(Attributes::MUST_PROGRESS) && !signature.memory.intersects(MemoryEffects::WRITE) {
         signature.attributes.set(Attributes::WILL_RETURN, !attributes.contains(Attributes::NO_RETURN));
     }
@@ -58,7 +68,7 @@ fn infer_behavior(function: &Function, unit: &Unit) -> (Attributes, MemoryEffect
                 Opcode::Call | Opcode::Invoke => {
                     let call = unit.call(function, instruction);
                     attributes &= call.attributes | Attributes::NO_RETURN;
-                    memory |= call.memory & (MemoryEffects::READ_OTHER | MemoryEffects::WRITE_OTHER);
+                    memory |= call.memory & OTHER;
                 }
                 Opcode::Load | Opcode::Store if node.is_plain_access() => {}
                 Opcode::Memcpy | Opcode::Memmove | Opcode::Memset if !node.flags.contains(Flags::VOLATILE) => {}
@@ -72,11 +82,6 @@ fn infer_behavior(function: &Function, unit: &Unit) -> (Attributes, MemoryEffect
         }
     }
     (attributes, memory)
-}
-
-/// Every cycle has an edge that does not lead to a higher number.
-fn goes_backward(function: &Function, block: Block) -> bool {
-    function.successors(block).iter().any(|edge| edge.block <= block)
 }
 
 fn accessed_memory(function: &Function, unit: &Unit, touches: &Touches) -> MemoryEffects {

@@ -116,6 +116,7 @@ impl<'a> Runner<'a> {
 
     /// Runs `steps`, and says whether any changed the function.
     pub fn run(&self, steps: &[Step], function: &mut Function, unit: &mut Unit) -> bool {
+        unit.attributes |= unit.module.context.signature(function.signature).attributes & crate::inline::INHERITED;
         let mut changed = false;
         for step in steps {
             let (pass, after) = match *step {

@@ -14,6 +14,9 @@ const MAX_LANES: u32 = 64;
 
 /// The constant that the pure `node` gives, whose operands are all constants.
 pub fn constant(function: &mut Function, context: &Context, node: &Node, ty: Type) -> Option<Value> {
+    if node.opcode == Opcode::Freeze && matches!(function.opcode(node.operands()[0]), Opcode::Undef | Opcode::Poison) {
+        return Some(function.zero(ty));
+    }
     if ty.is_scalar() {
         return scalar(function, node, ty);
     }

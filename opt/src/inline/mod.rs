@@ -8,7 +8,7 @@ mod cost;
 mod splice;
 mod unwind;
 
-use hardie_ir::{Attributes, Block, Flags, Function, Global, Opcode, Value};
+use hardie_ir::{Attributes, Block, Flags, Function, Global, Opcode, Signature, Value};
 
 pub use cost::{LIKELY_INLINED_SIZE, size};
 
@@ -20,9 +20,11 @@ use splice::Splicer;
 const MAX_MANDATORY_VALUES: usize = 1 << 20;
 const MAX_MANDATORY_DEPTH: usize = 256;
 
-/// A caller must have these if its callee does.
-const INHERITED: Attributes =
-    Attributes::NULL_POINTER_IS_VALID.union(Attributes::NO_BUILTINS_INSIDE).union(Attributes::PROBE_STACK);
+/// A caller must have these if its callee does. It takes them on for the sake of an `alwaysinline` callee.
+pub const INHERITED: Attributes = Attributes::NULL_POINTER_IS_VALID
+    .union(Attributes::NO_BUILTINS_INSIDE)
+    .union(Attributes::PROBE_STACK)
+    .union(Attributes::NO_JUMP_TABLES);
 
 /// A finished body that may be copied into callers.
 pub struct Inlinable {
@@ -40,6 +42,9 @@ pub struct Inlinable {
     has_dynamic_allocas: bool,
     /// Whether it looks at its own frame or insists on reusing it, so that only `alwaysinline` justifies inlining.
     is_frame_bound: bool,
+    has_must_tail: bool,
+    /// Whether it passes a vector whose registers depend on the CPU features of the function that holds the call.
+    passes_wide_vectors: bool,
 }
 
 impl Inlinable {
@@ -50,7 +55,8 @@ impl Inlinable {
             || (cost::may_pay(size, only_caller.is_some())
                 && !unit.attributes.intersects(Attributes::NO_INLINE | Attributes::OPT_NONE));
         let has_labels = unit.module.globals[unit.global].function().is_some_and(|info| !info.labels.is_empty());
-        if !is_wanted || has_labels || unit.module.is_opaque(unit.global) {
+        let insists = unit.attributes & (Attributes::ALWAYS_INLINE | Attributes::NAKED) == Attributes::ALWAYS_INLINE;
+        if !is_wanted || has_labels || (unit.module.is_opaque(unit.global) && !insists) {
             return Err(Box::new(body));
         }
         let mut inlinable = Self {
@@ -63,6 +69,8 @@ impl Inlinable {
             has_landing_pads: false,
             has_dynamic_allocas: false,
             is_frame_bound: false,
+            has_must_tail: false,
+            passes_wide_vectors: false,
             body,
         };
         if inlinable.survey(unit) { Ok(inlinable) } else { Err(Box::new(inlinable.body)) }
@@ -79,12 +87,18 @@ impl Inlinable {
                 Opcode::FrameAddress | Opcode::ReturnAddress => self.is_frame_bound = true,
                 Opcode::Call | Opcode::Invoke => {
                     let (callee, attributes) = (body.direct_callee(value), unit.call(body, value).attributes);
+                    let (context, must_tail) = (&unit.module.context, body.flags(value).contains(Flags::MUST_TAIL));
+                    let signature = context.signature(body.stored(value).signature());
                     if callee == Some(self.global)
+                        || (must_tail && signature.variadic.is_some())
                         || attributes.intersects(Attributes::RETURNS_TWICE | Attributes::NO_DUPLICATE)
                     {
                         return false;
                     }
-                    self.is_frame_bound |= body.flags(value).contains(Flags::MUST_TAIL);
+                    self.has_must_tail |= must_tail;
+                    self.is_frame_bound |= must_tail;
+                    let mut parts = signature.params.iter().chain([&signature.result]);
+                    self.passes_wide_vectors |= parts.any(|part| context.store_size(part.ty) > 16 && !part.ty.is_int());
                     self.visible.extend(callee.filter(|callee| unit.visible.binary_search(callee).is_ok()));
                 }
                 _ => {}
@@ -100,11 +114,13 @@ fn candidate<'a>(function: &Function, unit: &Unit<'a>, call: Value) -> Option<&'
     let callee = summary.inlinable.as_ref()?;
     let (inner, outer) = (unit.module.globals[callee.global].function()?, unit.module.globals[unit.global].function()?);
     let site = unit.module.context.signature(function.stored(call).signature());
+    let insists = summary.signature.attributes.contains(Attributes::ALWAYS_INLINE);
     let is_correct = callee.global != unit.global
         && !site.attributes.contains(Attributes::NO_INLINE)
-        && !function.flags(call).contains(Flags::MUST_TAIL)
+        && (!function.flags(call).contains(Flags::MUST_TAIL) || (insists && !callee.has_must_tail))
         && outer.features.includes(inner.features)
-        && unit.attributes.contains(summary.signature.attributes & INHERITED)
+        && (!callee.passes_wide_vectors || outer.features == inner.features || insists)
+        && (insists || unit.attributes.contains(summary.signature.attributes & INHERITED))
         && stays_protected(callee, summary.signature.attributes, unit.attributes)
         && (!callee.has_landing_pads || inner.personality == outer.personality)
         && unit.call(function, call).matches_callee();
@@ -201,10 +217,29 @@ fn inline_all(
             }
         }
     }
+    inherit(function, unit, sites);
     for (_, callee) in sites {
         unit.height = unit.height.max(callee.height + 1);
         unit.visible.extend(&callee.visible);
     }
     unit.visible.sort_unstable();
     unit.visible.dedup();
+}
+
+/// Makes the caller's attributes true of the bodies that it has taken in.
+fn inherit(function: &mut Function, unit: &mut Unit, sites: &[(Value, &Inlinable)]) {
+    let context = &unit.module.context;
+    let own = context.signature(function.signature);
+    let mut attributes = own.attributes;
+    for callee in sites.iter().filter_map(|(_, callee)| unit.summary(callee.global)) {
+        let theirs = callee.signature.attributes;
+        attributes |= theirs & INHERITED;
+        if !theirs.intersects(Attributes::MUST_PROGRESS | Attributes::WILL_RETURN) {
+            attributes -= Attributes::MUST_PROGRESS;
+        }
+    }
+    if attributes != own.attributes {
+        function.signature = context.intern_signature(&Signature { attributes, ..own.clone() });
+        unit.attributes |= attributes & INHERITED;
+    }
 }

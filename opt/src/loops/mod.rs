@@ -9,11 +9,15 @@ use hardie_ir::{Block, Dominators, Function, Loop, Loops, Predecessor};
 
 use crate::unit::Unit;
 
+/// Every cycle has an edge that does not lead to a higher number.
+pub fn goes_backward(function: &Function, block: Block) -> bool {
+    function.successors(block).iter().any(|edge| edge.block <= block)
+}
+
 /// The dominators and loops of a function that has any loops.
 fn find(function: &Function, unit: &mut Unit) -> Option<(Rc<Dominators>, Loops)> {
-    // Every cycle has an edge that does not lead to a higher number.
-    let goes_backward = |block: Block| function.successors(block).iter().any(|edge| edge.block <= block);
-    let dominators = function.block_ids().any(goes_backward).then(|| unit.dominators(function))?;
+    let may_loop = function.block_ids().any(|block| goes_backward(function, block));
+    let dominators = may_loop.then(|| unit.dominators(function))?;
     let loops = Loops::new(function, &dominators);
     (loops.all().len() > 0).then_some((dominators, loops))
 }

@@ -282,7 +282,8 @@ impl Simplifier<'_> {
         let is_better = if operands[1] == node.operands()[1] {
             is_apart && opcode != node.opcode
         } else {
-            is_apart || node.flags.is_empty()
+            is_apart
+                || (node.flags.is_empty() && !self.unit.attributes.contains(hardie_ir::Attributes::NO_BUILTINS_INSIDE))
         };
         if is_better {
             self.update(bulk, Node::bulk(opcode, operands, node.align(), align).with_flags(node.flags));
