@@ -148,6 +148,8 @@ bitflags! {
         const PROTECT_ALWAYS = 7 << 33;
         /// `nocf_check`: the function is no target for tracked branches, or the call is not tracked.
         const NO_BRANCH_TRACKING = 1 << 36;
+        /// `"dontcall-error"`: a call of it that survives optimization is an error.
+        const FORBIDDEN = 1 << 37;
     }
 }
 

@@ -56,8 +56,9 @@ impl Arguments {
                     arguments.push(param.bytes.max(1).into(), param.align)
                 }
                 _ if param.flags.contains(ParamFlags::NEST) => Place::Reg(Reg::R10),
-                (Class::Int, _)
-                    if param.flags.contains(ParamFlags::PAIR) && ints == INT_ARGUMENTS && free.next().is_none() =>
+                (Class::Int, first)
+                    if param.flags.contains(ParamFlags::PAIR)
+                        && (first.is_none() || (ints == INT_ARGUMENTS && free.next().is_none())) =>
                 {
                     pair_on_stack = true;
                     arguments.push(8, Align::of(16))

@@ -111,6 +111,8 @@ fn bad_input_is_named_and_leaves_older_output_alone() {
         (HELLO.replace("add i64 %a, %b", "add i64 %a, %n"), "`%n`"),
         (HELLO.replace("ret i64 %wide", "ret i64 %sum"), "`%sum`"),
         (format!("target triple = \"aarch64-unknown-linux-gnu\"\n{HELLO}"), "`aarch64-unknown-linux-gnu`"),
+        (HELLO.replace("@printf(ptr, ...)", "@printf(ptr, ...) \"dontcall-error\""), "attribute `error`"),
+        (format!("{HELLO}!llvm.gcov = !{{!0}}\n!0 = !{{}}\n"), "`!llvm.gcov`"),
         (HELLO.replace("@main() {", "@main() sanitize_address {"), "sanitize_address"),
     ];
     for (source, cause) in cases {

@@ -39,6 +39,7 @@ const ATTRIBUTES: &[(Attributes, &str)] = &[
     (Attributes::FRAME_POINTER_NON_LEAF, r#""frame-pointer"="non-leaf""#),
     (Attributes::FRAME_POINTER, r#""frame-pointer"="all""#),
     (Attributes::NO_BUILTINS_INSIDE, r#""no-builtins""#),
+    (Attributes::FORBIDDEN, r#""dontcall-error""#),
     (Attributes::NO_JUMP_TABLES, r#""no-jump-tables"="true""#),
     (Attributes::PROBE_STACK, r#""probe-stack"="inline-asm""#),
     (Attributes::REALIGN_STACK, r#""stackrealign""#),

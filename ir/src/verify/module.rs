@@ -89,9 +89,10 @@ fn contents_problem(module: &Module, global: Global, data: &GlobalData) -> Optio
             (!info.labels.iter().all(|&label| is_label_of(module, label, global)), "it lists a foreign label"),
         ])),
         GlobalKind::Variable(variable) => variable_problem(module, variable, data.linkage),
-        GlobalKind::Alias { target, .. } => {
+        GlobalKind::Alias { target, offset } => {
             let is_data = find(module, *target).is_some_and(|data| data.variable().is_some() && data.is_defined());
-            first([(!is_data && !is_code(*target), "an alias must name a definition")])
+            let is_ifunc = find(module, *target).is_some_and(|data| matches!(data.kind, GlobalKind::IFunc { .. }));
+            first([(!(is_data || is_code(*target) || (is_ifunc && *offset == 0)), "an alias must name a definition")])
         }
         GlobalKind::IFunc { resolver } => first([(!is_code(*resolver), "its resolver must be a defined function")]),
         GlobalKind::Label { function } => first([(!is_code(*function), "a label must be in a defined function")]),

@@ -6,7 +6,7 @@
 //!   to the two x87 registers, where they become `x86_fp80`. A result that still does not fit is returned in memory.
 
 use hardie_ir::{
-    Attributes, Error, Flags, MemoryEffects, Node, Opcode, Param, ParamFlags, Signature, Type, Value, x86,
+    Attributes, Convention, Error, Flags, MemoryEffects, Node, Opcode, Param, ParamFlags, Signature, Type, Value, x86,
 };
 use smallvec::SmallVec;
 
@@ -54,13 +54,14 @@ impl Rules<'_> {
 }
 
 /// The register type of each piece of a result, or `None` if they do not fit.
-fn result_registers(pieces: &[Type]) -> Option<Types> {
+fn result_registers(pieces: &[Type], convention: Convention) -> Option<Types> {
     let (mut integers, mut vectors, mut x87) = (0, 0, 0);
     let take = |used: &mut u32, limit: u32| (*used < limit).then(|| *used += 1).is_some();
     let assign = |&piece: &Type| match piece {
         Type::HALF | Type::BFLOAT if take(&mut vectors, 2) => Some(Type::F32),
         Type::HALF | Type::BFLOAT => take(&mut vectors, 3).then_some(REGISTER),
         Type::F32 | Type::F64 | Type::F128 if take(&mut vectors, 2) => Some(piece),
+        Type::F32 | Type::F64 if convention == Convention::Fast && take(&mut vectors, 3) => Some(piece),
         Type::F32 | Type::F64 | Type::F80 => take(&mut x87, 2).then_some(Type::F80),
         Type::F128 => None,
         _ if piece.is_vector() => take(&mut vectors, 4).then_some(piece),
@@ -183,7 +184,7 @@ impl Legalizer<'_> {
         let context = self.rules.context;
         let mut lowered = Signature { params: SmallVec::new(), ..original.clone() };
         let result = original.result.ty;
-        let registers = result_registers(&self.pieces(result));
+        let registers = result_registers(&self.pieces(result), original.convention);
         match registers.as_deref() {
             _ if self.rules.passes_whole(result) => {}
             Some([]) => lowered.result = Type::VOID.into(),

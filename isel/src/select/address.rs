@@ -142,10 +142,11 @@ impl Lowering<'_> {
     /// Whether code can name `global` relative to itself. A missing weak symbol is at 0, which may be out of reach.
     fn is_direct(&self, global: Global) -> bool {
         let data = &self.module.globals[global];
+        let aliased = if let GlobalKind::Alias { target, .. } = data.kind { target } else { global };
         self.module.is_dso_local(global)
             && data.linkage != Linkage::ExternWeak
             && data.tls.is_none()
-            && !matches!(data.kind, GlobalKind::IFunc { .. })
+            && !matches!(self.module.globals[aliased].kind, GlobalKind::IFunc { .. })
     }
 
     /// The target of a call of `global`: itself, or its GOT entry if it asks not to be bound lazily.

@@ -1,6 +1,6 @@
 //! The caller's side of the calling convention: calls, tail calls, and calls that may unwind.
 
-use hardie_ir::{Attributes, Block, Convention, Flags, Opcode, ParamFlags, Signature, Type, Value};
+use hardie_ir::{Attributes, Block, Convention, Error, Flags, Opcode, ParamFlags, Signature, Type, Value};
 use hardie_mir::{Address, Base, Binding, Class, Clause, Handler, Inst, Op, Reg, RegSet, Site, Span, Width};
 use smallvec::SmallVec;
 
@@ -11,7 +11,7 @@ use crate::abi::{self, Arguments, Place};
 use crate::convention::{self, WIN64_ARGUMENTS};
 use crate::stream::Start;
 
-type Bindings = SmallVec<[Binding; 8]>;
+pub(super) type Bindings = SmallVec<[Binding; 8]>;
 
 /// How many lifetime markers may lie between a tail call and a shared return, which each predecessor looks through.
 const MOST_SKIPPED: usize = 64;
@@ -94,6 +94,14 @@ impl<'a> Lowering<'a> {
         let signature = self.call_signature(call);
         let arguments = Arguments::new(signature);
         self.reserve_outgoing(arguments.stack_bytes);
+        if let Some(callee) =
+            self.function.direct_callee(call).filter(|_| self.call_attributes(call).contains(Attributes::FORBIDDEN))
+        {
+            let name = &self.module.globals[callee].name;
+            self.refusal.get_or_insert_with(|| {
+                Error::new(format!("`@{name}` is declared with the attribute `error`, but is called"))
+            });
+        }
         if arguments.stack_align > STACK_ALIGN {
             self.align_outgoing(arguments.stack_align);
         }
@@ -226,9 +234,6 @@ impl<'a> Lowering<'a> {
     /// Stack arguments overwrite the function's own, which a `musttail` call's signature has room for.
     pub(super) fn select_tail_call(&mut self, call: Value) {
         let signature = self.call_signature(call);
-        if self.signature.variadic.is_some() && self.function.flags(call).contains(Flags::MUST_TAIL) {
-            self.refuse("a `musttail` call that forwards variadic arguments");
-        }
         if !convention::allows_jump(self.signature.convention, signature.convention) {
             self.refuse("a `musttail` call under `coldcc` or `preserve_mostcc`");
         }
@@ -238,6 +243,9 @@ impl<'a> Lowering<'a> {
         let staging = has_copies.then(|| Base::Slot(self.new_slot(bytes, STACK_ALIGN)));
         let mut uses =
             self.pass_arguments(call, |offset| Address::at(staging.unwrap_or(Base::Incoming), offset as i32));
+        if signature.variadic.is_some() && self.function.flags(call).contains(Flags::MUST_TAIL) {
+            self.forward_unnamed(&mut uses);
+        }
         let (target, address) = match self.function.direct_callee(call) {
             Some(global) => self.call_target(global),
             None => {

@@ -1,7 +1,7 @@
 //! The callee's side of the calling convention: receiving arguments, `va_start`, and returning.
 
 use hardie_ir::{Convention, Opcode, Param, ParamFlags, Type, Value};
-use hardie_mir::{Address, Base, Binding, Class, Inst, Op, Reg, RegSet, Width};
+use hardie_mir::{Address, Base, Binding, Class, Inst, Op, Reg, RegSet, Slot, Width};
 use smallvec::SmallVec;
 
 use super::Lowering;
@@ -60,14 +60,33 @@ impl Lowering<'_> {
         ints.chain(vectors).collect()
     }
 
+    /// Makes the entry save the registers that may hold variadic arguments.
+    fn register_save_area(&mut self) -> Slot {
+        let area = self.stack.register_save_area.unwrap_or_else(|| self.new_slot(SAVE_AREA_BYTES, STACK_ALIGN));
+        *self.stack.register_save_area.insert(area)
+    }
+
+    /// Passes those registers on to a `musttail` callee, as a thunk does. What is on the stack stays there.
+    pub(super) fn forward_unnamed(&mut self, uses: &mut super::call::Bindings) {
+        if self.signature.convention != hardie_ir::Convention::C {
+            return self.refuse("forwarding variadic arguments under any convention but C's");
+        }
+        self.register_save_area();
+        uses.retain(|used| used.physical != Reg::RAX);
+        uses.push(Binding { value: self.int(VECTOR_ARGUMENTS.into()), physical: Reg::RAX });
+        for (physical, address) in self.unnamed_registers(&Arguments::new(self.signature)) {
+            let ty = if physical.class() == Class::Int { Type::I64 } else { Type::F128 };
+            uses.push(Binding { value: self.load(ty, address), physical });
+        }
+    }
+
     pub(super) fn select_va_start(&mut self, list: Value) {
         if self.signature.convention == Convention::Win64 {
             let named = self.signature.params.iter().filter(|param| !param.flags.contains(ParamFlags::NEST));
             let (next, list) = (self.lea(incoming(8 * named.count() as u64)), self.address(list));
             return self.store(Type::PTR, list, next.into());
         }
-        let area = self.stack.register_save_area.unwrap_or_else(|| self.new_slot(SAVE_AREA_BYTES, STACK_ALIGN));
-        self.stack.register_save_area = Some(area);
+        let area = self.register_save_area();
         let (named, list) = (Arguments::new(self.signature), self.address(list));
         let next_registers = [8 * i32::from(named.int_count), SAVED_INT_BYTES + 16 * i32::from(named.vector_count)];
         for (field, offset) in [0, 4].into_iter().zip(next_registers) {

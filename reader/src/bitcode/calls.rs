@@ -58,9 +58,6 @@ impl BodyDecoder<'_> {
             self.check_bundles(callee)?;
         }
         let call = &mut self.lists.call;
-        if call.tail == Flags::MUST_TAIL && ty.variadic {
-            return Err(Call::refuse_forwarding());
-        }
         call.arguments.clear();
         call.signature.params.clear();
         call.signature.convention = convention(convention_number)?;

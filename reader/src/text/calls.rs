@@ -120,8 +120,10 @@ impl BodyParser<'_, '_> {
         self.parser.expect(b'(')?;
         let mut has_more = self.parser.peek() != b')';
         while has_more {
-            if self.parser.peek() == b'.' {
-                return Err(Call::refuse_forwarding());
+            // A `musttail` call passes on the variadic arguments, whether or not it says so.
+            if self.parser.peek() == b'.' && self.lists.call.tail == Flags::MUST_TAIL {
+                (0..3).try_for_each(|_| self.parser.expect(b'.'))?;
+                break;
             }
             let (ty, attributes) = (self.parser.value_type()?, self.parser.param_attributes()?);
             let value = self.value(ty)?;

@@ -242,6 +242,7 @@ impl FunctionAttributes {
             (b"no-jump-tables", b"true") => self.flags |= Attributes::NO_JUMP_TABLES,
             (b"null-pointer-is-valid", b"true") => self.flags |= Attributes::NULL_POINTER_IS_VALID,
             (b"coroutine.presplit", _) => self.flags |= Attributes::COROUTINE,
+            (b"dontcall-error", _) => self.flags |= Attributes::FORBIDDEN,
             (b"stackrealign", _) => self.flags |= Attributes::REALIGN_STACK,
             _ if key == b"no-builtins" || key.starts_with(b"no-builtin-") => {
                 self.flags |= Attributes::NO_BUILTINS_INSIDE

@@ -56,10 +56,6 @@ impl Call {
     pub fn refuse_bundle(tag: &[u8]) -> Error {
         Error::unsupported(format_args!("the operand bundle `{}`", tag.as_bstr()))
     }
-
-    pub fn refuse_forwarding() -> Error {
-        Error::unsupported("a `musttail` call that passes on variadic arguments")
-    }
 }
 
 /// The signatures that one thread has met, which spare it the context's lock.

@@ -205,11 +205,15 @@ fn decode_path(context: &Context, source: &dyn Source, mut node: NodeId, mut off
 
 /// Whether [`apply_named`] wants to see the list called `name`.
 pub fn is_relevant(name: &[u8]) -> bool {
-    matches!(name, b"llvm.module.flags" | b"llvm.linker.options" | b"llvm.dependent-libraries")
+    matches!(name, b"llvm.module.flags" | b"llvm.linker.options" | b"llvm.dependent-libraries" | b"llvm.gcov")
 }
 
 /// Applies a module's relevant list of metadata.
 pub fn apply_named(module: &mut Module, source: &dyn Source, name: &[u8], nodes: &[NodeId]) -> Result<()> {
+    // It asks for counters, unless they have been added already.
+    if name == b"llvm.gcov" && module.globals.iter().any(|data| data.name.starts_with(b"__llvm_gcov_")) {
+        return Ok(());
+    }
     for &node in nodes {
         if name != b"llvm.module.flags" {
             return Err(Error::unsupported(format_args!("`!{}`", name.as_bstr())));

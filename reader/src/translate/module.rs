@@ -399,6 +399,13 @@ fn shorten_aliases(module: &mut Module) -> Result<()> {
             module.globals[alias].kind = GlobalKind::Alias { target: end, offset: total };
         }
     }
+    for global in module.globals.ids() {
+        if let GlobalKind::IFunc { resolver } = module.globals[global].kind
+            && let GlobalKind::Alias { target, offset: 0 } = module.globals[resolver].kind
+        {
+            module.globals[global].kind = GlobalKind::IFunc { resolver: target };
+        }
+    }
     Ok(())
 }
 

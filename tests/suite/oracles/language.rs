@@ -116,6 +116,11 @@ fn conventions() {
 }
 
 #[test]
+fn thunks() {
+    case("thunks.cpp", "").check();
+}
+
+#[test]
 fn stack_protectors() {
     for flags in [
         "-fstack-protector -mstack-protector-guard=global -DGLOBAL_GUARD",
