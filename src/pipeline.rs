@@ -66,7 +66,7 @@ fn produce(mut module: Module, bodies: &dyn Bodies, options: &Options, clock: Cl
                     .run(Stage::Encode, || worker.emitter.assembly(module, global, &worker.code, settings)))
             })?;
             let write = || hardie_emit::write_assembly(module, &done.live, &done.functions, settings);
-            Ok(output(back_end.clock.run(Stage::Write, write)?.into(), done, back_end.clock))
+            Ok(output(back_end.clock.run(Stage::Write, write)?, done, back_end.clock))
         }
         _ => {
             let show = |worker: &mut Worker, module: &Module, global, function| {

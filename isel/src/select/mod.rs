@@ -28,6 +28,7 @@ mod value;
 mod vector;
 mod x87;
 
+use bumpalo::Bump;
 use hardie_ir::{
     Attributes, Block, Dominators, Error, Features, Function, Global, IdVec, Loops, Module, Opcode, Signature, Type,
     Value, reverse_postorder, x86,
@@ -41,6 +42,8 @@ use crate::stream::Stream;
 /// The instruction selector. It holds scratch memory, so keep one for each thread.
 #[derive(Default)]
 pub struct Selector {
+    /// For lists that live no longer than one function's selection.
+    arena: Bump,
     stream: Stream,
     frequencies: Frequencies,
     chain: IdVec<Value, Value>,
@@ -67,6 +70,7 @@ impl Selector {
             None => self.frequencies.forget(),
         }
         out.clear();
+        self.arena.reset();
         self.stream.reset(function.block_count());
         self.regs.reset(function.value_count(), Reg::NONE);
         self.slots.reset(function.value_count(), Slot::NONE);
@@ -79,6 +83,7 @@ impl Selector {
             optimize,
             dag: Dag::new(function, loops.as_ref(), &mut self.chain),
             frequencies: &self.frequencies,
+            arena: &self.arena,
             stream: &mut self.stream,
             out,
             regs: &mut self.regs,
@@ -109,6 +114,7 @@ struct Lowering<'a> {
     optimize: bool,
     dag: Dag<'a>,
     frequencies: &'a Frequencies,
+    arena: &'a Bump,
     stream: &'a mut Stream,
     out: &'a mut mir::Function,
     /// The register of each value that a user has asked for; for a struct, the first of consecutive ones.

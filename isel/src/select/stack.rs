@@ -57,7 +57,7 @@ impl Lowering<'_> {
         let function = self.function;
         // After a second return, a slot is alive again with no marker to say so.
         if let Some(loops) = self.dag.loops.filter(|_| !self.stack.returns_twice && function.slots().nth(1).is_some()) {
-            for group in sharing::groups(function, loops.order(), |slot| !self.is_over_aligned(slot)) {
+            for group in sharing::groups(self.arena, function, loops.order(), |slot| !self.is_over_aligned(slot)) {
                 let align = group.iter().map(|&slot| function.stored(slot).align()).max().unwrap_or_default();
                 let shared = self.new_slot(function.stored(group[0]).bits(), align);
                 group.into_iter().for_each(|slot| self.slots[slot] = shared);

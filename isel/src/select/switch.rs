@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use bumpalo::Bump;
+use bumpalo::collections::{CollectIn, Vec};
 use hardie_ir::{Attributes, Opcode, Value, sign_extend};
 use hardie_mir::{Address, Base, Block, Condition, Inst, Op, Reg, Width};
 use smallvec::SmallVec;
@@ -56,11 +58,11 @@ struct Pending {
     default: Heat,
 }
 
-struct Switch {
+struct Switch<'a> {
     value: Reg,
     width: Width,
-    runs: Vec<Run>,
-    targets: Vec<Target>,
+    runs: Vec<'a, Run>,
+    targets: Vec<'a, Target>,
     /// Whether the value is sure to be one of the cases.
     exhaustive: bool,
 }
@@ -92,8 +94,8 @@ fn bit_test_length(runs: &[Run]) -> usize {
     best
 }
 
-fn cluster(runs: &[Run], tables: bool) -> Vec<Cluster> {
-    let (mut clusters, mut first) = (Vec::new(), 0);
+fn cluster<'a>(arena: &'a Bump, runs: &[Run], tables: bool) -> Vec<'a, Cluster> {
+    let (mut clusters, mut first) = (Vec::new_in(arena), 0);
     while first < runs.len() {
         let (bits, table) = (bit_test_length(&runs[first..]), if tables { table_length(&runs[first..]) } else { 0 });
         let (method, count) = match table {
@@ -123,11 +125,12 @@ fn balance(clusters: &[Cluster]) -> usize {
     lighter.count().clamp(margin, clusters.len() - margin)
 }
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
     pub(super) fn select_switch(&mut self, terminator: Value) {
         let operand = self.function.operand(terminator, 0);
         let successors = self.function.successors(self.dag.block);
-        let targets: Vec<Target> = (0..successors.len()).map(|index| self.target(index)).collect();
+        let arena = self.arena;
+        let targets: Vec<Target> = (0..successors.len()).map(|index| self.target(index)).collect_in(arena);
         let fallback = successors[DEFAULT].block;
         let exhaustive = self.function.opcode(self.function.terminator(fallback)) == Opcode::Unreachable
             && self.function.body(fallback).next().is_none();
@@ -135,10 +138,9 @@ impl Lowering<'_> {
         let value = self.widen(operand, false);
         let (value, width) = (self.in_register(value), self.width(operand));
         let switch = Switch { value, width, runs: self.runs(terminator, bits, &targets), targets, exhaustive };
-        let clusters = cluster(&switch.runs, !self.is(Attributes::NO_JUMP_TABLES));
+        let clusters = cluster(arena, &switch.runs, !self.is(Attributes::NO_JUMP_TABLES));
         let bounds = if bits < 32 { (0, (1 << bits) - 1) } else { (i64::MIN >> (64 - bits), i64::MAX >> (64 - bits)) };
-        let mut pending =
-            vec![Pending { start: None, clusters: 0..clusters.len(), bounds, default: switch.targets[DEFAULT].1 }];
+        let mut pending = bumpalo::vec![in arena; Pending { start: None, clusters: 0..clusters.len(), bounds, default: switch.targets[DEFAULT].1 }];
         while let Some(tree) = pending.pop() {
             if let Some((label, heat)) = tree.start {
                 self.stream.start(Start::new(label, heat));
@@ -170,13 +172,13 @@ impl Lowering<'_> {
     }
 
     /// The cases as runs. Narrow values are zero-extended, wider ones taken as signed.
-    fn runs(&self, terminator: Value, bits: u32, targets: &[Target]) -> Vec<Run> {
+    fn runs(&self, terminator: Value, bits: u32, targets: &[Target]) -> Vec<'a, Run> {
         let cases = self.function.cases(terminator);
         let number = |value: u64| if bits < 32 { value as i64 } else { sign_extend(value, bits) };
         let (positive, negative) = cases.split_at(cases.partition_point(|case| number(case.value) >= 0));
-        let mut sharers = vec![0.0; targets.len()];
+        let sharers = self.arena.alloc_slice_fill_copy(targets.len(), 0.0);
         cases.iter().for_each(|case| sharers[case.successor as usize] += 1.0);
-        let mut runs: Vec<Run> = Vec::new();
+        let mut runs: Vec<Run> = Vec::with_capacity_in(cases.len(), self.arena);
         for case in negative.iter().chain(positive).filter(|case| case.successor as usize != DEFAULT) {
             let (value, successor) = (number(case.value), case.successor as usize);
             let heat = targets[successor].1.share(1.0 / sharers[successor]);
@@ -275,7 +277,7 @@ impl Lowering<'_> {
         if index == switch.value && switch.width == Width::Long && !self.is_clean_switch_value() {
             index = self.op(Op::Mov, Width::Long, &[index.into()]);
         }
-        let mut successors: Vec<Target> = Vec::new();
+        let mut successors: Vec<Target> = Vec::new_in(self.arena);
         let mut positions = hashbrown::HashMap::<Label, usize>::new();
         let mut entry_for = |label: Label, heat: Heat| {
             let position = *positions.entry(label).or_insert_with(|| {
@@ -285,7 +287,7 @@ impl Lowering<'_> {
             successors[position].1 = successors[position].1.join(heat);
             Block(position as u32)
         };
-        let mut entries = Vec::new();
+        let mut entries = vec![];
         for run in runs {
             let (start, end) = (run.low.wrapping_sub(low) as usize, run.high.wrapping_sub(low) as usize + 1);
             if entries.len() < start {
