@@ -8,12 +8,12 @@ use std::fmt;
 pub enum Blame {
     /// It appears without any optional pass.
     Unoptimized,
-    /// It appears with the last of these steps, each a quoted function's name and a pass, and not before. There are
-    /// several if it takes the optimization of several functions.
+    /// It appears with one step of the optimizer, and not before.
     Steps {
         /// The value of `--bisect` that shows it.
         setting: String,
-        /// For each function, the last pass that runs on it.
+        /// The quoted name of each function that must be optimized, with the last pass that runs on it. A crash leaves
+        /// this empty, but names them itself.
         last: Vec<(String, String)>,
     },
 }
@@ -23,8 +23,8 @@ impl fmt::Display for Blame {
         let Self::Steps { setting, last } = self else {
             return out.write_str("it fails without any optimization pass: look at the reader or the back end");
         };
-        let steps: Vec<_> = last.iter().map(|(function, pass)| format!("`{pass}` on {function}")).collect();
-        write!(out, "it first fails with --bisect={setting}, which ends with {}", steps.join(", "))
+        write!(out, "it first fails with --bisect={setting}")?;
+        last.iter().try_for_each(|(function, pass)| write!(out, "\n  whose last step is `{pass}` on {function}"))
     }
 }
 
@@ -47,7 +47,7 @@ pub fn blame<E>(mut run: impl FnMut(&str) -> Result<Option<String>, E>) -> Resul
     let mut bits = String::new();
     let functions = |printed: &str| steps(printed).map(|step| step.1).collect::<BTreeSet<_>>().len();
     // A crash prints nothing, so then only the length ends the search.
-    'halving: while functions(&printed) != 1 && bits.len() < 64 {
+    'halving: while functions(&printed) != 1 && bits.len() < 32 {
         for half in ["0", "1"].map(|bit| format!("{bit}{bits}")) {
             if let Some(fewer) = run(&half)? {
                 (bits, printed) = (half, fewer);

@@ -2,9 +2,10 @@
 
 use hardie_ir::IntPredicate::{Eq, Ne, Slt, Ult};
 use hardie_ir::Opcode::*;
+use hardie_ir::assembly::Assembly;
 use hardie_ir::{
     Align, Attributes, Convention, Flags, Function, FunctionInfo, Global, GlobalData, GlobalKind, Linkage, Node, Param,
-    ParamFlags, Signature, Type, Value,
+    ParamFlags, Signature, Type, Value, x86,
 };
 
 use crate::body::{Body, Known};
@@ -38,9 +39,12 @@ fn holds(world: &World, ty: Type, test: &impl Fn(Type) -> bool) -> bool {
 fn any_param(world: &World, favorite: Type) -> Param {
     let entropy = &world.entropy;
     let ty = if entropy.one_in(2) { favorite } else { entropy.pick(&world.types) };
-    // Functions with different features disagree on how long vectors are passed.
-    let disputed = world.features.is_none() && holds(world, ty, &|ty| ty.is_vector() && ty.bits() > 128);
-    let mut param = Param::from(if disputed { Type::I64 } else { ty });
+    // With AVX a long vector is passed in a `ymm` register, which hardie refuses.
+    let is_long = |ty: Type| {
+        ty.is_vector() && ty.lanes().next_power_of_two() * ty.element().bits().next_power_of_two().max(8) > 128
+    };
+    let is_refused = world.features.is_none_or(|features| features.includes(x86::AVX)) && holds(world, ty, &is_long);
+    let mut param = Param::from(if is_refused { Type::I64 } else { ty });
     if ty.is_int() && ty.bits() < 32 {
         param.flags = entropy.pick(&[ParamFlags::empty(), ParamFlags::ZERO_EXTEND, ParamFlags::SIGN_EXTEND]);
     } else if ty == Type::PTR && entropy.one_in(2) {
@@ -385,13 +389,47 @@ impl Body<'_> {
         }
     }
 
+    /// Inline assembly without instructions, which moves values through the registers that it names.
+    pub fn empty_assembly(&self) {
+        let mut codes = vec!["r", "r", "r", "{ax}", "{cx}", "{dx}", "{si}", "x"];
+        let (mut outputs, mut arguments) = (Vec::new(), Vec::new());
+        for _ in 0..self.between(1, 4) {
+            let code = codes.swap_remove(self.below(codes.len() as u64) as usize);
+            outputs.push(format!("={code}"));
+            arguments.push(self.operand(if code == "x" { Type::F64 } else { self.pick(&palette::NATIVE_INTS) }));
+        }
+        let clobbers =
+            ["~{rbx}", "~{rdi}", "~{r12}", "~{xmm0}", "~{memory}", "~{flags}"].into_iter().filter(|_| self.one_in(2));
+        let constraints = outputs.into_iter().chain((0..arguments.len()).map(|index| index.to_string()));
+        let constraints = constraints.chain(clobbers.map(String::from)).collect::<Vec<_>>().join(",");
+        let id = self.context().intern_assembly(&Assembly {
+            constraints,
+            has_side_effects: self.one_in(2),
+            ..Assembly::default()
+        });
+        let types: Vec<_> = arguments.iter().map(|&argument| self.ty(argument)).collect();
+        let result = if let [ty] = types[..] { ty } else { self.context().struct_of(&types) };
+        let statement = self.edit().assembly(id);
+        self.observe(self.plain_call(statement, &Signature::new(result, &types), &arguments));
+    }
+
+    /// Passes a narrow integer to a function that reads all 32 bits, as only foreign code does.
+    fn call_with_extension(&self) -> Value {
+        let mut signature = Signature::new(Type::I32, &[Type::I32]);
+        let callee = self.address(self.world.import("abs", Some(&signature)), 0);
+        let flags = self.pick(&[ParamFlags::SIGN_EXTEND, ParamFlags::ZERO_EXTEND]);
+        signature.params[0] = Param { flags, ..self.pick(&[Type::I8, Type::I16, Type::I1]).into() };
+        self.plain_call(callee, &signature, &[self.operand(signature.params[0].ty)])
+    }
+
     /// The functions that an optimizer knows by name.
     pub fn library_call(&self) {
         let size = self.pick(&[0, 1, 2, 3, 4, 8, 16, 21]);
         let (length, none) = (self.int(Type::I64, size as i64), Attributes::empty());
         let bytes = |writes| self.locate(self.raw_region(size, writes), size, 1).0;
         let text = || self.address(self.world.small, self.below(200));
-        self.keep(match self.below(5) {
+        self.keep(match self.below(7) {
+            5 | 6 => self.call_with_extension(),
             0 => self.call_library("strlen", Type::I64, &[text()], none),
             1 => self.icmp_int(Slt, self.call_library("strcmp", Type::I32, &[text(), text()], none), 0),
             2 => {

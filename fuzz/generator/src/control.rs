@@ -17,7 +17,7 @@ const HEAVIEST: u64 = 100;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Target {
     pub block: Block,
-    /// Whether its first phi is a counter, which the jump must give.
+    /// Whether its first phi is special, such as a counter: each jump gives its value.
     counts: bool,
 }
 
@@ -216,6 +216,31 @@ impl Body<'_> {
         if self.one_in(4) {
             self.early_exit();
         }
+    }
+
+    /// Picks constants by the value of one integer, through compares or a switch: what becomes a switch or a table.
+    pub fn chain_of_tests(&self) {
+        let (ty, result) = (self.pick(&NATIVE_INTS), self.any_type());
+        let (subject, join) = (self.apply_int(And, self.value(ty), 15), self.add_target(Some(result), &[]));
+        let choose = |start| self.jump(start, join, Some(self.constant(result)));
+        if self.one_in(2) {
+            for _ in 0..self.between(2, 8) {
+                self.divert(self.icmp_int(self.pick(&[Eq, Eq, Eq, Eq, Ult]), subject, self.below(16) as i64), choose);
+            }
+            choose(self.scope_size());
+        } else {
+            let arms: Vec<_> = (0..self.between(3, 12)).map(|_| self.plain_target()).collect();
+            let first = self.below(4);
+            let cases =
+                (1..arms.len() as u32).map(|successor| Case { value: first + u64::from(successor) - 1, successor });
+            let node = self.edit().switch_node(subject, cases.collect());
+            self.terminate(node, Type::VOID, &arms.iter().map(|&arm| self.edge(arm, None)).collect::<Vec<_>>());
+            for arm in arms {
+                self.enter(arm);
+                choose(self.scope_size());
+            }
+        }
+        self.enter(join).map(|chosen| self.keep(chosen));
     }
 
     /// A `break`, a `continue`, a forward `goto` or a `return`.

@@ -254,7 +254,12 @@ impl Body<'_> {
         };
         let width = self.int(self.ty(first), self.ty(first).element().bits().into());
         let instead = if self.one_in(3) { width } else { other() };
-        self.select(is_poison, instead, self.with_flags(self.apply(opcode, &operands), flag))
+        let result = self.select(is_poison, instead, self.with_flags(self.apply(opcode, &operands), flag));
+        // The same without the flag, which must not inherit it.
+        if self.one_in(3) {
+            self.keep(self.apply(opcode, &operands));
+        }
+        result
     }
 
     /// Any operation that cannot trap, with any flags, on any operands.

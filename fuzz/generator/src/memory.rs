@@ -74,6 +74,13 @@ impl Body<'_> {
         if (writes && self.is_pure) || self.world.arrays.is_empty() || self.one_in(2) {
             return self.local_region(|region| region.element.is_some());
         }
+        if self.one_in(4) {
+            let (global, ty) = self.pick(&self.world.scalars);
+            return Some(Region {
+                element: Some(ty),
+                ..Region::raw(self.address(global, 0), (ty.bits() / 8).into(), 8)
+            });
+        }
         let array = self.pick(&self.world.arrays);
         let hidden = || self.load(Type::PTR, self.address(array.handle, 0), 8);
         Some(Region {
@@ -216,7 +223,7 @@ impl Body<'_> {
             let value = self.load(Type::I8, self.locate(self.global_region(self.world.small), 1, 1).0, 1);
             let range = Some((self.pick(&[0, 0, 0xf0]), SMALL_LIMIT));
             self.edit().set_facts(value, Facts { alias_type: None, range });
-            self.keep(self.with_flags(value, self.some_of(Flags::INVARIANT)));
+            self.keep(self.with_flags(value, self.some_of(Flags::INVARIANT | Flags::BYTEWISE)));
             return;
         }
         let value = self.read(self.place(false));

@@ -52,6 +52,8 @@ pub(crate) struct World<'a> {
     pub pointers: Global,
     pub thread_local: Global,
     pub arrays: Vec<Array>,
+    /// Private integers whose address never escapes. Some will be only read, and some only written.
+    pub scalars: [(Global, Type); 3],
     pub wild: Global,
     pub wild_size: Cell<u64>,
 }
@@ -123,6 +125,13 @@ impl<'a> World<'a> {
         if data.one_in(4) {
             raw.push(module.globals.add(GlobalData::new("alias", GlobalKind::Alias { target: raw[0], offset: 0 })));
         }
+        module.hardening.tracks_branches = data.one_in(8);
+        let scalar = |index| {
+            let ty = data.pick(&palette::NATIVE_INTS);
+            let bytes = constant::integer(&data, ty.bits()).to_le_bytes()[..ty.bits() as usize / 8].to_vec();
+            (add_variable(&mut module, &format!("scalar{index}"), Linkage::Internal, false, contents(bytes)), ty)
+        };
+        let scalars = [0, 1, 2].map(scalar);
         let elements = [Type::I16, Type::I32, Type::I64, Type::F32, Type::F64, Type::F80, Type::HALF];
         let arrays = elements.into_iter().filter(|element| types.contains(element));
         let arrays = arrays.map(|element| add_array(&mut module, &data, element)).collect();
@@ -142,6 +151,7 @@ impl<'a> World<'a> {
             pointers,
             thread_local,
             arrays,
+            scalars,
             wild,
             wild_size: Cell::new(0),
         }

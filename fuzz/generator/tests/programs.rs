@@ -69,11 +69,11 @@ fn nothing_in_the_ir_is_left_out() {
             function.values().for_each(|value| describe(function, value, &mut seen));
         }
     }
-    // The interpreter cannot run assembly, which has a fuzz target of its own.
+    // Only the back end makes a `StackGuard`, for the stack protectors that some functions ask for.
     let opcodes = Opcode::ALL
         .iter()
         .copied()
-        .filter(|opcode| !matches!(opcode, Opcode::Removed | Opcode::Forward | Opcode::Assembly));
+        .filter(|opcode| !matches!(opcode, Opcode::Removed | Opcode::Forward | Opcode::StackGuard));
     let mut wanted: Vec<String> = opcodes.clone().map(|opcode| format!("{opcode:?}")).collect();
     wanted.extend(opcodes.flat_map(|opcode| flag_names(opcode, opcode.allowed_flags())));
     wanted.extend(IntPredicate::ALL.iter().map(|predicate| format!("icmp {predicate:?}")));

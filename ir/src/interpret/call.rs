@@ -7,6 +7,7 @@ use super::limb::{self, Limb, Limbs, State};
 use super::routine::{Routine, Step};
 use super::variadic::VaList;
 use super::{Cause, Interpreter, Outcome, undefined};
+use crate::assembly::{Assembly, Constraint};
 use crate::{Align, Attributes, Flags, Global, GlobalKind, Opcode, Param, ParamFlags, Signature, Type};
 
 const DEEPEST: usize = 1 << 20;
@@ -60,9 +61,6 @@ impl<'a> Interpreter<'a> {
                 self.leave()?;
                 self.unwind(first[0])
             }
-            _ if routine.function.called_assembly(step.value).is_some() => {
-                Err(crate::Error::unsupported("interpreting inline assembly").into())
-            }
             _ => self.dispatch(first[0]),
         }
     }
@@ -78,6 +76,9 @@ impl<'a> Interpreter<'a> {
             let start = arguments.len();
             arguments.extend_from_slice(routine.read(&self.registers[base..], routine.places[operand]));
             self.keep_promises(param, &mut arguments[start..])?;
+        }
+        if let Some(id) = routine.function.called_assembly(step.value) {
+            return self.deliver(self.pass_through(self.module.context.assembly(id), signature, &arguments)?);
         }
         let callee = self.callee_at(target)?;
         match &self.module.globals[callee].kind {
@@ -95,6 +96,32 @@ impl<'a> Interpreter<'a> {
             }
             _ => self.call_library(callee, signature, &arguments),
         }
+    }
+
+    /// The result of inline assembly without instructions: each output is the input that is tied to it, or is left open.
+    fn pass_through(&self, assembly: &Assembly, call: &Signature, mut arguments: &[Limb]) -> Outcome<Limbs> {
+        let (context, ty) = (&self.module.context, call.result.ty);
+        let refuse = |what| Err(crate::Error::unsupported(format!("interpreting inline assembly {what}")).into());
+        if !assembly.template.trim().is_empty() {
+            return refuse("that has instructions");
+        }
+        let mut result = limb::undef(context, ty);
+        for (constraint, param) in assembly.constraints().filter(Constraint::takes_argument).zip(&call.params) {
+            let input = arguments.split_off(..limb::count(context, param.ty)).unwrap_or_default();
+            let Ok(tied) = constraint.codes.parse() else { continue };
+            let field = assembly.constraints().take(tied).filter(Constraint::gives_result).count() as u32;
+            let (start, output) = match ty.is_aggregate() {
+                true if field < context.aggregate(ty).count() => {
+                    (limb::field_start(context, ty, field), context.aggregate(ty).field(field))
+                }
+                _ => (0, ty),
+            };
+            if output != param.ty || !assembly.constraints().nth(tied).is_some_and(|own| own.gives_result()) {
+                return refuse("whose tied operands differ in kind");
+            }
+            result[start..][..input.len()].copy_from_slice(input);
+        }
+        Ok(result)
     }
 
     fn callee_at(&self, target: Limb) -> Outcome<Global> {

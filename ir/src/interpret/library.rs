@@ -10,7 +10,7 @@ use super::limb::{Limb, Limbs, State};
 use super::memory::Region;
 use super::variadic::VaList;
 use super::{Cause, Interpreter, Outcome, undefined};
-use crate::{Align, Error, Global, Opcode, Signature, Type, mask};
+use crate::{Align, Error, Global, Opcode, ParamFlags, Signature, Type, mask, sign_extend};
 
 const NULL: Limb = Limb::known(0);
 const WHOLE: u64 = u64::MAX;
@@ -48,7 +48,12 @@ impl Interpreter<'_> {
     /// Runs the innermost frame's call of a function that the module only declares.
     pub(super) fn call_library(&mut self, callee: Global, signature: &Signature, limbs: &[Limb]) -> Outcome<()> {
         let name = &*self.module.globals[callee].name.to_str_lossy();
-        let arguments: Arguments = std::array::from_fn(|index| limbs.get(index).copied().unwrap_or(Limb::POISON));
+        let mut arguments: Arguments = std::array::from_fn(|index| limbs.get(index).copied().unwrap_or(Limb::POISON));
+        for (argument, param) in arguments.iter_mut().zip(&signature.params) {
+            if param.flags.contains(ParamFlags::SIGN_EXTEND) && (1..32).contains(&param.ty.bits()) {
+                argument.bits = sign_extend(argument.bits, param.ty.bits()) as u64 & mask(32);
+            }
+        }
         let [first, second, third, _] = arguments;
         if let Some(outcome) = self.call_control(name, arguments) {
             return outcome;

@@ -35,7 +35,7 @@ enum Life {
     /// A slot outside its lifetime.
     Dormant,
     Dead,
-    /// A variable that the module only declares.
+    /// Of unknown extent: a variable that the module only declares, or a label.
     Missing,
 }
 
@@ -100,6 +100,8 @@ impl<'a> Memory<'a> {
             Some(_) if !data.is_defined() && is_stream(data) => (8, Life::Constant),
             Some(_) if !data.is_defined() => (0, Life::Missing),
             Some(variable) => (variable.size, if variable.constant { Life::Constant } else { Life::Writable }),
+            // Tables of distances between labels lead from one to another.
+            None if matches!(data.kind, GlobalKind::Label { .. }) => (0, Life::Missing),
             None => (0, Life::Constant),
         };
         self.charge(size)?;
