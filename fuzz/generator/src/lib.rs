@@ -8,7 +8,7 @@
 //!   the interpreter can tell how much of it to compare.
 //!
 //! Each program draws its own types and its own mix of statements, so that rare combinations come up densely. Its size
-//! grows with the number of bytes: about one instruction for each.
+//! grows with the number of bytes: about one instruction for every three.
 
 mod body;
 mod call;
