@@ -68,6 +68,7 @@ impl Handler {
         // From the last call to the first, so that each split moves only what lies between two calls.
         for call in calls.iter_mut().rev() {
             if function.opcode(*call) == Opcode::Call
+                && function.called_assembly(*call).is_none()
                 && !unit.call(function, *call).attributes.contains(Attributes::NO_UNWIND)
             {
                 *call = self.make_invoke(function, *call);
