@@ -21,6 +21,7 @@ mod graph;
 mod id;
 #[cfg(feature = "interpreter")]
 pub mod interpret;
+mod intrinsic;
 mod known_bits;
 mod loops;
 mod module;
@@ -41,6 +42,7 @@ pub use dominators::{Dominators, reverse_postorder};
 pub use error::Error;
 pub use function::{Block, Case, Facts, Function, Operands, Predecessor, Successor, Value};
 pub use id::{Id, IdVec};
+pub use intrinsic::{Intrinsic, Parameter};
 pub use known_bits::KnownBits;
 pub use loops::{Loop, Loops};
 pub use module::{

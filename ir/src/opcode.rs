@@ -187,6 +187,13 @@ opcodes! {
     /// Two vectors and a constant mask of `i32`.
     Shuffle "shufflevector", Fixed(3), PURE, NONE;
 
+    /// Like the two below, an [`Intrinsic`](crate::Intrinsic) of the target that only computes.
+    UnaryIntrinsic "intrinsic", Fixed(1), PURE, NONE;
+    BinaryIntrinsic "intrinsic", Fixed(2), PURE, NONE;
+    TernaryIntrinsic "intrinsic", Fixed(3), PURE, NONE;
+    /// One that may do anything, or has more arguments.
+    OpaqueIntrinsic "intrinsic", List, EFFECT, NONE;
+
     /// A pointer plus a constant. `NSW` is LLVM's `nusw`.
     Offset "offset", Fixed(1), PURE, ADDRESS;
     /// A pointer plus an `i64` times a constant scale. For vectors, both operands are vectors.

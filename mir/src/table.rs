@@ -75,6 +75,8 @@ impl Op {
         matches!(
             self,
             Op::Entry
+                | Op::Vzeroupper
+                | Op::Vzeroall
                 | Op::Assembly
                 | Op::CompareExchange16
                 | Op::SetJump

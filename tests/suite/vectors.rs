@@ -316,7 +316,7 @@ fn shuffles() {
                 9 => base + table[(lane % half) as usize] % half + count * (table[(lane % half) as usize] / count),
                 10 => lane ^ start,
                 11 => {
-                    if lane % group == 0 {
+                    if lane.is_multiple_of(group) {
                         lane / group
                     } else {
                         count

@@ -188,7 +188,10 @@ fn feature(cpuid: CpuidFeature) -> Features {
             Features(0)
         }
         Cpuid::FPU | Cpuid::FPU287 | Cpuid::FPU387 | Cpuid::CMOV | Cpuid::SSE | Cpuid::SSE2 => Features(0),
-        Cpuid::CPUID | Cpuid::TSC | Cpuid::PAUSE => Features(0),
+        Cpuid::CPUID | Cpuid::TSC | Cpuid::RDTSCP | Cpuid::PAUSE | Cpuid::CLFSH => Features(0),
+        Cpuid::RDRAND => x86::RDRND,
+        Cpuid::RDSEED => x86::RDSEED,
+        Cpuid::XSAVE => x86::XSAVE,
         Cpuid::SSE3 => x86::SSE3,
         Cpuid::SSSE3 => x86::SSSE3,
         Cpuid::SSE4_1 => x86::SSE41,

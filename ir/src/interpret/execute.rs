@@ -7,7 +7,7 @@ use super::limb::{self, Limb, Limbs, State};
 use super::memory::Region;
 use super::routine::{Place, Routine, Step};
 use super::{Cause, Interpreter, Outcome, undefined};
-use crate::{Align, Flags, IntPredicate, Node, Opcode, RmwOperation, Type};
+use crate::{Align, Flags, IntPredicate, Intrinsic, Node, Opcode, RmwOperation, Type};
 
 /// Any value will do: an overrun is caught before it reaches the guard.
 const STACK_GUARD: u64 = 0x5afe_6a2d_0000_0100;
@@ -47,6 +47,11 @@ impl Interpreter<'_> {
                     Limbs::new()
                 }
                 Opcode::TypeId => Limbs::from_slice(&[self.selector(operands[0][0])]),
+                _ if let Some(intrinsic) = Intrinsic::of(&step.node) => {
+                    return Err(
+                        crate::Error::unsupported(format_args!("interpreting `{}`", intrinsic.full_name())).into()
+                    );
+                }
                 opcode if opcode.is_pure() => self.evaluator().evaluate(&step.node, step.source, step.ty, operands)?,
                 _ => {
                     let [first, second, third] = operands.map(Limbs::from_slice);

@@ -6,7 +6,7 @@ use super::attributes::{behaviour, param, result};
 use super::body::Printer;
 use super::spelling::{commas, mangle, quoted, symbol, when};
 use crate::assembly::Assembly;
-use crate::{AliasType, Flags, Function, Node, Opcode, Ordering, Shape, Type, Value, sign_extend};
+use crate::{AliasType, Flags, Function, Intrinsic, Node, Opcode, Ordering, Shape, Type, Value, sign_extend};
 
 /// How many values the text of `value` defines before its result.
 pub(super) fn temporaries(function: &Function, value: Value) -> u32 {
@@ -82,6 +82,7 @@ impl Printer<'_> {
             Opcode::LandingPad => self.landing_pad(value, out),
             Opcode::Load | Opcode::Store | Opcode::AtomicRmw | Opcode::CmpXchg => self.access(value, &node, out),
             Opcode::UMulHigh | Opcode::SMulHigh => self.multiply_high(value, &node, out),
+            _ if let Some(intrinsic) = Intrinsic::of(&node) => self.target_intrinsic(value, intrinsic, out),
             _ if self.native(value, &node, out) => {}
             _ => self.intrinsic(value, &node, out),
         }
@@ -240,6 +241,13 @@ impl Printer<'_> {
             let kind = if self.function.ty(clause) == Type::PTR { "catch" } else { "filter" };
             put!(out, " {kind} {}", self.typed(clause));
         }
+    }
+
+    fn target_intrinsic(&mut self, value: Value, intrinsic: Intrinsic, out: &mut String) {
+        let head = format!("{} @{}", self.type_of(value), intrinsic.full_name());
+        let types = commas(intrinsic.params().iter().map(|param| self.module.context.show(param.ty)));
+        self.declarations.insert(format!("declare {head}({types})"));
+        put!(out, "call {head}({})", commas(self.function.operands(value).map(|argument| self.typed(argument))));
     }
 
     fn intrinsic(&mut self, value: Value, node: &Node, out: &mut String) {

@@ -1,7 +1,7 @@
 //! The typing rule of each opcode.
 
 use super::{Fault, Verifier, require};
-use crate::{MathFunction, Node, Opcode, Ordering, RmwOperation, Shape, Type, Value};
+use crate::{Intrinsic, MathFunction, Node, Opcode, Ordering, Parameter, RmwOperation, Shape, Type, Value};
 
 const BOOL: Type = Type::I1;
 const PTR: Type = Type::PTR;
@@ -26,6 +26,7 @@ impl Verifier<'_> {
             Shape::Float(count) => ty.element().is_float() && uniform(count),
             Shape::Overflow => first.element().is_int() && first == second && ty == first.with_element(BOOL),
             Shape::Cast => is_cast(node.opcode, first, ty),
+            _ if let Some(intrinsic) = Intrinsic::of(node) => return self.check_intrinsic(value, intrinsic),
             Shape::Fixed(_) => self.obeys_own_rule(value, node, ty, operands)?,
             Shape::List => return self.check_list(value),
         };
@@ -117,6 +118,22 @@ impl Verifier<'_> {
             Trap | DebugTrap | Jump | Unreachable => ty == VOID,
             other => unreachable!("{other:?} has no typing rule"),
         })
+    }
+
+    fn check_intrinsic(&self, value: Value, intrinsic: Intrinsic) -> Result<(), Fault> {
+        let (function, params) = (self.function, intrinsic.params());
+        let fits = |(argument, param): (Value, &Parameter)| {
+            function.ty(argument) == param.ty && (!param.is_immediate || function.as_bits(argument).is_some())
+        };
+        let is_sound = function.opcode(value) == intrinsic.opcode()
+            && function.ty(value) == intrinsic.result(&self.module.context)
+            && function.operands(value).len() == params.len()
+            && function.operands(value).zip(params).all(fits);
+        if is_sound {
+            Ok(())
+        } else {
+            Err(Fault::new(value, &format!("the arguments do not fit `{}`", intrinsic.full_name())))
+        }
     }
 
     fn field(&self, ty: Type, node: &Node) -> Option<Type> {

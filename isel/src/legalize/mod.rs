@@ -121,6 +121,7 @@ impl Legalizer<'_> {
         let result = match node.opcode {
             Opcode::Call if self.code.called_assembly(value).is_some() => self.rewrite_assembly(value)?,
             Opcode::Call | Opcode::Invoke => self.rewrite_call(value)?,
+            _ if let Some(intrinsic) = hardie_ir::Intrinsic::of(&node) => self.rewrite_intrinsic(intrinsic, value)?,
             Opcode::LandingPad => self.rewrite_landing_pad(value),
             Opcode::Return => return self.rewrite_return(value),
             Opcode::Resume => {

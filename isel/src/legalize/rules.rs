@@ -120,6 +120,7 @@ impl Rules<'_> {
         match node.opcode {
             Call | Invoke => self.accepts_signature(node.signature()),
             Phi => self.holds(ty),
+            UnaryIntrinsic | BinaryIntrinsic | TernaryIntrinsic | OpaqueIntrinsic => self.accepts_intrinsic(node, ty),
             _ if ty.is_vector() => self.accepts_lanes(function, node, ty),
             Load | Store => {
                 let accessed = if node.opcode == Load { ty } else { function.ty(node.operands()[1]) };

@@ -171,6 +171,11 @@ impl Lowering<'_> {
     /// A register with the result of a compare or an overflow test.
     pub(super) fn flag_as_value(&mut self, value: Value) -> Reg {
         let condition = self.compute_flag(value);
+        self.condition_as_value(condition)
+    }
+
+    /// A register whose low byte says whether `condition` holds.
+    pub(super) fn condition_as_value(&mut self, condition: Condition) -> Reg {
         let (op, first, second) = match condition {
             Condition::EqualAndNoParity => (Op::And, Condition::Equal, Condition::NoParity),
             Condition::NotEqualOrParity => (Op::Or, Condition::NotEqual, Condition::Parity),

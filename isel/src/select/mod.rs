@@ -15,6 +15,7 @@ mod condition;
 mod entry;
 mod float;
 mod integer;
+mod intrinsic;
 mod long_jump;
 mod memory;
 mod operand;
@@ -185,6 +186,9 @@ impl Lowering<'_> {
                 Some(id) => self.select_assembly(value, self.module.context.assembly(id)),
                 None => self.select_call(value),
             },
+            UnaryIntrinsic | BinaryIntrinsic | TernaryIntrinsic | OpaqueIntrinsic => {
+                return self.select_intrinsic(value);
+            }
             Load => return self.select_load(value),
             Store => self.select_store(value),
             Select => return self.select_select(value),

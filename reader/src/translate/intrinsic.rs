@@ -29,6 +29,7 @@ pub enum Intrinsic {
     Extreme(Extreme),
     Reduce(Reduction),
     Masked(Masked),
+    Target(hardie_ir::Intrinsic),
     /// Gives its first argument.
     Identity,
     /// A hint. Its arguments are not even read.
@@ -57,6 +58,9 @@ pub enum Intrinsic {
 impl Intrinsic {
     /// The intrinsic called `llvm.` and then `name`, with or without the types that it is overloaded on.
     pub fn named(name: &[u8]) -> Self {
+        if let Some(own) = name.strip_prefix(hardie_ir::Intrinsic::PREFIX.as_bytes()) {
+            return hardie_ir::Intrinsic::named(own).map_or(Self::Unsupported, Self::Target);
+        }
         let name = without_types(name);
         Self::all()
             .find(|(known, _)| known.as_bytes() == name)
@@ -263,6 +267,11 @@ impl Body<'_> {
         limits::VALUES.check(self.function.value_count() as u64)?;
         let ty = call.signature.result.ty;
         Ok(match (intrinsic, &*call.arguments) {
+            (Intrinsic::Target(target), arguments) => {
+                check_arguments(arguments.len() == target.params().len())?;
+                let node = target.node(&mut self.function, arguments);
+                self.push(node, ty)
+            }
             (Intrinsic::Frame(opcode), &[level]) => {
                 self.push(Node::frame_query(opcode, self.immediate(level)? as u32), Type::PTR)
             }

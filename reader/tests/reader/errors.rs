@@ -166,7 +166,7 @@ fn refusals_name_the_construct() {
         &[
             ("call void asm unwind \"\", \"\"()", "inline assembly that may unwind is not supported"),
             ("callbr void null() to label %b [] b:", "a `callbr` of anything but inline assembly is not supported"),
-            ("call void @llvm.x86.sse2.pause()", "`llvm.x86.sse2.pause` is not supported"),
+            ("call void @llvm.x86.xend()", "`llvm.x86.xend` is not supported"),
             ("call token @llvm.coro.id(i32 0, ptr null, ptr null, ptr null)", "`llvm.coro.id` is not supported"),
             ("call void @llvm.memcpy.element.unordered.atomic.p0.p0.i32()", "atomic.p0.p0.i32` is not supported"),
             ("load i8, ptr addrspace(256) null", "`addrspace(256)` is not supported"),

@@ -1,6 +1,7 @@
 //! Comparisons with clang-22, LLVM's tools and gcc.
 
 mod assembly;
+mod intrinsics;
 mod language;
 mod library;
 mod printed;

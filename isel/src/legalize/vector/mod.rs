@@ -7,6 +7,7 @@
 mod arithmetic;
 mod chunks;
 mod convert;
+mod intrinsic;
 mod lanes;
 mod masks;
 mod rules;
