@@ -20,12 +20,15 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
 fn expand_all(function: &mut Function) -> bool {
     let is_chosen = |function: &Function, value| {
         matches!(function.opcode(value), Opcode::UDiv | Opcode::URem | Opcode::SDiv | Opcode::SRem)
-            && function.as_signed(function.operand(value, 1)).is_some_and(|divisor| divisor.unsigned_abs() > 1)
+            && function
+                .as_signed(common_lane(function, function.operand(value, 1)))
+                .is_some_and(|divisor| divisor.unsigned_abs() > 1)
     };
     crate::edit::expand(function, is_chosen, |builder, division| {
         let node = builder.node(division);
         let (dividend, divisor) = (node.operands()[0], node.operands()[1]);
-        let (bits, width) = (builder.stored(divisor).bits(), builder.ty(divisor).bits());
+        let lane = common_lane(builder, divisor);
+        let (bits, width) = (builder.stored(lane).bits(), builder.ty(lane).bits());
         let is_signed = matches!(node.opcode, Opcode::SDiv | Opcode::SRem);
         let quotient = match is_signed {
             _ if node.flags.contains(Flags::EXACT) => exact(builder, dividend, bits, is_signed),
@@ -38,6 +41,19 @@ fn expand_all(function: &mut Function) -> bool {
         let product = builder.apply(Opcode::Mul, &[quotient, divisor]);
         Some(builder.apply(Opcode::Sub, &[dividend, product]))
     })
+}
+
+/// The constant in every lane of `value`, or else `value` itself.
+fn common_lane(function: &Function, value: Value) -> Value {
+    match function.elements(value) {
+        [first, rest @ ..] if rest.iter().all(|lane| lane == first) => *first,
+        _ => value,
+    }
+}
+
+/// The type in which a `ty` is multiplied. Wider lanes would take more registers.
+fn word_type(ty: Type) -> Type {
+    if ty.is_vector() { ty } else { Type::I64 }
 }
 
 /// The multiplier and the shift that divide every number of `bits` bits by `divisor`, which is below 2^63.
@@ -53,10 +69,10 @@ fn reciprocal(divisor: u64, bits: u32, least_shift: u32) -> (u128, u32) {
 /// Without a remainder, dividing by an odd number is multiplying by its inverse modulo 2^64.
 fn exact(builder: &mut Builder, dividend: Value, divisor: u64, is_signed: bool) -> Value {
     let (ty, zeros) = (builder.ty(dividend), divisor.trailing_zeros());
-    let odd = if is_signed { (sign_extend(divisor, ty.bits()) >> zeros) as u64 } else { divisor >> zeros };
+    let odd = if is_signed { (sign_extend(divisor, ty.element().bits()) >> zeros) as u64 } else { divisor >> zeros };
     // Each step of Newton's method doubles the number of correct bits.
     let inverse = (0..5).fold(odd, |guess, _| guess.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(guess))));
-    let amount = builder.constant(ty, zeros.into());
+    let amount = builder.int(ty, zeros.into());
     let shift = Node::new(if is_signed { Opcode::AShr } else { Opcode::LShr }, &[dividend, amount]);
     let shifted = builder.push(shift.with_flags(Flags::EXACT), ty);
     builder.apply_int(Opcode::Mul, shifted, inverse as i64)
@@ -67,43 +83,45 @@ fn unsigned(builder: &mut Builder, dividend: Value, divisor: u64) -> Value {
     if divisor.is_power_of_two() {
         return builder.apply_int(Opcode::LShr, dividend, divisor.ilog2().into());
     }
-    if divisor >> (ty.bits() - 1) != 0 {
+    if divisor >> (ty.element().bits() - 1) != 0 {
         let fits = builder.icmp_int(IntPredicate::Uge, dividend, divisor as i64);
         return builder.cast(Opcode::ZExt, fits, ty);
     }
-    let bits = 64 - KnownBits::of(builder, dividend).max(ty.bits()).leading_zeros();
-    let wide = builder.resize(dividend, Type::I64, Opcode::ZExt);
+    let known = if ty.is_vector() { KnownBits::default() } else { KnownBits::of(builder, dividend) };
+    let bits = 64 - known.max(ty.element().bits()).leading_zeros();
+    let wide = builder.resize(dividend, word_type(ty), Opcode::ZExt);
     let quotient = unsigned_word(builder, wide, divisor, bits);
     builder.resize(quotient, ty, Opcode::ZExt)
 }
 
-/// Divides an `i64` that has at most `bits` bits.
+/// Divides a word that has at most `bits` bits.
 fn unsigned_word(builder: &mut Builder, dividend: Value, divisor: u64, bits: u32) -> Value {
+    let word = builder.ty(dividend).element().bits();
     let (multiplier, shift) = reciprocal(divisor, bits, 0);
-    if shift < 64 && multiplier >> (64 - bits) == 0 {
+    if shift < word && multiplier >> (word - bits) == 0 {
         let product = builder.apply_int(Opcode::Mul, dividend, multiplier as i64);
         return builder.apply_int(Opcode::LShr, product, shift.into());
     }
-    let (multiplier, shift) = reciprocal(divisor, bits, 64);
-    if multiplier >> 64 != 0 && divisor.is_multiple_of(2) {
+    let (multiplier, shift) = reciprocal(divisor, bits, word);
+    if multiplier >> word != 0 && divisor.is_multiple_of(2) {
         let zeros = divisor.trailing_zeros();
         let shifted = builder.apply_int(Opcode::LShr, dividend, zeros.into());
         return unsigned_word(builder, shifted, divisor >> zeros, bits - zeros);
     }
     let high = builder.apply_int(Opcode::UMulHigh, dividend, multiplier as i64);
-    if multiplier >> 64 == 0 {
-        return builder.apply_int(Opcode::LShr, high, (shift - 64).into());
+    if multiplier >> word == 0 {
+        return builder.apply_int(Opcode::LShr, high, (shift - word).into());
     }
-    // The multiplier's 65th bit adds the dividend. Halving first keeps the sum from overflowing.
+    // The multiplier's extra bit adds the dividend. Halving first keeps the sum from overflowing.
     let difference = builder.apply(Opcode::Sub, &[dividend, high]);
     let half = builder.apply_int(Opcode::LShr, difference, 1);
     let sum = builder.apply(Opcode::Add, &[half, high]);
-    builder.apply_int(Opcode::LShr, sum, (shift - 65).into())
+    builder.apply_int(Opcode::LShr, sum, (shift - word - 1).into())
 }
 
 fn signed(builder: &mut Builder, dividend: Value, divisor: i64) -> Value {
     let (ty, magnitude) = (builder.ty(dividend), divisor.unsigned_abs());
-    let width = i64::from(ty.bits());
+    let width = i64::from(ty.element().bits());
     let sign = builder.apply_int(Opcode::AShr, dividend, width - 1);
     let quotient = if magnitude.is_power_of_two() {
         // A negative number is raised first, so that the shift rounds it toward zero.
@@ -111,8 +129,8 @@ fn signed(builder: &mut Builder, dividend: Value, divisor: i64) -> Value {
         let biased = builder.apply(Opcode::Add, &[dividend, bias]);
         builder.apply_int(Opcode::AShr, biased, magnitude.ilog2().into())
     } else {
-        let wide = builder.resize(dividend, Type::I64, Opcode::SExt);
-        let floor = signed_floor(builder, wide, magnitude, ty.bits());
+        let wide = builder.resize(dividend, word_type(ty), Opcode::SExt);
+        let floor = signed_floor(builder, wide, magnitude, ty.element().bits());
         let floor = builder.resize(floor, ty, Opcode::SExt);
         builder.apply(Opcode::Sub, &[floor, sign])
     };
@@ -120,18 +138,20 @@ fn signed(builder: &mut Builder, dividend: Value, divisor: i64) -> Value {
     if divisor < 0 { builder.apply(Opcode::Sub, &[zero, quotient]) } else { quotient }
 }
 
-/// The quotient of an `i64` that fits `width` bits, less one if it is negative.
+/// The quotient of a word that fits `width` bits, less one if it is negative.
 fn signed_floor(builder: &mut Builder, dividend: Value, divisor: u64, width: u32) -> Value {
-    let (multiplier, shift) = reciprocal(divisor, width - 1, if width <= 32 { 0 } else { 64 });
-    if width <= 32 {
+    let word = builder.ty(dividend).element().bits();
+    let product_fits = 2 * width <= word;
+    let (multiplier, shift) = reciprocal(divisor, width - 1, if product_fits { 0 } else { word });
+    if product_fits {
         let product = builder.apply_int(Opcode::Mul, dividend, multiplier as i64);
         return builder.apply_int(Opcode::AShr, product, shift.into());
     }
     let mut high = builder.apply_int(Opcode::SMulHigh, dividend, multiplier as i64);
-    if (multiplier as i64) < 0 {
+    if multiplier >> (word - 1) != 0 {
         high = builder.apply(Opcode::Add, &[high, dividend]);
     }
-    builder.apply_int(Opcode::AShr, high, (shift - 64).into())
+    builder.apply_int(Opcode::AShr, high, (shift - word).into())
 }
 
 #[cfg(test)]

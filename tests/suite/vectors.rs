@@ -98,8 +98,9 @@ impl Cases {
         let expected = Behavior::of(&module, &bodies, u64::MAX).unwrap();
         for (index, (features, text)) in texts.iter().enumerate() {
             let level = if index % 2 == 0 { Level::O2 } else { Level::O0 };
-            let optimizer =
-                OptimizerOptions { level, passes: Some(Vec::new()), verify_each: true, ..Default::default() };
+            // The middle end would change the shapes under test, so only the last level gets it.
+            let passes = (index + 1 < texts.len()).then(Vec::new);
+            let optimizer = OptimizerOptions { level, passes, verify_each: true, ..Default::default() };
             let (module, bodies) = parse(text.as_bytes());
             let verdict = expected.check_native(module, &bodies, &Options { optimizer, ..Default::default() });
             verdict.unwrap_or_else(|finding| panic!("with {features}: {finding}"));
@@ -133,6 +134,15 @@ fn integer_arithmetic() {
         for name in ["uadd", "ssub", "umul", "smul"] {
             let call = format!("%p = call {{T, M}} @llvm.{name}.with.overflow(T %a, T %b)");
             add(&format!("{call}; %o = extractvalue {{T, M}} %p, 1; %r = sext M %o to T"));
+        }
+        if ty.element() == Type::I32 {
+            let words = ty.with_element(Type::I16);
+            let low =
+                |name| format!("%{name}1 = trunc T %{name} to {words:?}; %{name}2 = sext {words:?} %{name}1 to T");
+            add(&format!("{}; {}; %r = mul T %a2, %b2", low("a"), low("b")));
+        }
+        for (name, divisor) in ["udiv", "srem"].iter().flat_map(|name| [7, 10, 16, -3].map(|divisor| (name, divisor))) {
+            add(&format!("%r = {name} T %a, splat (E {divisor})"));
         }
         if ty.element() == Type::I64 {
             let low = |name, shift| {

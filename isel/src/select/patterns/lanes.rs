@@ -47,6 +47,10 @@ impl Lowering<'_> {
         self.ty(self.function.operand(self.root, 0)).element().bits() == bits
     }
 
+    fn has_words(&self, vector: Value) -> bool {
+        self.ty(vector).element() == Type::I16
+    }
+
     /// Whether `shuffle` gives the upper 64 bits of a 128-bit vector.
     fn is_upper_half(&self, shuffle: Value) -> bool {
         let (ty, source) = (self.ty(shuffle), self.ty(self.function.operand(shuffle, 0)));
