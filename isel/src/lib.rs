@@ -10,6 +10,7 @@ mod draw;
 mod frequency;
 mod hardening;
 mod legalize;
+mod pressure;
 mod recipe;
 mod runtime;
 mod select;

@@ -102,7 +102,18 @@ impl Lowering<'_> {
     pub(super) fn normalize(&mut self, reg: Reg, ty: Type, flags: ParamFlags) -> Reg {
         match ty == Type::I1 && !flags.contains(ParamFlags::ZERO_EXTEND) {
             true => self.op(Op::AndImm, Width::Long, &[reg.into(), 1.into()]),
-            false => reg,
+            false => self.isolate(reg, ty),
+        }
+    }
+
+    /// In a huge function, a copy between a fixed register and the rest of the program. regalloc2 joins the values that
+    /// flow through phis one by one, and rescans them all each time if any has a fixed register.
+    fn isolate(&mut self, reg: Reg, ty: Type) -> Reg {
+        match reg.class() {
+            _ if !(self.stack.is_huge && self.optimize) => reg,
+            Class::Int => self.op(Op::Mov, Width::Quad, &[reg.into()]),
+            Class::Vector if ty.bits() <= 128 => self.op(Op::Movaps, Width::Quad, &[reg.into()]),
+            Class::Vector => reg,
         }
     }
 
@@ -114,7 +125,8 @@ impl Lowering<'_> {
         } else if is_narrow && param.flags.contains(ParamFlags::ZERO_EXTEND) {
             self.zero_extend(value)
         } else {
-            self.reg(value)
+            let reg = self.reg(value);
+            self.isolate(reg, self.function.ty(value))
         }
     }
 

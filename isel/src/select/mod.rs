@@ -98,8 +98,9 @@ impl Selector {
             stack: stack::Stack::default(),
             refusal: None,
         };
-        lowering.survey();
-        for &block in loops.as_ref().map_or(&plain_order[..], Loops::order).iter().rev() {
+        let order = loops.as_ref().map_or(&plain_order[..], Loops::order);
+        lowering.survey(order);
+        for &block in order.iter().rev() {
             lowering.select_block(block);
         }
         lowering.finish()
@@ -120,7 +121,7 @@ struct Lowering<'a> {
     out: &'a mut mir::Function,
     /// The register of each value that a user has asked for; for a struct, the first of consecutive ones.
     regs: &'a mut IdVec<Value, Reg>,
-    /// The frame slot of each `Slot`, and of each value that lives in memory because of `setjmp`.
+    /// The frame slot of each `Slot`, and of each value that lives in memory.
     slots: &'a mut IdVec<Value, Slot>,
     literals: &'a mut hashbrown::HashMap<mir::Literal, mir::Constant>,
     /// The instruction being covered.

@@ -6,7 +6,7 @@ use hardie_mir::{Address, Base, Class, Inst, Op, Reg, Slot, Width};
 use super::Lowering;
 use crate::abi::parts;
 use crate::convention;
-use crate::sharing;
+use crate::{pressure, sharing};
 
 pub(super) const STACK_ALIGN: Align = Align::of(16);
 /// Frame offsets and folded displacements must add up to less than 2 GiB.
@@ -15,11 +15,18 @@ const MOST_FRAME_BYTES: u64 = 1 << 30;
 /// Where glibc and musl keep the guard of stack protectors, in the thread's block.
 const GUARD_OFFSET: i32 = 0x28;
 
+/// A function of this many instructions trades a few copies for linear time in the allocator.
+const HUGE: usize = 24_000;
+
 /// What selection knows of the frame.
 #[derive(Default)]
 pub(super) struct Stack {
     /// Whether the function calls something like `setjmp`.
     pub returns_twice: bool,
+    /// Whether some values live in memory.
+    pub has_homes: bool,
+    /// Whether it has more than [`HUGE`] instructions.
+    pub is_huge: bool,
     /// Whether a callee could be given an address in the frame.
     pub is_addressable: bool,
     /// Where `va_start` finds the argument registers.
@@ -30,7 +37,7 @@ pub(super) struct Stack {
 
 impl Lowering<'_> {
     /// Gives each used slot its place, and finds what changes the whole frame.
-    pub(super) fn survey(&mut self) {
+    pub(super) fn survey(&mut self, order: &[Block]) {
         let function = self.function;
         self.stack.is_addressable =
             self.signature.params.iter().any(|param| param.flags.contains(ParamFlags::BY_VALUE));
@@ -49,6 +56,8 @@ impl Lowering<'_> {
         if !twice.is_empty() {
             self.give_homes(&twice);
         }
+        pressure::longest_lived(function, order).into_iter().for_each(|value| self.give_home(value));
+        self.stack.is_huge = order.iter().map(|&block| function.stored_body(block).len() + 1).sum::<usize>() > HUGE;
         self.place_slots();
         self.order_guarded_slots();
     }
@@ -113,7 +122,7 @@ impl Lowering<'_> {
     /// spill slot once the first return has passed the last use. Such a value's block dominates that of the call.
     fn give_homes(&mut self, blocks: &[Block]) {
         let function = self.function;
-        self.stack.returns_twice = true;
+        (self.stack.returns_twice, self.stack.has_homes) = (true, true);
         let dominators = Dominators::new(function);
         let mut seen = IdVec::filled(function.block_count(), false);
         let mut values: Vec<Value> = function.params().to_vec();
@@ -125,8 +134,16 @@ impl Lowering<'_> {
         }
         let result = self.struct_return();
         for value in values.into_iter().filter(|&value| function.use_count(value) > 0 || Some(value) == result) {
-            let count = parts(&self.module.context, function.ty(value)).len() as u64;
+            self.give_home(value);
+        }
+    }
+
+    /// Makes `value` live in memory: it is stored where it is defined, and loaded at each use.
+    fn give_home(&mut self, value: Value) {
+        if self.slots[value] == Slot::NONE {
+            let count = parts(&self.module.context, self.function.ty(value)).len() as u64;
             self.slots[value] = self.new_slot(count * u64::from(self.home_bytes(value)), STACK_ALIGN);
+            self.stack.has_homes = true;
         }
     }
 

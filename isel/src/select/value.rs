@@ -73,7 +73,7 @@ impl Lowering<'_> {
 
     #[inline]
     fn home(&self, value: Value, index: u32) -> Option<Address> {
-        let slot: Slot = self.stack.returns_twice.then(|| self.slots[value].some())??;
+        let slot: Slot = self.stack.has_homes.then(|| self.slots[value].some())??;
         // A home ends its slot, so that an over-aligned object can keep its own address behind it.
         let from_end = (index + 1) * self.home_bytes(value);
         Some(Address::at(Base::Slot(slot), self.out.frame.slots[slot].0.saturating_sub(from_end) as i32))
