@@ -149,6 +149,11 @@ impl Data {
         self.0.iter().map(|byte| !byte.unknown).collect()
     }
 
+    /// Whether any of it is poison.
+    pub fn has_poison(&self) -> bool {
+        self.0.iter().any(|byte| byte.poison != 0)
+    }
+
     /// The bytes in `range`, as far as it has them.
     pub fn part(&self, range: std::ops::Range<usize>) -> Data {
         Self(self.0.iter().copied().skip(range.start).take(range.len()).collect())

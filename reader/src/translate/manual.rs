@@ -31,10 +31,12 @@ fn the_manual_lists_every_intrinsic() {
     let reductions = Reduction::all().map(|(name, _)| format!("{REDUCE}{name}"));
     let declared = DeclaredIntrinsic::ALL.iter().map(|(name, _)| name.to_string());
     let compiled = paragraph("Compiled", expanded(false).chain(reductions).chain(declared));
+    let of_x86 = hardie_ir::Intrinsic::all().map(|own| own.name().to_string());
+    let of_x86 = paragraph("Compiled, after `llvm.x86.`", of_x86);
     let ignored = paragraph("Ignored, as they need no code", expanded(true));
 
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/ir-support.md");
     let manual = std::fs::read_to_string(path).unwrap();
     let (before, after) = (manual.split_once(START).unwrap().0, manual.split_once(END).unwrap().1);
-    expect_test::expect_file![path].assert_eq(&format!("{before}{START}{compiled}{ignored}\n{END}{after}"));
+    expect_test::expect_file![path].assert_eq(&format!("{before}{START}{compiled}{of_x86}{ignored}\n{END}{after}"));
 }

@@ -56,7 +56,7 @@ impl Loaded {
     fn call(&self, name: &str, arguments: &[u128]) -> u128 {
         let arguments: Vec<Data> = arguments.iter().map(|argument| Data::from_bytes(&argument.to_le_bytes())).collect();
         let result = Interpreter::new(&self.module, &self.bodies).unwrap().call(self.global(name), &arguments).unwrap();
-        assert!(result.known_bits().iter().all(|&known| known == 0xff), "`@{name}` gives poison");
+        assert!(!result.has_poison(), "`@{name}` gives poison");
         result.bytes().iter().rev().fold(0, |number, &byte| number << 8 | u128::from(byte))
     }
 }
