@@ -2,6 +2,7 @@
 
 mod assembly;
 mod command_line;
+mod huge_functions;
 mod interpreter;
 mod ir_files;
 mod linking;
