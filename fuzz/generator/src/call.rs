@@ -39,11 +39,12 @@ fn holds(world: &World, ty: Type, test: &impl Fn(Type) -> bool) -> bool {
 fn any_param(world: &World, favorite: Type) -> Param {
     let entropy = &world.entropy;
     let ty = if entropy.one_in(2) { favorite } else { entropy.pick(&world.types) };
-    // With AVX a long vector is passed in a `ymm` register, which hardie refuses.
+    // Functions with different features pass a long vector differently, and hardie refuses `zmm` registers.
     let is_long = |ty: Type| {
         ty.is_vector() && ty.lanes().next_power_of_two() * ty.element().bits().next_power_of_two().max(8) > 128
     };
-    let is_refused = world.features.is_none_or(|features| features.includes(x86::AVX)) && holds(world, ty, &is_long);
+    let is_refused =
+        world.features.is_none_or(|features| features.includes(x86::AVX512F)) && holds(world, ty, &is_long);
     let mut param = Param::from(if is_refused { Type::I64 } else { ty });
     if ty.is_int() && ty.bits() < 32 {
         param.flags = entropy.pick(&[ParamFlags::empty(), ParamFlags::ZERO_EXTEND, ParamFlags::SIGN_EXTEND]);

@@ -19,6 +19,7 @@ mod entropy;
 mod exception;
 mod float;
 mod integer;
+mod intrinsic;
 mod memory;
 mod palette;
 mod statement;

@@ -72,7 +72,8 @@ fn host_features() -> Vec<Features> {
     }
     detected!(
         "ssse3" SSSE3, "sse4.1" SSE41, "sse4.2" SSE42, "avx" AVX, "avx2" AVX2, "fma" FMA, "f16c" F16C, "popcnt" POPCNT,
-        "lzcnt" LZCNT, "bmi1" BMI, "bmi2" BMI2, "movbe" MOVBE, "cmpxchg16b" CX16, "adx" ADX
+        "lzcnt" LZCNT, "bmi1" BMI, "bmi2" BMI2, "movbe" MOVBE, "cmpxchg16b" CX16, "adx" ADX, "sse4.2" CRC32, "aes" AES,
+        "pclmulqdq" PCLMUL, "sha" SHA, "vaes" VAES, "vpclmulqdq" VPCLMULQDQ, "avx512bw" AVX512BW, "avx512vl" AVX512VL
     )
 }
 

@@ -20,6 +20,7 @@ const RECIPES: &[(u8, Recipe)] = &[
     (5, |body| body.float_cast()),
     (5, |body| body.wild_float()),
     (8, |body| body.vector_statement()),
+    (8, |body| body.intrinsic_statement()),
     (4, |body| body.aggregate_statement()),
     (1, |body| body.pointer_vector()),
     (10, |body| body.load_statement()),

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use hardie_generator::{Program, generate, random_bytes};
 use hardie_ir::interpret::Interpreter;
 use hardie_ir::{
-    Flags, FloatPredicate, Function, IntPredicate, MathFunction, Opcode, Ordering, RmwOperation, Type, Value, verify,
-    verify_definition, verify_module,
+    Flags, FloatPredicate, Function, IntPredicate, Intrinsic, MathFunction, Opcode, Ordering, RmwOperation, Type,
+    Value, verify, verify_definition, verify_module,
 };
 
 fn program(seed: u64) -> Program {
@@ -50,6 +50,7 @@ fn describe(function: &Function, value: Value, seen: &mut BTreeSet<String>) {
     let node = function.stored(value);
     seen.extend([format!("{:?}", node.opcode), kind(function.ty(value))]);
     seen.extend(flag_names(node.opcode, node.flags));
+    seen.extend(Intrinsic::of(node).map(Intrinsic::full_name));
     let ordering = || format!("{:?}", node.access().ordering);
     match node.opcode {
         Opcode::ICmp => seen.extend([format!("icmp {:?}", node.int_predicate())]),
@@ -59,6 +60,38 @@ fn describe(function: &Function, value: Value, seen: &mut BTreeSet<String>) {
         Opcode::Load | Opcode::Store => seen.extend([ordering()]),
         _ => {}
     }
+}
+
+/// The interpreter refuses these, which read or set the machine's state.
+const STATEFUL: &str =
+    "rdrand.16 rdrand.32 rdrand.64 rdseed.16 rdseed.32 rdseed.64 rdtsc rdtscp sse.ldmxcsr sse.stmxcsr xgetbv";
+
+#[cfg(target_arch = "x86_64")]
+fn host_supports(name: &str) -> bool {
+    macro_rules! has {
+        ($($feature:tt)+) => { $(is_x86_feature_detected!($feature))&&+ };
+    }
+    let is_long = name.ends_with(".256") || name.ends_with(".512");
+    let has_extension = match name.split('.').next().unwrap() {
+        "sse3" | "ssse3" => has!("ssse3"),
+        "sse41" => has!("sse4.1"),
+        "sse42" => has!("sse4.2"),
+        "avx" => has!("avx"),
+        "avx2" => has!("avx2"),
+        "avx512" => has!("avx512vl"),
+        "fma" => has!("fma"),
+        "vcvtps2ph" => has!("f16c"),
+        "bmi" => has!("bmi1" "bmi2"),
+        "aesni" => has!("aes") && (!is_long || has!("vaes")),
+        "pclmulqdq" => has!("pclmulqdq") && (!is_long || has!("vpclmulqdq")),
+        other => !other.starts_with("sha") || has!("sha"),
+    };
+    has_extension && (!name.ends_with(".512") || has!("avx512bw"))
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn host_supports(name: &str) -> bool {
+    name.starts_with("sse.") || name.starts_with("sse2.")
 }
 
 #[test]
@@ -84,6 +117,8 @@ fn nothing_in_the_ir_is_left_out() {
     let scalars = [1, 8, 16, 32, 64, 128, 7, 99].map(Type::int).into_iter();
     let scalars = scalars.chain([Type::PTR, Type::HALF, Type::BFLOAT, Type::F32, Type::F64, Type::F80, Type::F128]);
     wanted.extend(scalars.flat_map(|ty| [kind(ty), kind(ty.vector(2))]).chain(["aggregate".into()]));
+    let is_wanted = |name| host_supports(name) && !STATEFUL.split(' ').any(|stateful| stateful == name);
+    wanted.extend(Intrinsic::all().filter(|intrinsic| is_wanted(intrinsic.name())).map(Intrinsic::full_name));
     wanted.retain(|name| !seen.contains(name));
     assert!(wanted.is_empty(), "never generated: {wanted:#?}");
 }

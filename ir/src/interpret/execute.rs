@@ -48,9 +48,7 @@ impl Interpreter<'_> {
                 }
                 Opcode::TypeId => Limbs::from_slice(&[self.selector(operands[0][0])]),
                 _ if let Some(intrinsic) = Intrinsic::of(&step.node) => {
-                    return Err(
-                        crate::Error::unsupported(format_args!("interpreting `{}`", intrinsic.full_name())).into()
-                    );
+                    self.intrinsic(intrinsic, routine, step, base)?
                 }
                 opcode if opcode.is_pure() => self.evaluator().evaluate(&step.node, step.source, step.ty, operands)?,
                 _ => {

@@ -22,6 +22,7 @@ mod routine;
 mod runtime;
 mod sample;
 mod variadic;
+mod x86;
 
 use std::fmt;
 use std::io::{self, Write};
