@@ -23,7 +23,8 @@ fn is_miscompiled(text: &str) -> bool {
 fn a_miscompile_in_5000_instructions_shrinks_to_under_30() {
     let text = |program: &Program| check::text(&program.module, &program.bodies, |_| true);
     let mut programs = (0..100).map(|seed| generate(&random_bytes(seed, 20_000)));
-    let Program { module, bodies } = programs.find(|program| is_miscompiled(&text(program))).unwrap();
+    let is_fit = |text: &str| text.matches("\n  ").count() >= 6000 && is_miscompiled(text);
+    let Program { module, bodies } = programs.find(|program| is_fit(&text(program))).unwrap();
     let (fuel, mut sizes, mut smallest) =
         (2 * Behavior::of(&module, &bodies, u64::MAX).unwrap().steps, Vec::new(), String::new());
     let reducer = Reducer::<Infallible> {
