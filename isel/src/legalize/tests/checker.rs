@@ -30,13 +30,16 @@ fn has_legal_types(context: &Context, function: &Function, value: Value) -> bool
     let is_flat = |ty| (0..context.aggregate(ty).count()).all(|index| is_held(context.aggregate(ty).field(index)));
     let may_take = |operand| match (opcode, function.opcode(operand)) {
         _ if is_held(function.ty(operand)) => true,
+        (ExtractValue, producer) if is_intrinsic(producer) => true,
         (Shuffle, _) => operand == function.operand(value, 2),
         (ExtractValue, Call | Invoke | LandingPad) | (InsertValue, Poison) | (LandingPad, _) => true,
         (InsertValue | Return, InsertValue) => function.block_of(operand) == function.block_of(value),
         (Return, Call) => function.flags(operand).contains(Flags::MUST_TAIL),
         _ => false,
     };
-    let gives_struct = ty.is_aggregate() && matches!(opcode, Call | Invoke | LandingPad | InsertValue) && is_flat(ty);
+    let gives_struct = ty.is_aggregate()
+        && (is_intrinsic(opcode) || matches!(opcode, Call | Invoke | LandingPad | InsertValue))
+        && is_flat(ty);
     (ty == Type::VOID || is_held(ty) || gives_struct) && function.operands(value).all(may_take)
 }
 
@@ -96,6 +99,11 @@ fn is_legal(features: Features, function: &Function, value: Value) -> bool {
 
 fn passes_through(opcode: Opcode) -> bool {
     matches!(opcode, Phi | Freeze | PtrToInt | IntToPtr | ExtractValue | InsertValue | Fence)
+        || is_intrinsic(opcode)
         || (Offset..=ThreadLocal).contains(&opcode)
         || (opcode >= LifetimeStart && opcode != Resume)
+}
+
+fn is_intrinsic(opcode: Opcode) -> bool {
+    matches!(opcode, UnaryIntrinsic | BinaryIntrinsic | TernaryIntrinsic | OpaqueIntrinsic)
 }

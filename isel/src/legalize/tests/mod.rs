@@ -47,6 +47,9 @@ impl Program {
         let (runtime, mut bodies) = (Runtime::declare(&mut self.module), self.bodies.clone());
         for global in bodies.ids() {
             let Some(function) = &mut bodies[global] else { continue };
+            // Its intrinsics need the features that it names.
+            let own = self.module.globals[global].function().map_or(0, |info| info.features.0);
+            let features = Features(features.0 | own);
             legalize(&self.module, &runtime, features, function)?;
             let fault = verify_structure(function).and_then(|()| verify(&self.module, function)).err();
             let illegal =
