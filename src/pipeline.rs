@@ -17,7 +17,7 @@ use crate::{Emit, Options, Times};
 pub struct Output {
     /// The object or the text.
     pub bytes: Vec<u8>,
-    /// What `print_after` and bisection printed.
+    /// What `print_after`, `remarks` and bisection printed.
     pub printed: String,
     /// Empty unless `time_passes` is set.
     pub times: Times,

@@ -21,6 +21,7 @@ mod lower;
 mod object_size;
 mod options;
 mod passes;
+mod remarks;
 mod returns;
 mod simplify;
 mod sroa;

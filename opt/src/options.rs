@@ -33,6 +33,8 @@ pub struct Options {
     pub verify_each: bool,
     /// Print each function after each run of these passes.
     pub print_after: Vec<Pass>,
+    /// Print what the passes decide, and why.
+    pub remarks: bool,
     /// Measure the time of each pass.
     pub time_passes: bool,
     /// Optimize only some functions, or only so far.

@@ -8,6 +8,7 @@ use hardie_ir::{
 };
 
 use crate::Level;
+use crate::remarks::Transcript;
 use crate::summary::Summary;
 
 /// Where the summaries of other functions come from.
@@ -30,6 +31,8 @@ pub struct Unit<'a> {
     /// The functions that are finished before it on every schedule, sorted. Reading others would depend on timing.
     pub visible: Vec<Global>,
     pub summaries: Option<&'a dyn Summaries>,
+    /// Where [`Self::remark`] writes, if anywhere.
+    pub remarks: Option<&'a Transcript>,
     /// The dominator tree, while it is valid.
     pub tree: Option<Rc<Dominators>>,
 }
@@ -84,6 +87,7 @@ impl<'a> Unit<'a> {
             height: 0,
             visible: Vec::new(),
             summaries: None,
+            remarks: None,
             tree: None,
         }
     }

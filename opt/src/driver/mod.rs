@@ -18,6 +18,7 @@ use rayon::prelude::*;
 use crate::coroutine::Coroutines;
 use crate::coverage::Coverage;
 use crate::{Level, Options};
+pub(crate) use queue::lock;
 use runner::Runner;
 
 /// The result of [`optimize`].
@@ -28,7 +29,7 @@ pub struct Optimized<T> {
     pub functions: Vec<(Global, T)>,
     /// With `time_passes`, the time of `load` and of each pass that ran, summed over all threads.
     pub times: Vec<(&'static str, Duration)>,
-    /// What `print_after` printed, in module order. Under bisection, also a comment for each pass that ran.
+    /// What `print_after` and `remarks` printed, in module order. Under bisection, also a comment for each pass that ran.
     pub printed: String,
 }
 

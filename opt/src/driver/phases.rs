@@ -55,7 +55,7 @@ fn load_and_clean(
         |(_, global), submit| {
             let Some(mut function) = runner.load(module, global) else { return };
             in_function(&module.globals[global].name, || {
-                let mut unit = Unit::new(module, global, runner.options.level);
+                let mut unit = runner.unit(module, global);
                 runner.run(steps, &mut function, &mut unit);
                 runner.compact(&mut function, &mut unit);
                 let usage = runner.chore(Chore::Summarize, || Usage::new(&function, &unit));
@@ -137,7 +137,7 @@ impl Schedule<'_> {
             recursive: vertex.recursive,
             visible: vertex.before.clone(),
             summaries: Some(self),
-            ..Unit::new(self.module, global, self.runner.options.level)
+            ..self.runner.unit(self.module, global)
         };
         let phase = if is_late { Self::finish } else { Self::optimize };
         in_function(&self.module.globals[global].name, || phase(self, unit, submit));

@@ -12,6 +12,7 @@ use super::queue::lock;
 use super::reach::body_references;
 use super::{Finish, is_always_inline};
 use crate::passes::Step;
+use crate::remarks::Transcript;
 use crate::unit::Unit;
 use crate::{Options, Pass, in_function, in_stage};
 
@@ -38,7 +39,7 @@ pub struct Runner<'a> {
     nanoseconds: Vec<AtomicU64>,
     /// For bisection, how many passes have run on each function.
     steps_taken: IdVec<Global, AtomicUsize>,
-    printed: Mutex<Vec<(Global, String)>>,
+    printed: Transcript,
     errors: Mutex<Vec<(Global, Error)>>,
 }
 
@@ -51,9 +52,14 @@ impl<'a> Runner<'a> {
             has_mandatory_inlining: module.globals.ids().any(|global| is_always_inline(module, global)),
             nanoseconds: timer_names().map(|_| 0.into()).collect(),
             steps_taken: module.globals.ids().map(|_| 0.into()).collect(),
-            printed: Mutex::default(),
+            printed: Transcript::default(),
             errors: Mutex::default(),
         }
+    }
+
+    /// A unit that knows nothing of other bodies.
+    pub fn unit<'u>(&'u self, module: &'u Module, global: Global) -> Unit<'u> {
+        Unit { remarks: self.options.remarks.then_some(&self.printed), ..Unit::new(module, global, self.options.level) }
     }
 
     /// The body of `global` without its unreachable blocks. An error is kept for [`Self::first_error`].
@@ -89,10 +95,7 @@ impl<'a> Runner<'a> {
 
     pub fn into_reports(self) -> (Vec<(&'static str, Duration)>, String) {
         let times = self.nanoseconds.into_iter().map(|total| Duration::from_nanos(total.into_inner()));
-        let mut printed = lock(&self.printed);
-        printed.sort_by_key(|&(global, _)| global);
-        let text = printed.iter().map(|(_, text)| text.as_str()).collect();
-        (timer_names().zip(times).filter(|(_, time)| !time.is_zero()).collect(), text)
+        (timer_names().zip(times).filter(|(_, time)| !time.is_zero()).collect(), self.printed.into_text())
     }
 
     pub fn chore<T>(&self, chore: Chore, work: impl FnOnce() -> T) -> T {
@@ -150,7 +153,7 @@ impl<'a> Runner<'a> {
             let step = self.steps_taken[unit.global].fetch_add(1, Ordering::Relaxed);
             let admitted = bisection.admits(name, step);
             if admitted {
-                self.print(unit.global, format!("; step {} on {name:?}: {}\n", step + 1, pass.name()));
+                self.printed.add(unit.global, format!("; step {} on {name:?}: {}\n", step + 1, pass.name()));
             }
             admitted
         })
@@ -165,7 +168,7 @@ impl<'a> Runner<'a> {
             if self.options.print_after.contains(&pass) {
                 let mut text = format!("; after {}\n", pass.name());
                 print::function(unit.module, unit.global, function, &mut text);
-                self.print(unit.global, text);
+                self.printed.add(unit.global, text);
             }
             if self.options.verify_each {
                 let verdict = verify_structure(function)
@@ -175,9 +178,5 @@ impl<'a> Runner<'a> {
             }
             changed
         })
-    }
-
-    fn print(&self, global: Global, text: String) {
-        lock(&self.printed).push((global, text));
     }
 }

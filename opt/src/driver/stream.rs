@@ -28,7 +28,7 @@ impl Summaries for Mandatory<'_> {
         }
         let summarize = || {
             let mut body = runner.load(module, global)?;
-            let mut unit = Unit::new(module, global, runner.options.level);
+            let mut unit = runner.unit(module, global);
             runner.compact(&mut body, &mut unit);
             let signature = module.context.signature(body.signature).clone();
             let inlinable = Inlinable::new(body, &unit, None).ok();
@@ -51,7 +51,7 @@ pub fn run(module: &mut Module, runner: &Runner) -> IdVec<Global, bool> {
         |(_, global), submit| {
             let Some(mut function) = runner.load(module, global) else { return };
             in_function(&module.globals[global].name, || {
-                let mut unit = Unit { summaries: Some(&mandatory), ..Unit::new(module, global, runner.options.level) };
+                let mut unit = Unit { summaries: Some(&mandatory), ..runner.unit(module, global) };
                 runner.run(steps, &mut function, &mut unit);
                 runner.finish(module, global, function, |next| reach.mark(next, |global| submit(task(global))));
             });

@@ -145,7 +145,12 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
         return false;
     }
     let mut budget = Budget::new(function, unit);
-    sites.retain(|&(call, callee)| budget.admits(function, unit, call, callee));
+    sites.retain(|&(call, callee)| {
+        let admitted = budget.admits(function, unit, call, callee);
+        let verdict = if admitted { "is inlined" } else { "is not inlined: it costs too much" };
+        unit.remark(function, call, || format!("{} {verdict}", unit.name(callee.global)));
+        admitted
+    });
     inline_all(function, unit, &sites, |_, _| {});
     clean_up(function, !sites.is_empty())
 }

@@ -172,6 +172,10 @@ pub struct Common {
     #[arg(long, value_name = "BITS[:STEPS]", help_heading = "Inspection")]
     bisect: Option<Bisection>,
 
+    /// Print what the passes decide, and why, to standard error
+    #[arg(long, help_heading = "Inspection")]
+    remarks: bool,
+
     /// Print the time of each stage and pass to standard error
     #[arg(long, help_heading = "Inspection")]
     time_passes: bool,
@@ -287,6 +291,7 @@ impl Common {
             disabled: self.disable.clone(),
             verify_each: self.verify_each,
             print_after: self.print_after.clone(),
+            remarks: self.remarks,
             time_passes: self.time_passes,
             bisect: self.bisect,
         };
