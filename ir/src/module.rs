@@ -279,6 +279,26 @@ impl Module {
         self.globals[global].function().map(|function| self.context.signature(function.signature))
     }
 
+    /// The global called `name`. This searches all of them.
+    pub fn global_named(&self, name: &str) -> Option<Global> {
+        self.globals.ids().find(|&global| self.globals[global].name == name)
+    }
+
+    /// The global called `name`, which is declared as a function if it is new. A definition is marked as used, so that
+    /// any pass may add calls of it.
+    pub fn import_function(&mut self, name: &str, signature: SignatureId) -> Global {
+        let declaration = || GlobalData::new(name, GlobalKind::Function(FunctionInfo::new(signature, false)));
+        let global = self.global_named(name).unwrap_or_else(|| self.globals.add(declaration()));
+        self.globals[global].used |= self.globals[global].is_defined();
+        global
+    }
+
+    /// Adds an exported variable of `size` zero bytes.
+    pub fn add_zeroed(&mut self, name: &str, size: u64, align: Align) -> Global {
+        let variable = Variable { size, initializer: Some(Initializer::default()), ..Variable::default() };
+        self.globals.add(GlobalData { align, ..GlobalData::new(name, GlobalKind::Variable(variable)) })
+    }
+
     /// Whether `global` resolves inside the executable or library that this module is linked into.
     pub fn is_dso_local(&self, global: Global) -> bool {
         let data = &self.globals[global];

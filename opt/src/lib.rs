@@ -8,6 +8,7 @@ mod analysis;
 mod cfg;
 mod coroutine;
 mod coverage;
+mod custom;
 mod dce;
 mod divide;
 mod driver;
@@ -30,6 +31,8 @@ mod thread;
 mod unit;
 
 pub use activity::{Activity, in_function, in_stage};
+pub use analysis::ssa::Ssa;
+pub use custom::{CustomPass, PassContext, Place};
 pub use driver::{Optimized, optimize};
 pub use options::{Bisection, Level, Options};
 pub use passes::{Pass, UnknownPass};

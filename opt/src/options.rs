@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::Pass;
+use crate::{CustomPass, Pass};
 
 /// How hard to optimize.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,6 +27,10 @@ pub struct Options {
     pub level: Level,
     /// Replaces the pipeline; an empty list runs nothing. See [`Pass::parse_list`].
     pub passes: Option<Vec<Pass>>,
+    /// The user's own passes. Those at one place run in this order.
+    pub custom: Vec<CustomPass>,
+    /// Do all work on the calling thread, and start no thread pool.
+    pub single_thread: bool,
     /// Passes that are switched off.
     pub disabled: Vec<Pass>,
     /// Verify after each pass, and load even the bodies that nothing reaches.

@@ -56,6 +56,7 @@ impl Frontiers {
     }
 }
 
+/// Builds SSA form for one variable after another, while the control-flow graph stays as it is.
 pub struct Ssa<'a> {
     dominators: &'a Dominators,
     frontiers: Option<Frontiers>,
@@ -72,6 +73,7 @@ pub struct Ssa<'a> {
 }
 
 impl<'a> Ssa<'a> {
+    /// Prepares for the variables of `function`.
     pub fn new(function: &Function, dominators: &'a Dominators) -> Self {
         let mut positions = IdVec::filled(function.block_count(), u32::MAX);
         dominators.preorder().iter().zip(0..).for_each(|(&block, position)| positions[block] = position);

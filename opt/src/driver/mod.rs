@@ -13,7 +13,6 @@ mod stream;
 use std::time::Duration;
 
 use hardie_ir::{Attributes, Bodies, Error, Function, Global, GlobalKind, IdVec, Module};
-use rayon::prelude::*;
 
 use crate::coroutine::Coroutines;
 use crate::coverage::Coverage;
@@ -56,7 +55,8 @@ pub fn optimize<T: Send>(
     let bodies = coverage.as_ref().map_or(bodies, |counting| counting);
     let coroutines = Coroutines::declare(module, bodies);
     let bodies = coroutines.as_ref().map_or(bodies, |split| split);
-    let runner = Runner::new(module, bodies, options, &keep);
+    let custom = options.custom.iter().map(|pass| pass.prepare(module, bodies)).collect::<Result<_, _>>()?;
+    let runner = Runner::new(module, bodies, options, custom, &keep);
     let live = run(module, &runner)?;
     let (times, printed) = runner.into_reports();
     let mut functions = std::mem::take(&mut *queue::lock(&functions));
@@ -66,8 +66,8 @@ pub fn optimize<T: Send>(
 
 fn run(module: &mut Module, runner: &Runner) -> Result<IdVec<Global, bool>, Error> {
     if runner.options.verify_each {
-        let defined: Vec<Global> = module.globals.ids().filter(|&global| has_body(module, global)).collect();
-        defined.into_par_iter().for_each(|global| drop(runner.load(module, global)));
+        let defined = module.globals.ids().filter(|&global| has_body(module, global));
+        queue::run(runner.options, |submit| defined.for_each(submit), |global, _| drop(runner.load(module, global)));
         runner.first_error()?;
     }
     let streams = runner.options.passes.as_ref().map_or(runner.options.level == Level::O0, Vec::is_empty);

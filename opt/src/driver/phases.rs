@@ -36,9 +36,11 @@ pub fn run(module: &mut Module, runner: &Runner) -> Result<IdVec<Global, bool>, 
     share_personality(module, |_, global| !graph[global].after.is_empty());
     let states = bodies.into_iter().zip(graph).map(State::new).collect();
     let schedule = Schedule { module, runner, main, late, states, reach: Reach::new(module, false) };
-    queue::run(|submit| schedule.start(submit), |task, submit| schedule.work(task, submit));
+    queue::run(runner.options, |submit| schedule.start(submit), |task, submit| schedule.work(task, submit));
     let Schedule { mut states, reach, .. } = schedule;
-    std::mem::take(&mut *states).into_par_iter().for_each(drop);
+    if !runner.options.single_thread {
+        std::mem::take(&mut *states).into_par_iter().for_each(drop);
+    }
     Ok(reach.into_set())
 }
 
@@ -51,6 +53,7 @@ fn load_and_clean(
     let results: IdVec<Global, OnceLock<(Function, Usage)>> = module.globals.ids().map(|_| OnceLock::new()).collect();
     let task = |global| (runner.bodies.size(global), global);
     queue::run(
+        runner.options,
         |submit| reach.mark(roots(module), |global| submit(task(global))),
         |(_, global), submit| {
             let Some(mut function) = runner.load(module, global) else { return };

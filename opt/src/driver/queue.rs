@@ -3,6 +3,8 @@
 use std::collections::BinaryHeap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::Options;
+
 /// A panic elsewhere is already on its way to the user, so a poisoned lock is no news.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -28,7 +30,16 @@ impl<Task: Ord + Send> Queue<'_, Task> {
 }
 
 /// Runs `work` on every task that `start` or another task submits, the greatest first.
-pub fn run<Task: Ord + Send>(start: impl FnOnce(Submit<Task>) + Send, work: impl Fn(Task, Submit<Task>) + Sync) {
+pub fn run<Task: Ord + Send>(
+    options: &Options,
+    start: impl FnOnce(Submit<Task>) + Send,
+    work: impl Fn(Task, Submit<Task>) + Sync,
+) {
     let queue = Queue { waiting: Mutex::default(), work: &work };
-    rayon::scope(|scope| start(&|task| queue.submit(scope, task)));
+    if !options.single_thread {
+        return rayon::scope(|scope| start(&|task| queue.submit(scope, task)));
+    }
+    let submit = |task| lock(&queue.waiting).push(task);
+    start(&submit);
+    std::iter::from_fn(|| lock(&queue.waiting).pop()).for_each(|task| work(task, &submit));
 }

@@ -11,10 +11,11 @@ use hardie_ir::{
 use super::queue::lock;
 use super::reach::body_references;
 use super::{Finish, is_always_inline};
+use crate::custom::Prepared;
 use crate::passes::Step;
 use crate::remarks::Transcript;
 use crate::unit::Unit;
-use crate::{Options, Pass, in_function, in_stage};
+use crate::{Options, Pass, PassContext, Place, in_function, in_stage};
 
 /// Work that is timed like a pass, though nothing can switch it off.
 #[derive(Clone, Copy)]
@@ -26,13 +27,14 @@ pub enum Chore {
 
 const CHORE_NAMES: [&str; 3] = ["load", "compact", "summarize"];
 
-fn timer_names() -> impl Iterator<Item = &'static str> {
-    CHORE_NAMES.into_iter().chain(Pass::ALL.iter().map(|pass| pass.name()))
+fn timer_names(custom: &[Prepared]) -> impl Iterator<Item = &'static str> {
+    CHORE_NAMES.into_iter().chain(Pass::ALL.iter().map(|pass| pass.name())).chain(custom.iter().map(|pass| pass.name))
 }
 
 pub struct Runner<'a> {
     pub options: &'a Options,
     pub bodies: &'a dyn Bodies,
+    custom: Vec<Prepared>,
     finish: Finish<'a>,
     /// Whether anything in the module asks to be inlined always. Most modules are spared the search.
     has_mandatory_inlining: bool,
@@ -44,13 +46,20 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(module: &Module, bodies: &'a dyn Bodies, options: &'a Options, finish: Finish<'a>) -> Self {
+    pub fn new(
+        module: &Module,
+        bodies: &'a dyn Bodies,
+        options: &'a Options,
+        custom: Vec<Prepared>,
+        finish: Finish<'a>,
+    ) -> Self {
         Self {
             options,
             bodies,
             finish,
             has_mandatory_inlining: module.globals.ids().any(|global| is_always_inline(module, global)),
-            nanoseconds: timer_names().map(|_| 0.into()).collect(),
+            nanoseconds: timer_names(&custom).map(|_| 0.into()).collect(),
+            custom,
             steps_taken: module.globals.ids().map(|_| 0.into()).collect(),
             printed: Transcript::default(),
             errors: Mutex::default(),
@@ -69,6 +78,7 @@ impl<'a> Runner<'a> {
         if function.block_count() > 1 {
             function.remove_unreachable_blocks();
         }
+        self.run_custom(Place::Start, module, global, &mut function);
         Some(function)
     }
 
@@ -80,6 +90,7 @@ impl<'a> Runner<'a> {
         mut function: Function,
         referenced: impl FnOnce(Vec<Global>),
     ) {
+        self.run_custom(Place::End, module, global, &mut function);
         function.sweep();
         referenced(body_references(&function));
         self.record(global, (self.finish)(module, global, function));
@@ -95,7 +106,7 @@ impl<'a> Runner<'a> {
 
     pub fn into_reports(self) -> (Vec<(&'static str, Duration)>, String) {
         let times = self.nanoseconds.into_iter().map(|total| Duration::from_nanos(total.into_inner()));
-        (timer_names().zip(times).filter(|(_, time)| !time.is_zero()).collect(), self.printed.into_text())
+        (timer_names(&self.custom).zip(times).filter(|(_, time)| !time.is_zero()).collect(), self.printed.into_text())
     }
 
     pub fn chore<T>(&self, chore: Chore, work: impl FnOnce() -> T) -> T {
@@ -130,12 +141,37 @@ impl<'a> Runner<'a> {
                     continue;
                 }
             };
-            if self.admits(pass, unit) && self.run_pass(pass, function, unit) {
+            if !self.admits(pass, unit) {
+                continue;
+            }
+            changed |= self.run_beside(Place::Before(pass), function, unit);
+            let has_fired = self.run_pass(pass, function, unit);
+            changed |= self.run_beside(Place::After(pass), function, unit);
+            if has_fired {
                 self.run(after, function, unit);
                 changed = true;
             }
         }
         changed
+    }
+
+    fn run_beside(&self, place: Place, function: &mut Function, unit: &mut Unit) -> bool {
+        let has_run = self.run_custom(place, unit.module, unit.global, function);
+        if has_run {
+            unit.tree = None;
+        }
+        has_run
+    }
+
+    /// Runs the user's passes at `place`, and says whether there are any.
+    fn run_custom(&self, place: Place, module: &Module, global: Global, function: &mut Function) -> bool {
+        let mut has_run = false;
+        for (index, pass) in self.custom.iter().enumerate().filter(|(_, pass)| pass.place == place) {
+            let run = || pass.run(function, PassContext { module, global, level: self.options.level });
+            self.record(global, in_stage(pass.name, || self.timed(CHORE_NAMES.len() + Pass::ALL.len() + index, run)));
+            has_run = true;
+        }
+        has_run
     }
 
     fn admits(&self, pass: Pass, unit: &Unit) -> bool {

@@ -47,6 +47,7 @@ pub fn run(module: &mut Module, runner: &Runner) -> IdVec<Global, bool> {
     let mandatory = Mandatory { module, runner, loaded: module.globals.ids().map(|_| OnceLock::new()).collect() };
     let task = |global| (runner.bodies.size(global), global);
     queue::run(
+        runner.options,
         |submit| reach.mark(roots(module), |global| submit(task(global))),
         |(_, global), submit| {
             let Some(mut function) = runner.load(module, global) else { return };

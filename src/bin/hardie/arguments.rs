@@ -294,6 +294,7 @@ impl Common {
             remarks: self.remarks,
             time_passes: self.time_passes,
             bisect: self.bisect,
+            ..OptimizerOptions::default()
         };
         let reader =
             ReaderOptions { triple: self.mtriple.clone(), cpu: self.mcpu.clone(), features: self.mattr.clone() };
