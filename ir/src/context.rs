@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use hashbrown::HashMap;
 
 use crate::assembly::{Assembly, AssemblyId};
-use crate::{Aggregate, Align, Signature, SignatureId, Type, define_id};
+use crate::{Aggregate, Align, Scopes, Signature, SignatureId, Type, define_id};
 
 struct Interner<K, T> {
     entries: boxcar::Vec<T>,
@@ -53,6 +53,8 @@ pub struct AliasTypeData {
     pub name: Box<[u8]>,
     /// `None` for a root.
     pub parent: Option<AliasType>,
+    /// If there are any, the node only adds them to its parent. See [`Context::split_scopes`].
+    pub scopes: Scopes,
 }
 
 /// The interned tables of one module, and its data layout.

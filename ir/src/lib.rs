@@ -28,6 +28,7 @@ mod module;
 mod node;
 mod opcode;
 pub mod print;
+mod scopes;
 mod signature;
 mod target;
 mod types;
@@ -51,6 +52,7 @@ pub use module::{
 };
 pub use node::{Access, Align, Flags, FloatPredicate, IntPredicate, MathFunction, Node, Ordering, RmwOperation};
 pub use opcode::{Opcode, Shape};
+pub use scopes::Scopes;
 pub use signature::{Attributes, Convention, MemoryEffects, Param, ParamFlags, Signature, SignatureId};
 pub use target::{Features, RelocationModel, Target};
 pub use types::{Aggregate, Type, mask, sign_extend};

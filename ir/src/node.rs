@@ -401,6 +401,11 @@ impl Node {
         Node::new(Opcode::Prefetch, &[address]).with_immediate(locality)
     }
 
+    /// The start of the [`Scopes`](crate::Scopes) in `set`.
+    pub fn scope_start(set: u64) -> Node {
+        Node::wide(Opcode::ScopeStart, Value::NONE.0, set)
+    }
+
     /// The `FrameAddress` or `ReturnAddress` of the frame `level` calls up.
     pub fn frame_query(opcode: Opcode, level: u32) -> Node {
         Node::new(opcode, &[]).with_immediate(level)
@@ -444,7 +449,7 @@ impl Node {
         MathFunction::ALL[usize::from(self.detail)]
     }
 
-    /// The bits of `Const`, or the size of `Slot`.
+    /// The bits of `Const`, the size of `Slot`, or the scopes of `ScopeStart`.
     #[inline]
     pub fn bits(&self) -> u64 {
         u64::from(self.words[1].0) | u64::from(self.words[2].0) << 32

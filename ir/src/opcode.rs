@@ -232,6 +232,8 @@ opcodes! {
     StackGuard "stackguard", Fixed(0), EFFECT, NONE;
     VaStart "va_start", Fixed(1), EFFECT, NONE;
     Assume "assume", Fixed(1), PINNED, NONE;
+    /// Begins a new instance of some [`Scopes`](crate::Scopes). It needs no code.
+    ScopeStart "experimental.noalias.scope.decl", Fixed(0), PINNED, NONE;
     Trap "trap", Fixed(0), EFFECT, NONE;
     DebugTrap "debugtrap", Fixed(0), EFFECT, NONE;
     /// The callee, then the arguments.

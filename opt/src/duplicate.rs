@@ -14,7 +14,7 @@ pub fn is_copyable(function: &Function, block: Block, limit: usize) -> bool {
     use Opcode::*;
     let is_simple = |value| {
         let opcode = function.opcode(value);
-        opcode.is_pure() || matches!(opcode, Load | Store | LifetimeStart | LifetimeEnd | Assume)
+        opcode.is_pure() || matches!(opcode, Load | Store | LifetimeStart | LifetimeEnd | Assume | ScopeStart)
     };
     let is_free = |&value: &Value| matches!(function.opcode(value), LifetimeStart | LifetimeEnd | Offset);
     matches!(function.opcode(function.terminator(block)), Branch | Switch)

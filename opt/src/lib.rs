@@ -24,6 +24,7 @@ mod options;
 mod passes;
 mod remarks;
 mod returns;
+mod scopes;
 mod simplify;
 mod sroa;
 mod summary;

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use hardie_ir::Function;
 
 use crate::unit::Unit;
-use crate::{Level, cfg, dce, divide, expect, inline, loops, lower, returns, simplify, sroa, thread};
+use crate::{Level, cfg, dce, divide, expect, inline, loops, lower, returns, scopes, simplify, sroa, thread};
 
 macro_rules! passes {
     ($($(#[$doc:meta])* $pass:ident $name:literal $run:path,)*) => {
@@ -37,6 +37,8 @@ passes! {
     AlwaysInline "always-inline" inline::run_mandatory,
     /// Inlines the calls that the cost model favors.
     Inline "inline" inline::run,
+    /// Restates `noalias` parameters as scopes, which survive inlining.
+    Scopes "scopes" scopes::run,
     /// Splits stack slots, and keeps their pieces in SSA values.
     Sroa "sroa" sroa::run,
     /// Turns `llvm.expect` into branch weights.
@@ -80,7 +82,7 @@ pub(crate) const EARLY: &[Step] =
 
 /// Runs on each function, callees first.
 pub(crate) const MAIN: &[Step] =
-    &[Then(AlwaysInline, INLINED), Then(Inline, &[Step::All(INLINED), Then(Inline, INLINED)])];
+    &[Then(AlwaysInline, INLINED), Then(Inline, &[Step::All(INLINED), Then(Inline, INLINED)]), Run(Scopes)];
 
 /// Inlining frees slots, whose values may then free more slots, decide branches and make calls direct.
 const INLINED: &[Step] = &[Run(Sroa), Run(Simplify), Then(Sroa, &[Run(Simplify)]), Run(Thread), Run(Cfg), Run(Dce)];
@@ -110,12 +112,12 @@ impl Pass {
 
     /// Whether it leaves the dominator tree valid, or else discards it itself.
     pub(crate) fn keeps_dominators(self) -> bool {
-        matches!(self, Sroa | Expect | Simplify | Dce | Lower | Divide)
+        matches!(self, Scopes | Sroa | Expect | Simplify | Dce | Lower | Divide)
     }
 
     /// Whether the standard pipeline of `level` has it.
     pub(crate) fn belongs_to(self, level: Level) -> bool {
-        level != Level::O1 || !matches!(self, Rotate | Hoist | Thread)
+        level != Level::O1 || !matches!(self, Scopes | Rotate | Hoist | Thread)
     }
 }
 

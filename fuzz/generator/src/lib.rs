@@ -18,6 +18,7 @@ mod control;
 mod entropy;
 mod exception;
 mod float;
+mod helper;
 mod integer;
 mod intrinsic;
 mod memory;

@@ -44,6 +44,7 @@ const RECIPES: &[(u8, Recipe)] = &[
     (4, |body| body.settle(body.scope_size().saturating_sub(24), &[])),
     (7, |body| body.call_statement()),
     (1, |body| body.library_call()),
+    (1, |body| body.restricted_calls()),
     (1, |body| body.empty_assembly()),
     (1, |body| body.long_jump()),
     (1, |body| body.throw_statement()),

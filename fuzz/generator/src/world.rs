@@ -39,6 +39,8 @@ pub(crate) struct World<'a> {
     /// The features of every function, unless each has its own.
     pub features: Option<Features>,
     pub callees: RefCell<Vec<Callee>>,
+    /// The bodies that statements have made to call.
+    pub helpers: RefCell<Vec<(Global, Function)>>,
     pub hash: Global,
     /// An exported `i64` that stays 0.
     pub zero: Global,
@@ -96,7 +98,11 @@ fn add_array(module: &mut Module, data: &Entropy, element: Type) -> Array {
     let global = add_variable(module, &format!("array_{name}"), Linkage::External, false, contents(bytes));
     let handle = add_variable(module, &format!("handle_{name}"), Linkage::External, false, addresses([(global, 0)]));
     let alias_type = ["root", "char", &name].iter().fold(None, |parent, name| {
-        Some(module.context.intern_alias_type(&AliasTypeData { name: name.as_bytes().into(), parent }))
+        Some(module.context.intern_alias_type(&AliasTypeData {
+            name: name.as_bytes().into(),
+            parent,
+            scopes: Default::default(),
+        }))
     });
     Array { global, handle, element, alias_type: alias_type.unwrap_or(AliasType::NONE) }
 }
@@ -143,6 +149,7 @@ impl<'a> World<'a> {
             module: RefCell::new(module),
             types,
             callees: RefCell::default(),
+            helpers: RefCell::default(),
             hash,
             zero,
             tables: [table, input],
@@ -163,6 +170,7 @@ impl<'a> World<'a> {
             .map(|index| call::define(&self, index, self.entropy.remaining() / (count - index) as usize))
             .collect();
         functions.push(call::define_main(&self));
+        functions.extend(self.helpers.take());
         let mut module = self.module.into_inner();
         if let GlobalKind::Variable(variable) = &mut module.globals[self.wild].kind {
             variable.size = self.wild_size.get().max(1);

@@ -186,7 +186,7 @@ impl Interpreter<'_> {
             }
             Opcode::Trap | Opcode::DebugTrap => return Err(Cause::Trap),
             Opcode::LandingPad => return Ok(Limbs::from_slice(&self.exceptions.landed)),
-            Opcode::Assume | Opcode::Fence | Opcode::Prefetch => {}
+            Opcode::Assume | Opcode::Fence | Opcode::Prefetch | Opcode::ScopeStart => {}
             opcode => unreachable!("{opcode:?} is not in the body of a verified function"),
         }
         Ok(Limbs::new())

@@ -20,6 +20,8 @@ pub fn function(module: &Module, global: Global, function: &Function, out: &mut 
         labels: IdVec::filled(function.block_count(), None),
         mentions: function.block_ids().map(|block| vec![0; function.successors(block).len()]).collect(),
         declarations: BTreeSet::new(),
+        global,
+        scopes: function.uncopied_scopes(),
     };
     let order = block_order(function);
     let unlisted = printer.assign_names(global, &order);
@@ -98,6 +100,9 @@ pub(super) struct Printer<'a> {
     /// How often the terminator's text names each successor.
     mentions: IdVec<Block, Vec<u32>>,
     pub declarations: BTreeSet<String>,
+    pub global: Global,
+    /// The alias scopes that are printed. LLVM would take the copies of a start for one instance.
+    pub scopes: u64,
 }
 
 impl Printer<'_> {
@@ -168,6 +173,10 @@ impl Printer<'_> {
         }
         function.phis(block).for_each(|phi| self.phi(block, phi, out));
         for value in function.body(block) {
+            if function.opcode(value) == Opcode::ScopeStart {
+                self.scope_start(value, out);
+                continue;
+            }
             self.instruction(value, out);
             out.push('\n');
         }

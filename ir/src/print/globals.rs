@@ -14,6 +14,10 @@ use crate::{
 /// The longest run of zeros that is spelled out at the end of a string.
 const SPELLED_ZEROS: u64 = 16;
 
+/// Opens a node whose first operand stands for the node itself. LLVM's inliner renews only such scopes.
+/// No name is printed with a letter escaped, so none is mistaken for it.
+pub(super) const OWN_IDENTITY: &str = "!{!\"\\73elf ";
+
 /// Prints the globals that `is_live` accepts. `body` gives what [`function`](super::function) printed for a function;
 /// one without a text is printed as a declaration.
 pub fn module<'a>(
@@ -240,7 +244,10 @@ impl Metadata {
                 let next = self.numbers.len();
                 let number = *self.numbers.entry_ref(&out[start..]).or_insert(next);
                 if number == next {
-                    put!(self.definitions, "!{number} = {}\n", &out[start..]);
+                    match out[start..].strip_prefix(OWN_IDENTITY).and_then(|name| name.split_once('"')) {
+                        Some((_, rest)) => put!(self.definitions, "!{number} = distinct !{{!{number}{rest}\n"),
+                        None => put!(self.definitions, "!{number} = {}\n", &out[start..]),
+                    }
                 }
                 out.truncate(start);
                 put!(out, "!{number}");

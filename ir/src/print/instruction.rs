@@ -4,9 +4,10 @@ use std::fmt::{Display, from_fn};
 
 use super::attributes::{behaviour, param, result};
 use super::body::Printer;
+use super::globals::OWN_IDENTITY;
 use super::spelling::{commas, mangle, quoted, symbol, when};
 use crate::assembly::Assembly;
-use crate::{AliasType, Flags, Function, Intrinsic, Node, Opcode, Ordering, Shape, Type, Value, sign_extend};
+use crate::{AliasType, Flags, Function, Intrinsic, Node, Opcode, Ordering, Scopes, Shape, Type, Value, sign_extend};
 
 /// How many values the text of `value` defines before its result.
 pub(super) fn temporaries(function: &Function, value: Value) -> u32 {
@@ -167,8 +168,14 @@ impl Printer<'_> {
 
     fn facts(&self, value: Value, node: &Node, out: &mut String) {
         let (facts, ty) = (self.function.facts(value), self.function.ty(value));
-        if let Some(tag) = facts.alias_type.and_then(|alias_type| self.alias_node(alias_type)) {
+        let (alias_type, scopes) = self.module.context.split_scopes(facts.alias_type);
+        if let Some(tag) = alias_type.and_then(|alias_type| self.alias_node(alias_type)) {
             put!(out, ", !tbaa !{{{tag}, {tag}, i64 0}}");
+        }
+        for (kind, set) in [("alias.scope", scopes.inside & self.scopes), ("noalias", scopes.outside & self.scopes)] {
+            if set != 0 {
+                put!(out, ", !{kind} !{{{}}}", commas(Scopes::numbers(set).map(|number| self.scope_node(number))));
+            }
         }
         if let Some((low, high)) = facts.range.filter(|_| ty.is_int() && ty.bits() <= 64) {
             let [low, high] = [low, high].map(|bound| sign_extend(bound, ty.bits()));
@@ -179,6 +186,21 @@ impl Printer<'_> {
         out.push_str(when(node.flags.contains(Flags::NON_NULL) && ty == Type::PTR, ", !nonnull !{}"));
         out.push_str(when(node.flags.contains(Flags::NO_UNDEF), ", !noundef !{}"));
         out.push_str(when(node.flags.contains(Flags::INVARIANT), ", !invariant.load !{}"));
+    }
+
+    /// Each scope has a domain of its own.
+    fn scope_node(&self, number: u32) -> String {
+        let owner = self.global.0;
+        format!("{OWN_IDENTITY}scope {owner}.{number}\", {OWN_IDENTITY}domain {owner}.{number}\"}}}}")
+    }
+
+    /// Appends a whole line for each scope.
+    pub fn scope_start(&mut self, start: Value, out: &mut String) {
+        let head = format!("void @llvm.{}(metadata", Opcode::ScopeStart.name());
+        for number in Scopes::numbers(self.function.stored(start).bits() & self.scopes) {
+            put!(out, "  call {head} !{{{}}})\n", self.scope_node(number));
+            self.declarations.insert(format!("declare {head})"));
+        }
     }
 
     /// The node of an access type, with its ancestors inside it. LLVM lets no access have a root's type.

@@ -115,7 +115,7 @@ impl Verifier<'_> {
             }
             Switch => first.is_int() && first.bits() <= 64 && ty == VOID,
             Resume => self.is_exception(first) && ty == VOID,
-            Trap | DebugTrap | Jump | Unreachable => ty == VOID,
+            ScopeStart | Trap | DebugTrap | Jump | Unreachable => ty == VOID,
             other => unreachable!("{other:?} has no typing rule"),
         })
     }

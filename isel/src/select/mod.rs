@@ -210,7 +210,7 @@ impl Lowering<'_> {
             Trap => self.emit(Inst::bare(Op::Ud2)),
             DebugTrap => self.emit(Inst::bare(Op::Int3)),
             // A landing pad's values are its block's parameters.
-            LifetimeStart | LifetimeEnd | Assume | LandingPad => {}
+            LifetimeStart | LifetimeEnd | Assume | ScopeStart | LandingPad => {}
             _ if self.function.ty(value).is_int() => {
                 return self.select_integer(value);
             }

@@ -3,10 +3,14 @@
 //! Two addresses that name the same SSA value are taken to see the same instance of it. That holds between an access and
 //! one that it dominates, and for an address that is invariant in the loop in question.
 
+use std::rc::Rc;
+
 use hardie_ir::{
-    AliasType, Flags, Function, Global, GlobalKind, MemoryEffects, Opcode, Ordering, ParamFlags, Type, Value,
+    AliasType, Flags, Function, Global, GlobalKind, Loop, Loops, MemoryEffects, Opcode, Ordering, ParamFlags, Type,
+    Value,
 };
 
+use super::scopes::TrustedScopes;
 use super::touches::{MAX_DERIVATIONS, Touch, Touches, argument_touch, is_derivation, root_of};
 use super::values::declared_flags;
 use crate::unit::Unit;
@@ -114,7 +118,8 @@ enum Origin {
 
 pub struct Aliases<'a> {
     unit: &'a Unit<'a>,
-    touches: Touches,
+    touches: Rc<Touches>,
+    scopes: TrustedScopes,
 }
 
 impl<'a> Aliases<'a> {
@@ -125,7 +130,12 @@ impl<'a> Aliases<'a> {
         let has_locals = function.slots().next().is_some() || function.params().iter().any(is_local);
         // After a second return, memory holds whatever was stored since the first, so nothing is private.
         let touches = has_locals.then(|| Touches::new(function, unit)).filter(|touches| !touches.returns_twice);
-        Self { unit, touches: touches.unwrap_or_default() }
+        Self { unit, touches: touches.unwrap_or_default().into(), scopes: TrustedScopes::new(function, unit) }
+    }
+
+    /// An analysis that knows more, but only about accesses in one run of the loop `of`, in any of its iterations.
+    pub fn in_loop(&self, loops: &Loops, of: Loop) -> Self {
+        Self { unit: self.unit, touches: self.touches.clone(), scopes: self.scopes.in_loop(loops, of) }
     }
 
     fn origin(&self, function: &Function, object: Object) -> Origin {
@@ -186,6 +196,10 @@ impl<'a> Aliases<'a> {
     }
 
     fn types_may_alias(&self, first: Option<AliasType>, second: Option<AliasType>) -> bool {
+        let [(first, own), (second, other)] = [first, second].map(|tag| self.unit.module.context.split_scopes(tag));
+        if self.scopes.separate(own, other) {
+            return false;
+        }
         let (Some(first), Some(second)) = (first, second) else { return true };
         // The root of `from`'s tree, unless the way there passes `other` or is too long.
         let root = |mut from: AliasType, other: AliasType| {

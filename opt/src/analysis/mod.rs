@@ -3,6 +3,7 @@
 pub mod alias;
 pub mod cold;
 pub mod region;
+pub mod scopes;
 pub mod ssa;
 pub mod touches;
 pub mod values;

@@ -33,7 +33,7 @@ fn instruction_cost(function: &Function, value: Value) -> u32 {
     use Opcode::*;
     match function.opcode(value) {
         Phi | Jump | Return | Unreachable | Offset | Trunc | PtrToInt | IntToPtr | Bitcast | Freeze | ExtractValue
-        | InsertValue | LifetimeStart | LifetimeEnd | Assume | Expect | IsConstant | ObjectSize => 0,
+        | InsertValue | LifetimeStart | LifetimeEnd | Assume | ScopeStart | Expect | IsConstant | ObjectSize => 0,
         Call | Invoke => CALL_COST + function.operands(value).len() as u32,
         Memcpy | Memmove | Memset => 4,
         Switch => 2 + function.successors(function.block_of(value)).len() as u32,

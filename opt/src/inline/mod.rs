@@ -38,6 +38,8 @@ pub struct Inlinable {
     height: u32,
     /// The functions that it still calls and was allowed to know.
     visible: Vec<Global>,
+    /// The alias scopes that it names.
+    scopes: u64,
     has_landing_pads: bool,
     has_dynamic_allocas: bool,
     /// Whether it looks at its own frame or insists on reusing it, so that only `alwaysinline` justifies inlining.
@@ -66,6 +68,7 @@ impl Inlinable {
             frame: cost::frame_size(&body),
             height: unit.height,
             visible: Vec::new(),
+            scopes: crate::scopes::named(&body, &unit.module.context),
             has_landing_pads: false,
             has_dynamic_allocas: false,
             is_frame_bound: false,

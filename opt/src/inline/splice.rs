@@ -3,10 +3,13 @@
 //! The caller's block is being rebuilt from the top, so the callee's entry simply continues it, and whatever follows the
 //! call goes to a new block. No instruction moves twice, however many calls a block has.
 
-use hardie_ir::{Block, Builder, Flags, Function, IdVec, Location, Node, Opcode, ParamFlags, Successor, Type, Value};
+use hardie_ir::{
+    Block, Builder, Flags, Function, Id, IdVec, Location, Node, Opcode, ParamFlags, Successor, Type, Value,
+};
 
 use super::Inlinable;
 use super::unwind::Handler;
+use crate::scopes;
 use crate::unit::Unit;
 
 /// Tables that are reused from one call to the next.
@@ -20,6 +23,8 @@ pub struct Splicer {
     pads: Vec<(Block, Block)>,
     /// The callee's slots that have no lifetime markers, and the copies of `byval` arguments.
     unmarked_slots: Vec<Value>,
+    /// The numbers that the caller has left for alias scopes, once a callee has needed any.
+    free_scopes: Option<u64>,
     pub copied_calls: Vec<Value>,
 }
 
@@ -61,7 +66,14 @@ impl Splicer {
             function.move_terminator(block, next);
         }
         let first_call = self.copied_calls.len();
+        let renumbering = (callee.scopes != 0).then(|| self.renumber_scopes(function, unit, callee));
+        let first_copy = function.value_count();
         self.copy_body(function, block, body, location);
+        if let Some(renumbering) = renumbering {
+            for copy in (first_copy..function.value_count()).map(Value::new) {
+                scopes::renumber(function, &unit.module.context, copy, &renumbering);
+            }
+        }
         let mut exits: Vec<_> =
             returns(body).map(|exit| (self.blocks[exit], self.result(function, body, exit))).collect();
         for &copy in &self.copied_calls[first_call..] {
@@ -91,6 +103,12 @@ impl Splicer {
             builder.push(Node::new(Opcode::StackRestore, &[stack]), Type::VOID);
         }
         join
+    }
+
+    /// Each inlined body gets alias scopes of its own, or none if the caller has no more numbers.
+    fn renumber_scopes(&mut self, function: &Function, unit: &Unit, callee: &Inlinable) -> impl Fn(u64) -> u64 + use<> {
+        let free = self.free_scopes.get_or_insert_with(|| !scopes::named(function, &unit.module.context));
+        scopes::allocate(callee.scopes, free)
     }
 
     /// Maps the callee's parameters and slots, and says whether its tail calls still touch no slot of the caller.

@@ -30,6 +30,7 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     for blocks in own_blocks.chunk_by(|&first, &second| loops.innermost(first) == loops.innermost(second)) {
         let of = loops.innermost(blocks[0]).expect("the block is in a loop");
         if let Some(preheader) = preheader(function, loops, of) {
+            let aliases = aliases.in_loop(loops, of);
             let hoister = Hoister::new(function, unit, &aliases, dominators, loops, of);
             changed |= hoister.hoist(function, blocks, preheader);
         }

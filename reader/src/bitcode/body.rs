@@ -118,9 +118,13 @@ impl<'s> BodyDecoder<'s> {
                         self.next_id += constants.slots.len() as u32;
                     }
                     outline::METADATA => metadata = Some(extent),
-                    outline::ATTACHMENTS => self.attachments(extent, metadata.take(), record)?,
+                    outline::ATTACHMENTS => self.attachments(extent, metadata, record)?,
                     _ => {}
                 },
+                Item::End if self.body.has_scopes() => {
+                    let own = metadata.map(|extent| Metadata::read(stream, extent, self.scope.metadata.end()));
+                    return self.body.apply_scopes(&View { scope: self.scope, own: own.transpose()?.as_ref() });
+                }
                 Item::End => return Ok(()),
             }
         }

@@ -64,7 +64,10 @@ impl BodyDecoder<'_> {
         call.signature.result = attributes.param(context, 0, scope.types.get(ty.result)?.result()?)?;
         call.signature.variadic = ty.variadic.then_some(ty.parameters.len() as u32);
         apply_attributes(&mut call.signature, &attributes.function);
-        if !callee.ignores_arguments() {
+        if matches!(callee, Callee::Intrinsic(Intrinsic::ScopeStart)) {
+            // The id of a node is written relative to the next value's, as if it were one.
+            self.body.declare_scopes(self.next_id.wrapping_sub(fields.take()? as u32) as usize);
+        } else if !callee.ignores_arguments() {
             let mut fixed = ty.parameters.iter();
             while fixed.len() > 0 || !fields.is_empty() {
                 let argument = match fixed.next() {

@@ -164,7 +164,7 @@ impl<'s, 'a> BodyParser<'s, 'a> {
                 self.statement().map_err(|error| error.at(start..self.parser.at.max(start)))?;
             }
         }
-        Ok(())
+        if self.body.has_scopes() { self.body.apply_scopes(self.parser.scope) } else { Ok(()) }
     }
 
     fn begin_block(&mut self) -> Result<()> {

@@ -114,7 +114,11 @@ impl BodyParser<'_, '_> {
         call.arguments.clear();
         call.signature.params.clear();
         call.signature.variadic = None;
-        if callee.ignores_arguments() {
+        if matches!(callee, Callee::Intrinsic(Intrinsic::ScopeStart)) {
+            self.parser.expect(b'(').and_then(|()| self.parser.expect_word("metadata"))?;
+            self.body.declare_scopes(self.parser.node()?);
+            return self.parser.expect(b')');
+        } else if callee.ignores_arguments() {
             return self.parser.skip_parentheses();
         }
         self.parser.expect(b'(')?;

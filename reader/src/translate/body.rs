@@ -88,6 +88,8 @@ pub struct Tables {
     pub(super) pairs: Vec<Value>,
     /// A cache in front of the function's table of constants.
     pub(super) recent_ints: Vec<(Type, i64, Value)>,
+    /// The instructions that name lists of alias scopes.
+    pub(super) scope_uses: Vec<(Value, super::scopes::ScopeUse, super::metadata::NodeId)>,
     pub(super) signatures: SignatureCache,
     pub(super) types: TypeCache,
     pub(super) names: super::assembly::NameIndex,
@@ -106,7 +108,8 @@ pub struct Body<'a> {
     pub(super) at_start: bool,
     /// Whether a lifetime marker could not be tied to a slot, so that the others tell half the story.
     pub(super) lost_lifetime: bool,
-    has_forwards: bool,
+    /// Whether any value has been replaced or removed.
+    pub(super) needs_sweep: bool,
 }
 
 impl<'a> Body<'a> {
@@ -123,6 +126,7 @@ impl<'a> Body<'a> {
         phis.clear();
         incoming.clear();
         pairs.clear();
+        tables.scope_uses.clear();
         tables.recent_ints.clear();
         tables.recent_ints.resize(RECENT_INTS, (Type::VOID, 0, Value::NONE));
         let function = Function::new(&module.context, current_signature(module, global, signature));
@@ -136,7 +140,7 @@ impl<'a> Body<'a> {
             entry: label,
             at_start: true,
             lost_lifetime: false,
-            has_forwards: false,
+            needs_sweep: false,
         }
     }
 
@@ -268,7 +272,7 @@ impl<'a> Body<'a> {
         let value = if is_circular { self.function.poison(ty) } else { self.function.resolve(value) };
         self.function.replace(stand_in.value, value);
         self.tables.bindings[local].value = value;
-        self.has_forwards = true;
+        self.needs_sweep = true;
         Ok(())
     }
 
@@ -276,7 +280,7 @@ impl<'a> Body<'a> {
     #[inline(always)]
     pub fn use_local(&mut self, local: Local, ty: Type, site: Site) -> Value {
         match self.tables.bindings.get(local.0 as usize) {
-            Some(&Binding { value, home }) if !self.has_forwards && (home == PLAIN || home == self.entry) => value,
+            Some(&Binding { value, home }) if !self.needs_sweep && (home == PLAIN || home == self.entry) => value,
             _ => self.use_in(local, ty, None, site),
         }
     }
@@ -315,7 +319,7 @@ impl<'a> Body<'a> {
         self.link()?;
         self.fill_phis(blame)?;
         self.check_doubts(blame)?;
-        if self.remove_leftovers() || self.has_forwards {
+        if self.remove_leftovers() || self.needs_sweep {
             self.function.sweep();
         }
         Ok(())

@@ -34,6 +34,8 @@ pub enum Intrinsic {
     Identity,
     /// A hint. Its arguments are not even read.
     Dropped,
+    /// Its argument is metadata, which the readers hand to `declare_scopes`.
+    ScopeStart,
     AddressOfReturnAddress,
     Assume,
     Canonicalize,
@@ -137,7 +139,7 @@ const NAMED: &[(&str, Intrinsic)] = {
         ("dbg.addr", Intrinsic::Dropped),
         ("donothing", Intrinsic::Dropped),
         ("va_end", Intrinsic::Dropped),
-        ("experimental.noalias.scope.decl", Intrinsic::Dropped),
+        ("experimental.noalias.scope.decl", Intrinsic::ScopeStart),
         ("invariant.start", Intrinsic::Dropped),
         ("invariant.end", Intrinsic::Dropped),
         ("var.annotation", Intrinsic::Dropped),
@@ -231,7 +233,7 @@ impl Body<'_> {
         let fast_math = |node: Node| node.with_flags(call.fast_math & node.opcode.allowed_flags());
         Ok(match (intrinsic, arguments) {
             (Intrinsic::Lifetime(opcode), [size @ .., address]) => self.lifetime(opcode, size.first(), *address),
-            (Intrinsic::Dropped, _) if ty == Type::VOID => Value::NONE,
+            (Intrinsic::Dropped | Intrinsic::ScopeStart, _) if ty == Type::VOID => Value::NONE,
             (Intrinsic::Dropped, _) => self.function.undef(ty),
             (Intrinsic::Identity, &[value, ..]) => value,
             (Intrinsic::True, _) => self.function.int(Type::I1, 1),

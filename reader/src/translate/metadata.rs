@@ -1,4 +1,4 @@
-//! The metadata that matters to code: access types, ranges, branch weights and module flags.
+//! The metadata that matters to code: access types, scopes, ranges, branch weights and module flags.
 //!
 //! A node is decoded only when something asks for it. A hint of an unexpected shape is ignored.
 
@@ -6,9 +6,10 @@ use std::borrow::Cow;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use bstr::ByteSlice;
-use hardie_ir::{AliasType, AliasTypeData, Context, Error, Facts, Flags, Module, Opcode, Type, Value};
+use hardie_ir::{AliasType, AliasTypeData, Context, Error, Facts, Flags, Module, Opcode, Scopes, Type, Value};
 use smallvec::SmallVec;
 
+use super::scopes::ScopeUse;
 use super::{Body, Label};
 use crate::{Result, limits};
 
@@ -58,6 +59,7 @@ impl TagCache {
 pub enum Attachment {
     AccessType,
     Range,
+    Scopes(ScopeUse),
     Flag(Flags),
     Profile,
     OutsideFrame,
@@ -70,6 +72,8 @@ impl Attachment {
         match name {
             b"tbaa" => Self::AccessType,
             b"range" => Self::Range,
+            b"alias.scope" => Self::Scopes(ScopeUse::Inside),
+            b"noalias" => Self::Scopes(ScopeUse::Outside),
             b"nonnull" => Self::Flag(Flags::NON_NULL),
             b"noundef" => Self::Flag(Flags::NO_UNDEF),
             b"invariant.load" => Self::Flag(Flags::INVARIANT),
@@ -111,6 +115,7 @@ impl Body<'_> {
                 let range = range(&source.operands(context, node)?, self.ty(access));
                 self.function.set_facts(access, Facts { range, ..facts });
             }
+            Attachment::Scopes(kind) => self.tables.scope_uses.push((access, kind, node)),
             Attachment::Flag(flag) if is_load => self.function.set_flags(access, self.function.flags(access) | flag),
             _ => {}
         }
@@ -194,7 +199,8 @@ fn decode_path(context: &Context, source: &dyn Source, mut node: NodeId, mut off
             }
             [Operand::String(root)] => {
                 names.push((**root).into());
-                let child = |parent, name| Some(context.intern_alias_type(&AliasTypeData { name, parent }));
+                let scopes = Scopes::default();
+                let child = |parent, name| Some(context.intern_alias_type(&AliasTypeData { name, parent, scopes }));
                 return Ok(names.into_iter().rev().fold(None, child));
             }
             _ => break,

@@ -18,6 +18,7 @@ mod intrinsic;
 mod manual;
 pub mod metadata;
 pub mod module;
+mod scopes;
 mod types;
 mod varargs;
 mod vector;

@@ -40,3 +40,20 @@ fn llvm_agrees_with_the_interpreter() {
     eprintln!("LLVM could not build the programs of the seeds {unbuilt:?}");
     assert!(4 * unbuilt.len() as u64 <= cases, "too few programs were compared");
 }
+
+#[test]
+fn alias_scopes_survive_llvms_bitcode() {
+    let scratch = tempfile::tempdir().unwrap();
+    let print = |input: &[u8], passes| {
+        let mut options = hardie::Options { emit: hardie::Emit::Llvm, ..Default::default() };
+        options.optimizer.passes = hardie::Pass::parse_list(passes).ok();
+        String::from_utf8(hardie::compile(input, &options).unwrap().bytes).unwrap()
+    };
+    let text = print(include_bytes!("../../ir/opt/scopes.ll"), "inline,scopes");
+    assert!(text.contains("!alias.scope") && text.contains("!noalias") && text.contains("scope.decl"));
+    fs::write(scratch.path().join("scopes.ll"), &text).unwrap();
+    run(scratch.path(), "llvm-as-22", &["scopes.ll"]);
+    let bitcode = fs::read(scratch.path().join("scopes.bc")).unwrap();
+    let code = |text: &str| text[text.find("target triple").unwrap()..].to_string();
+    assert_eq!(code(&print(&bitcode, "none")), code(&text));
+}
