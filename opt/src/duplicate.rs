@@ -144,7 +144,7 @@ impl Duplicator {
 }
 
 /// A phi uses its operand at the end of a predecessor.
-fn use_block(function: &Function, user: Value, index: usize) -> Block {
+pub fn use_block(function: &Function, user: Value, index: usize) -> Block {
     let block = function.block_of(user);
     if function.opcode(user) == Opcode::Phi { function.predecessors(block)[index].block } else { block }
 }

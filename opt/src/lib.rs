@@ -32,6 +32,7 @@ mod thread;
 mod unit;
 
 pub use activity::{Activity, in_function, in_stage};
+pub use analysis::evolution;
 pub use analysis::ssa::Ssa;
 pub use custom::{CustomPass, PassContext, Place};
 pub use driver::{Optimized, optimize};

@@ -2,6 +2,8 @@
 
 pub mod alias;
 pub mod cold;
+pub mod evolution;
+pub mod nest;
 pub mod region;
 pub mod scopes;
 pub mod ssa;

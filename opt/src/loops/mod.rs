@@ -1,5 +1,7 @@
 //! Loop passes.
 
+pub mod canonical;
+pub mod copy;
 pub mod hoist;
 pub mod rotate;
 
