@@ -48,7 +48,7 @@ bitflags! {
         const PAIR = 1 << 5;
         /// `noalias`.
         const NO_ALIAS = 1 << 8;
-        /// `captures(none)`.
+        /// No copy of it that could access memory outlives the call.
         const NO_CAPTURE = 1 << 9;
         /// `nonnull`.
         const NON_NULL = 1 << 10;
@@ -58,6 +58,12 @@ bitflags! {
         const NO_WRITE = 1 << 12;
         /// Nothing is read through it.
         const NO_READ = 1 << 13;
+        /// No copy of it that outlives the call is written through.
+        const NO_WRITE_CAPTURE = 1 << 24;
+        /// Nothing depends on the address itself, except on whether it is null.
+        const NO_OBSERVE = 1 << 25;
+        /// `dead_on_unwind`: nobody reads what it points to after an exception.
+        const DEAD_ON_UNWIND = 1 << 26;
     }
 }
 

@@ -45,6 +45,7 @@ pub fn infer_signature(function: &Function, unit: &Unit) -> Signature {
         let touch = touches.of(value);
         if param.ty == hardie_ir::Type::PTR && !touch.contains(Touch::ESCAPE) {
             param.flags |= ParamFlags::NO_CAPTURE;
+            param.flags |= if touch.contains(Touch::OBSERVE) { ParamFlags::empty() } else { ParamFlags::NO_OBSERVE };
             param.flags |= if touch.contains(Touch::WRITE) { ParamFlags::empty() } else { ParamFlags::NO_WRITE };
             param.flags |= if touch.contains(Touch::READ) { ParamFlags::empty() } else { ParamFlags::NO_READ };
         }

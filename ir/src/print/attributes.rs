@@ -89,7 +89,8 @@ fn param_attributes(param: &Param, is_result: bool) -> impl Display {
             (is_pointer_param && no_read && no_write, "readnone "),
             (is_pointer_param && !no_read && no_write, "readonly "),
             (is_pointer_param && no_read && !no_write, "writeonly "),
-            (is_pointer_param && has(ParamFlags::NO_CAPTURE), "captures(none) "),
+            (is_pointer_param && has(ParamFlags::DEAD_ON_UNWIND), "dead_on_unwind "),
+            (is_pointer_param, captures(param.flags)),
         ] {
             out.write_str(when(present, name))?;
         }
@@ -211,5 +212,13 @@ pub(super) fn header(module: &Module, global: Global, signature: &Signature, def
     put!(out, "{}", placement(module, data, defines, " "));
     if let Some(personality) = info.personality.filter(|_| defines) {
         put!(out, " personality ptr {}", symbol(module, personality));
+    }
+}
+
+fn captures(flags: ParamFlags) -> &'static str {
+    match flags.contains(ParamFlags::NO_CAPTURE) {
+        true if flags.contains(ParamFlags::NO_OBSERVE) => "captures(none) ",
+        true => "captures(address) ",
+        false => when(flags.contains(ParamFlags::NO_WRITE_CAPTURE), "captures(address, read_provenance) "),
     }
 }

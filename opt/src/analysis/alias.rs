@@ -11,7 +11,7 @@ use hardie_ir::{
 };
 
 use super::scopes::TrustedScopes;
-use super::touches::{MAX_DERIVATIONS, Touch, Touches, argument_touch, is_derivation, root_of};
+use super::touches::{MAX_DERIVATIONS, Touch, Touches, argument_touch, is_choice, is_derivation, root_of};
 use super::values::declared_flags;
 use crate::unit::Unit;
 
@@ -97,6 +97,15 @@ impl Place {
         (self.object == other.object && self.variable == other.variable).then(|| other.offset.wrapping_sub(self.offset))
     }
 
+    /// Whether two places in one object miss each other whatever their indices, as two fields do in an array of structs.
+    fn interleaves_with(&self, other: &Place) -> bool {
+        let stride = |place: &Place| if place.variable.0 == Value::NONE { 0 } else { place.variable.1.max(1) };
+        // Only a power of two survives the wrapping of addresses.
+        let period = 1u64 << (stride(self) | stride(other)).trailing_zeros();
+        let distance = other.offset.wrapping_sub(self.offset) as u64 % period;
+        self.size <= distance && other.size <= period - distance
+    }
+
     /// Where `inner` starts within `self`, if all of it surely lies there.
     pub fn position_of(&self, inner: &Place) -> Option<u64> {
         let start = u64::try_from(self.distance_to(inner)?).ok()?;
@@ -109,6 +118,8 @@ impl Place {
 enum Origin {
     /// A slot, a fresh allocation or a `noalias` parameter, of which no copy gets away.
     Private,
+    /// The same, but copies that only read may get away.
+    Lent,
     /// The same, but it may have escaped.
     Local,
     Global,
@@ -138,8 +149,17 @@ impl<'a> Aliases<'a> {
         Self { unit: self.unit, touches: self.touches.clone(), scopes: self.scopes.in_loop(loops, of) }
     }
 
+    fn source(&self, function: &Function, object: Object) -> Object {
+        if let Object::Value(root) = object { Object::Value(self.touches.source(function, root)) } else { object }
+    }
+
+    /// What the function does with a slot or a parameter.
+    pub fn touches(&self, root: Value) -> Touch {
+        self.touches.of(root)
+    }
+
     fn origin(&self, function: &Function, object: Object) -> Origin {
-        let root = match object {
+        let root = match self.source(function, object) {
             Object::Value(root) => root,
             Object::Global(global) => {
                 let is_object = matches!(self.unit.module.globals[global].kind, GlobalKind::Variable(_));
@@ -154,7 +174,8 @@ impl<'a> Aliases<'a> {
             _ => return Origin::Unknown,
         };
         match (is_local, function.opcode(root)) {
-            (true, _) if self.touches.of(root).contains(Touch::ESCAPE) => Origin::Local,
+            (true, _) if self.touches.of(root).contains(Touch::ESCAPE_TO_WRITER) => Origin::Local,
+            (true, _) if self.touches.of(root).contains(Touch::ESCAPE) => Origin::Lent,
             (true, _) => Origin::Private,
             (false, Opcode::Param) => Origin::Parameter,
             _ => Origin::Unknown,
@@ -166,9 +187,15 @@ impl<'a> Aliases<'a> {
         self.origin(function, place.object) == Origin::Private
     }
 
+    /// Whether only they can touch it in this way.
+    fn is_hidden(&self, function: &Function, place: &Place, kind: Touch) -> bool {
+        let origin = self.origin(function, place.object);
+        origin == Origin::Private || (origin == Origin::Lent && kind == Touch::WRITE)
+    }
+
     /// Whether nothing changes `place` while the function runs.
     pub fn is_immutable(&self, function: &Function, place: &Place) -> bool {
-        match place.object {
+        match self.source(function, place.object) {
             Object::Global(global) => self.unit.module.globals[global].variable().is_some_and(|data| data.constant),
             Object::Value(root) => {
                 function.opcode(root) == Opcode::Param
@@ -178,21 +205,36 @@ impl<'a> Aliases<'a> {
     }
 
     pub fn may_overlap(&self, function: &Function, first: &Place, second: &Place) -> bool {
+        self.may_reach(function, first, second, Touch::READ)
+    }
+
+    /// Whether an access of this kind to `second` may touch `first`.
+    fn may_reach(&self, function: &Function, first: &Place, second: &Place, kind: Touch) -> bool {
         if let Some(distance) = first.distance_to(second) {
             return distance.unsigned_abs() < if distance >= 0 { first.size } else { second.size };
         }
         self.types_may_alias(first.alias_type, second.alias_type)
-            && (first.object == second.object || self.objects_may_alias(function, first.object, second.object))
+            && match first.object == second.object {
+                true => !first.interleaves_with(second),
+                false => self.objects_may_alias(function, first.object, second.object, kind),
+            }
     }
 
-    fn objects_may_alias(&self, function: &Function, first: Object, second: Object) -> bool {
+    fn objects_may_alias(&self, function: &Function, first: Object, second: Object, kind: Touch) -> bool {
         use Origin::*;
-        let is_cut_short = |object| matches!(object, Object::Value(root) if is_derivation(function.opcode(root)));
-        match (self.origin(function, first), self.origin(function, second)) {
-            (Private, _) | (_, Private) => is_cut_short(first) || is_cut_short(second),
-            (Local, Local | Global | Parameter) | (Global | Parameter, Local) | (Global, Global) => false,
-            _ => true,
-        }
+        let is_untraced = |object| {
+            let Object::Value(root) = object else { return false };
+            is_derivation(function.opcode(root)) || (is_choice(function.opcode(root)) && !self.touches.has_seen(root))
+        };
+        let is_related = || is_untraced(first) || is_untraced(second);
+        self.source(function, first) == self.source(function, second)
+            || match (self.origin(function, first), self.origin(function, second)) {
+                (Private, _) | (_, Private) => is_related(),
+                (Lent, Unknown) if kind == Touch::WRITE => is_related(),
+                (Local | Lent | Global, Local | Lent | Global) => false,
+                (Local | Lent, Parameter) | (Parameter, Local | Lent) => false,
+                _ => true,
+            }
     }
 
     fn types_may_alias(&self, first: Option<AliasType>, second: Option<AliasType>) -> bool {
@@ -225,7 +267,7 @@ impl<'a> Aliases<'a> {
 
     fn may_touch(&self, function: &Function, instruction: Value, place: &Place, kind: Touch) -> bool {
         let node = function.stored(instruction);
-        let overlaps = |other: Place| self.may_overlap(function, place, &other);
+        let overlaps = |other: Place| self.may_reach(function, place, &other, kind);
         let around = |operand| function.ty(operand) == Type::PTR && overlaps(Place::around(function, operand));
         match node.opcode {
             Opcode::Load | Opcode::Store if node.access().ordering == Ordering::NotAtomic => {
@@ -244,11 +286,11 @@ impl<'a> Aliases<'a> {
                 let call = self.unit.call(function, instruction);
                 let other = if kind == Touch::READ { MemoryEffects::READ_OTHER } else { MemoryEffects::WRITE_OTHER };
                 let mut arguments = function.operands(instruction).skip(1).enumerate();
-                (call.memory.contains(other) && !self.is_private(function, place))
+                (call.memory.contains(other) && !self.is_hidden(function, place, kind))
                     || arguments
                         .any(|(index, argument)| argument_touch(&call, index).contains(kind) && around(argument))
             }
-            opcode => (opcode.may_read() || opcode.may_write()) && !self.is_private(function, place),
+            opcode => (opcode.may_read() || opcode.may_write()) && !self.is_hidden(function, place, kind),
         }
     }
 }

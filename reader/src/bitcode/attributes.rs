@@ -1,6 +1,6 @@
 //! The tables of attributes. Each is handed to the translation layer under the name that the text gives it.
 
-use hardie_ir::{Context, Error, MemoryEffects, Param, ParamFlags, Type};
+use hardie_ir::{Context, Error, MemoryEffects, Param, Type};
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
@@ -8,7 +8,7 @@ use super::stream::{Extent, Fields, Record, Stream, damaged};
 use super::types::Types;
 use crate::Result;
 use crate::translate::attributes::{
-    ARGUMENT_MEMORY, FunctionAttribute, FunctionAttributes, ParamAttribute, ParamAttributes, alignment,
+    ARGUMENT_MEMORY, Captured, FunctionAttribute, FunctionAttributes, ParamAttribute, ParamAttributes, alignment,
     refuse_attribute,
 };
 
@@ -168,8 +168,12 @@ impl<'n> Attribute<'n> {
             ParamAttribute::Align => attributes.align = Some(alignment(argument)?),
             ParamAttribute::Dereferenceable => attributes.dereferenceable = argument,
             ParamAttribute::Object(flag) => attributes.set_object(flag, types.get(argument)?)?,
-            ParamAttribute::Captures if argument == 0 => attributes.flags |= ParamFlags::NO_CAPTURE,
-            ParamAttribute::Captures | ParamAttribute::Hint => {}
+            ParamAttribute::Captures => {
+                // Four bits for the result, and four for all other ways.
+                let has = |bit: u32| (argument | argument >> 4) >> bit & 1 != 0;
+                attributes.flags |= Captured { address: has(1), right_to_read: has(2), right_to_write: has(3) }.flags();
+            }
+            ParamAttribute::Hint => {}
             ParamAttribute::Refused => return Err(refuse_attribute(name)),
         }
         Ok(attributes)

@@ -5,8 +5,8 @@ use hardie_ir::{Align, Convention, MemoryEffects, ParamFlags};
 use super::parser::Parser;
 use crate::Result;
 use crate::translate::attributes::{
-    ARGUMENT_MEMORY, FunctionAttribute, FunctionAttributes, ParamAttribute, ParamAttributes, alignment, convention,
-    named_convention, refuse_attribute,
+    ARGUMENT_MEMORY, Captured, FunctionAttribute, FunctionAttributes, ParamAttribute, ParamAttributes, alignment,
+    convention, named_convention, refuse_attribute,
 };
 
 impl Parser<'_, '_> {
@@ -83,10 +83,17 @@ impl Parser<'_, '_> {
                 self.expect(b')')?;
             }
             ParamAttribute::Captures => {
-                let mut inside = self.cursor;
-                if inside.eat(b'(') && inside.eat_word("none") && inside.peek() == b')' {
-                    attributes.flags |= ParamFlags::NO_CAPTURE;
+                let (mut inside, mut captured) = (self.cursor, Captured::default());
+                while inside.eat(b'(') || inside.eat(b',') || inside.eat(b':') {
+                    if inside.eat_word("address") {
+                        captured.address = true;
+                    } else if inside.eat_word("read_provenance") {
+                        captured.right_to_read = true;
+                    } else if !["none", "address_is_null", "ret"].iter().any(|word| inside.eat_word(word)) {
+                        captured.right_to_write = true;
+                    }
                 }
+                attributes.flags |= captured.flags();
                 self.skip_parentheses()?;
             }
             ParamAttribute::Hint if self.peek() == b'(' => self.skip_parentheses()?,

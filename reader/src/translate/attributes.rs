@@ -31,7 +31,8 @@ impl ParamAttribute {
             b"zeroext" => Self::Flag(ParamFlags::ZERO_EXTEND),
             b"signext" => Self::Flag(ParamFlags::SIGN_EXTEND),
             b"nest" => Self::Flag(ParamFlags::NEST),
-            b"nocapture" => Self::Flag(ParamFlags::NO_CAPTURE),
+            b"nocapture" => Self::Flag(Captured::default().flags()),
+            b"dead_on_unwind" => Self::Flag(ParamFlags::DEAD_ON_UNWIND),
             b"readonly" => Self::Flag(ParamFlags::NO_WRITE),
             b"writeonly" => Self::Flag(ParamFlags::NO_READ),
             b"readnone" => Self::Flag(ParamFlags::NO_READ | ParamFlags::NO_WRITE),
@@ -45,7 +46,6 @@ impl ParamAttribute {
             b"allocalign"
             | b"allocptr"
             | b"dead_on_return"
-            | b"dead_on_unwind"
             | b"dereferenceable_or_null"
             | b"immarg"
             | b"initializes"
@@ -61,6 +61,24 @@ impl ParamAttribute {
             }
             _ => return None,
         })
+    }
+}
+
+/// What `captures(...)` lets the callee keep of a pointer, or return.
+#[derive(Clone, Copy, Default)]
+pub struct Captured {
+    pub address: bool,
+    pub right_to_read: bool,
+    pub right_to_write: bool,
+}
+
+impl Captured {
+    pub fn flags(self) -> ParamFlags {
+        let mut flags = ParamFlags::empty();
+        flags.set(ParamFlags::NO_CAPTURE, !self.right_to_read && !self.right_to_write);
+        flags.set(ParamFlags::NO_WRITE_CAPTURE, self.right_to_read && !self.right_to_write);
+        flags.set(ParamFlags::NO_OBSERVE, !self.address && flags.contains(ParamFlags::NO_CAPTURE));
+        flags
     }
 }
 
