@@ -21,7 +21,7 @@ mod timing;
 pub use hardie_ir as ir;
 pub use hardie_ir::Error;
 pub use hardie_opt::{Activity, Bisection, CustomPass, Level, Pass, PassContext, Place};
-pub use hardie_reader::{read, render};
+pub use hardie_reader::{is_bitcode, link, read, render};
 pub use options::{Emit, OptimizerOptions, Options, ReaderOptions};
 pub use pipeline::{Output, compile, compile_module};
 pub use timing::Times;

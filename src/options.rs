@@ -1,5 +1,8 @@
 //! The settings of a compilation.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
 use hardie_ir::RelocationModel;
 pub use hardie_opt::Options as OptimizerOptions;
 pub use hardie_reader::Options as ReaderOptions;
@@ -37,6 +40,8 @@ pub struct Options {
     pub function_sections: bool,
     /// Give each variable a section of its own.
     pub data_sections: bool,
+    /// Counts the functions that are finished, for another thread to show.
+    pub progress: Option<Arc<AtomicUsize>>,
     /// Prove each register allocation with regalloc2's checker. This is slow.
     pub check_allocation: bool,
     /// Allocate only the registers that calls need, to provoke spills in tests.

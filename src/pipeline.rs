@@ -1,6 +1,7 @@
 //! The order of the stages: read, optimize, legalize, select, allocate, encode, write.
 
 use std::cell::RefCell;
+use std::sync::atomic::Ordering;
 
 use hardie_emit::Emitter;
 use hardie_ir::{Bodies, Error, Function, Global, Module, print};
@@ -149,6 +150,7 @@ impl<'a> BackEnd<'a> {
         self.select(worker, module, global, &function)?;
         drop(function);
         self.allocate(worker);
+        self.options.progress.as_ref().inspect(|count| _ = count.fetch_add(1, Ordering::Relaxed));
         Ok(())
     }
 

@@ -131,6 +131,20 @@ impl Function {
         self.intern(Type::PTR, Key::Plain(Node::wide(Opcode::Global, global.0, offset as u64)))
     }
 
+    /// Refers to each global by the number that `renumbered` gives it. No two may get the same one.
+    pub fn renumber_globals(&mut self, renumbered: impl Fn(Global) -> Global) {
+        let values = &mut self.values;
+        let addresses: Vec<Value> =
+            self.constants.extract_if(|&mut value| values[value].node.opcode == Opcode::Global).collect();
+        for &address in &addresses {
+            values[address].node.words[0].0 = renumbered(values[address].node.global()).0;
+        }
+        let hash = |&value: &Value| Key::of(values[value].node, &self.words, &self.pool).hash(values[value].ty);
+        for address in addresses {
+            self.constants.insert_unique(hash(&address), address, hash);
+        }
+    }
+
     /// The callee that stands for inline assembly.
     pub fn assembly(&mut self, id: AssemblyId) -> Value {
         self.intern(Type::PTR, Key::Plain(Node::wide(Opcode::Assembly, id.0, 0)))

@@ -84,6 +84,11 @@ impl Context {
         }
     }
 
+    /// How integers above 64 bits are aligned.
+    pub fn wide_int_align(&self) -> Align {
+        self.wide_int_align
+    }
+
     /// The type with this structure. Its size saturates at `u64::MAX`.
     pub fn intern_aggregate(&self, aggregate: &Aggregate) -> Type {
         Type::from_aggregate_index(self.aggregates.intern(aggregate, || self.lay_out(aggregate)))

@@ -13,6 +13,7 @@ struct Details {
     message: String,
     function: Option<String>,
     span: Option<Range<usize>>,
+    input: Option<usize>,
 }
 
 impl fmt::Display for Details {
@@ -28,7 +29,7 @@ impl Error {
     /// An error with this cause, and no place yet.
     #[cold]
     pub fn new(message: impl Into<String>) -> Self {
-        Self(Box::new(Details { message: message.into(), function: None, span: None }))
+        Self(Box::new(Details { message: message.into(), function: None, span: None, input: None }))
     }
 
     /// Refuses `construct` by name.
@@ -47,6 +48,17 @@ impl Error {
     pub fn in_function(mut self, name: impl fmt::Display) -> Self {
         self.0.function.get_or_insert_with(|| name.to_string());
         self
+    }
+
+    /// Says which of several linked inputs holds the fault, counting from 0.
+    pub fn in_input(mut self, index: usize) -> Self {
+        self.0.input = Some(index);
+        self
+    }
+
+    /// Which of several linked inputs holds the fault, if that is known.
+    pub fn input(&self) -> Option<usize> {
+        self.0.input
     }
 
     /// The cause.

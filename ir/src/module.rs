@@ -1,5 +1,7 @@
 //! A module's symbols and data.
 
+use std::sync::Arc;
+
 use bstr::BString;
 
 use crate::{Align, Attributes, Context, Error, Features, Function, IdVec, Signature, SignatureId, Target, define_id};
@@ -252,8 +254,8 @@ pub struct Module {
     pub name: BString,
     /// The machine.
     pub target: Target,
-    /// Interned types and signatures.
-    pub context: Context,
+    /// Interned types and signatures. Modules that are linked together share them.
+    pub context: Arc<Context>,
     /// The symbols, in the order of the input.
     pub globals: IdVec<Global, GlobalData>,
     /// The name of each group.

@@ -66,7 +66,7 @@ pub struct Coverage<'a> {
 impl<'a> Coverage<'a> {
     /// Adds the counters and their records, for which it reads every body once. `None` if nothing is counted.
     pub fn declare(module: &mut Module, source: &'a dyn Bodies) -> Result<Option<Self>, Error> {
-        let never_emitted = |data: &&GlobalData| data.name == "__llvm_coverage_names";
+        let never_emitted = |data: &&GlobalData| data.name.starts_with(b"__llvm_coverage_names");
         if !module.globals.iter().any(|data| is_increment(data) || never_emitted(&data)) {
             return Ok(None);
         }

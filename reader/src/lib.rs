@@ -7,13 +7,17 @@
 
 mod bitcode;
 mod limits;
+mod link;
 mod pool;
 mod render;
 mod text;
 mod translate;
 
-use hardie_ir::{Bodies, Error, Function, Global, Module};
+use std::sync::Arc;
 
+use hardie_ir::{Bodies, Context, Error, Function, Global, Module};
+
+pub use bitcode::is_bitcode;
 pub use render::render;
 
 type Result<T> = std::result::Result<T, Error>;
@@ -35,15 +39,28 @@ pub struct Reader<'a>(Format<'a>);
 enum Format<'a> {
     Text(Box<text::Reader<'a>>),
     Bitcode(Box<bitcode::Reader<'a>>),
+    Linked(link::Linked<'a>),
 }
 
 /// Reads all of a module but its bodies. `input` is text or bitcode.
 pub fn read<'a>(input: &'a [u8], options: &Options) -> Result<(Module, Reader<'a>)> {
+    read_sharing(input, options, None)
+}
+
+/// Reads several inputs as one module, by the rules of LLVM's linker. An error names its [input](Error::input).
+pub fn link<'a>(inputs: &[&'a [u8]], options: &Options) -> Result<(Module, Reader<'a>)> {
+    match inputs {
+        [only] => read(only, options),
+        _ => link::link(inputs, options).map(|(module, linked)| (module, Reader(Format::Linked(linked)))),
+    }
+}
+
+fn read_sharing<'a>(input: &'a [u8], options: &Options, shared: Option<&Arc<Context>>) -> Result<(Module, Reader<'a>)> {
     limits::INPUT.check(input.len() as u64)?;
     let (module, format) = if bitcode::is_bitcode(input) {
-        bitcode::read(input, options).map(|(module, reader)| (module, Format::Bitcode(reader.into())))?
+        bitcode::read(input, options, shared).map(|(module, reader)| (module, Format::Bitcode(reader.into())))?
     } else {
-        text::read(input, options).map(|(module, reader)| (module, Format::Text(reader.into())))?
+        text::read(input, options, shared).map(|(module, reader)| (module, Format::Text(reader.into())))?
     };
     hardie_ir::verify_module(&module)?;
     Ok((module, Reader(format)))
@@ -54,6 +71,7 @@ impl Bodies for Reader<'_> {
         let body = match &self.0 {
             Format::Text(reader) => reader.load(module, global),
             Format::Bitcode(reader) => reader.load(module, global),
+            Format::Linked(reader) => reader.load(module, global),
         };
         body.map_err(|error| error.in_function(&module.globals[global].name))
     }
@@ -62,6 +80,7 @@ impl Bodies for Reader<'_> {
         match &self.0 {
             Format::Text(reader) => reader.size(global),
             Format::Bitcode(reader) => reader.size(global),
+            Format::Linked(reader) => reader.size(global),
         }
     }
 }

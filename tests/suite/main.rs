@@ -1,6 +1,7 @@
 //! The tests of the whole compiler.
 
 mod assembly;
+mod cargo;
 mod command_line;
 mod huge_functions;
 mod interpreter;
@@ -11,4 +12,6 @@ mod loading;
 mod oracles;
 mod properties;
 mod reducer;
+mod sandbox;
+mod surroundings;
 mod vectors;

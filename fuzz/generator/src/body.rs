@@ -93,7 +93,7 @@ impl<'a> Body<'a> {
     }
 
     pub fn context(&self) -> Ref<'_, Context> {
-        Ref::map(self.world.module.borrow(), |module| &module.context)
+        Ref::map(self.world.module.borrow(), |module| &*module.context)
     }
 
     pub fn build<T>(&self, add: impl FnOnce(&mut Builder) -> T) -> T {

@@ -14,6 +14,8 @@ mod outline;
 mod stream;
 mod types;
 
+use std::sync::Arc;
+
 use bstr::ByteSlice;
 use hardie_ir::{Context, Function, Global, Module};
 use rayon::prelude::*;
@@ -35,6 +37,7 @@ use crate::{Options, Result};
 const MAGIC: &[u8] = b"BC\xc0\xde";
 const WRAPPER_MAGIC: &[u8] = b"\xde\xc0\x17\x0b";
 
+/// Whether `input` starts as bitcode does.
 pub fn is_bitcode(input: &[u8]) -> bool {
     input.starts_with(MAGIC) || input.starts_with(WRAPPER_MAGIC)
 }
@@ -63,10 +66,10 @@ pub struct Reader<'a> {
     scratch: Pool<Scratch>,
 }
 
-pub fn read<'a>(input: &'a [u8], options: &Options) -> Result<(Module, Reader<'a>)> {
+pub fn read<'a>(input: &'a [u8], options: &Options, shared: Option<&Arc<Context>>) -> Result<(Module, Reader<'a>)> {
     let mut stream = Stream::new(unwrapped(input)?);
     let outline = Outline::of(&mut stream)?;
-    let mut module = module::start(options, &outline.source_name, &outline.triple, &outline.layout)?;
+    let mut module = module::start(options, shared, &outline.source_name, &outline.triple, &outline.layout)?;
     let names: Vec<_> = outline.entities.iter().map(|entity| (entity.name, entity.class)).collect();
     let (symbols, count) = module::number(&names);
     let scope = Scope::new(stream, &outline, &module.context, &symbols, count)?;

@@ -16,7 +16,7 @@ mod outline;
 mod parser;
 mod trace;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use bstr::ByteSlice;
 use hardie_ir::{Comdat, Context, Function, Global, Id, IdVec, Module};
@@ -43,11 +43,11 @@ pub struct Reader<'a> {
     scratch: Pool<Scratch<'a>>,
 }
 
-pub fn read<'a>(input: &'a [u8], options: &Options) -> Result<(Module, Reader<'a>)> {
+pub fn read<'a>(input: &'a [u8], options: &Options, shared: Option<&Arc<Context>>) -> Result<(Module, Reader<'a>)> {
     let mut outline = Outline::of(input)?;
     let [name, triple, layout] =
         [&outline.source_name, &outline.triple, &outline.layout].map(|text| text.as_deref().unwrap_or_default());
-    let mut module = module::start(options, name, triple, layout)?;
+    let mut module = module::start(options, shared, name, triple, layout)?;
 
     outline.entities.sort_by_key(|entity| entity.class.order());
     let names: Vec<_> = outline.entities.iter().map(|entity| (entity.name.text(), entity.class)).collect();

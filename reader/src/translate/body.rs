@@ -375,7 +375,7 @@ impl<'a> Body<'a> {
 }
 
 /// The signature that the module now gives to `global`, unless its types are no longer those that were `read`.
-fn current_signature(module: &Module, global: Global, read: SignatureId) -> SignatureId {
+pub fn current_signature(module: &Module, global: Global, read: SignatureId) -> SignatureId {
     let types = |id| {
         let signature = module.context.signature(id);
         signature.params.iter().chain([&signature.result]).map(|param| param.ty)

@@ -24,7 +24,7 @@ mod varargs;
 mod vector;
 
 pub use address::Subscript;
-pub use body::{Body, Label, Local, Site, Tables};
+pub use body::{Body, Label, Local, Site, Tables, current_signature};
 pub use calls::{Call, Callee};
 pub use constant::{Constant, Form, Operator, data_width, refuse_expression};
 pub use float::FloatFormat;

@@ -125,10 +125,19 @@ fn symbol_name(name: &[u8]) -> &[u8] {
     name.strip_prefix(VERBATIM).unwrap_or(name)
 }
 
-/// An empty module for this target.
-pub fn start(options: &Options, name: &[u8], triple: &[u8], layout: &[u8]) -> Result<Module> {
+/// An empty module for this target, which uses the `shared` context if there is one.
+pub fn start(
+    options: &Options,
+    shared: Option<&Arc<Context>>,
+    name: &[u8],
+    triple: &[u8],
+    layout: &[u8],
+) -> Result<Module> {
     let target = Target::from_triple(options.triple.as_deref().unwrap_or(&triple.to_str_lossy()))?;
-    Ok(Module { name: name.into(), target, context: Context::new(wide_int_align(layout)?), ..Module::default() })
+    let align = wide_int_align(layout)?;
+    let context = shared.cloned().unwrap_or_else(|| Context::new(align).into());
+    require(context.wide_int_align() == align, "the data layout aligns `i128` otherwise than the first input's")?;
+    Ok(Module { name: name.into(), target, context, ..Module::default() })
 }
 
 /// Checks that `layout` is one of x86-64's, and says which.

@@ -5,10 +5,11 @@ mod damage;
 mod errors;
 mod expansions;
 mod layouts;
+mod linking;
 
 use hardie_ir::interpret::{Data, Interpreter};
 use hardie_ir::{Bodies, Error, Function, Global, IdVec, Module, print};
-use hardie_reader::{Options, read};
+use hardie_reader::{Options, Reader, read};
 
 const EVERYTHING: &str = include_str!("../inputs/everything.ll");
 const EVERYTHING_BITCODE: &[u8] = include_bytes!("../inputs/everything.bc");
@@ -20,7 +21,10 @@ struct Loaded {
 }
 
 fn load_with(input: &[u8], options: &Options) -> Result<Loaded, Error> {
-    let (module, reader) = read(input, options)?;
+    load_bodies(read(input, options)?)
+}
+
+fn load_bodies((module, reader): (Module, Reader)) -> Result<Loaded, Error> {
     let has_body = |global| module.globals[global].function().is_some_and(|function| function.defined);
     let bodies = module.globals.ids().map(|global| has_body(global).then(|| reader.load(&module, global)).transpose());
     Ok(Loaded { bodies: bodies.collect::<Result<_, _>>()?, module })

@@ -18,14 +18,15 @@ const LLC_OPTIONS: &[&str] =
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true, disable_help_subcommand = true)]
 #[command(after_help = "\
 The options that llc has may be written with one dash, as in -filetype=obj.
+To build a Rust project, put `cargo hardie` in the place of `cargo`.
 Exit status: 0 success, 1 bad or unsupported input, 2 wrong usage, 101 a bug in hardie.")]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Option<Command>,
 
-    /// LLVM text or bitcode; `-` is standard input
-    #[arg(required = true)]
-    pub input: Option<PathBuf>,
+    /// LLVM text or bitcode; `-` is standard input. Several are linked into one module
+    #[arg(required = true, value_name = "INPUT")]
+    pub inputs: Vec<PathBuf>,
 
     /// Where to write; `-` is standard output [default: INPUT with the extension .o or .s; other text to standard output]
     #[arg(short, long, value_name = "FILE")]
@@ -53,12 +54,38 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Compile and link C as `cc` does, with clang as the front end
+    Cc(Driver),
+    /// Compile and link C++ as `c++` does, with clang as the front end
+    #[command(name = "c++")]
+    Cxx(Driver),
     /// Compile a module in memory and call its `main`, whose status is the exit status
     Run(Run),
     /// Run a module's `main` in the interpreter and compiled, and compare the two
     Check(Check),
     /// Shrink a module while it still fails, and name the pass to blame
     Reduce(Reduce),
+    /// Print a script that completes hardie's commands and options in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    Man,
+    /// Make the links hardie-cc and hardie-c++, for tools that want a compiler in one word
+    Links {
+        /// Where to make them [default: beside this program]
+        folder: Option<PathBuf>,
+    },
+}
+
+/// Only for the help, the completions and the man page: the words are not parsed here.
+#[derive(Args)]
+#[command(disable_help_flag = true)]
+pub struct Driver {
+    /// The options and files that clang takes. HARDIE_CLANG names the clang to use; HARDIE_FLAGS holds more options for hardie
+    #[arg(allow_hyphen_values = true, value_hint = clap::ValueHint::AnyPath)]
+    args: Vec<OsString>,
 }
 
 /// How many instructions to interpret before giving up on a comparison.
@@ -140,7 +167,7 @@ pub struct Common {
     #[arg(short = 'O', value_name = "LEVEL", default_value = "2")]
     level: LevelName,
 
-    /// How many threads to use [default: all cores]
+    /// The most threads to use; under make or Cargo, their jobserver may allow fewer [default: all cores]
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
 
@@ -256,6 +283,16 @@ impl Arguments {
         arguments
     }
 
+    /// The plain command with these options, or what is wrong with them.
+    pub fn from_options(options: &[String]) -> Result<Self, String> {
+        let words = ["hardie", "-"].into_iter().chain(options.iter().map(String::as_str));
+        match Self::try_parse_from(words.map(OsString::from).map(respell)) {
+            Ok(arguments) if arguments.inputs.len() == 1 && arguments.output.is_none() => Ok(arguments),
+            Ok(_) => Err("files cannot be named here".into()),
+            Err(error) => Err(error.to_string().lines().next().unwrap_or_default().replacen("error: ", "", 1)),
+        }
+    }
+
     pub fn options(&self) -> Options {
         Options {
             emit: match self.emit {
@@ -271,6 +308,7 @@ impl Arguments {
             },
             function_sections: self.function_sections,
             data_sections: self.data_sections,
+            progress: Some(crate::progress::COMPILED.clone()),
             ..self.common.options()
         }
     }

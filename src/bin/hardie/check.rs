@@ -7,15 +7,15 @@ use hardie::Options;
 use hardie::check::{Behavior, Finding};
 
 use crate::arguments::Check;
-use crate::{Failure, files, start_threads};
+use crate::{Failure, files, threads};
 
 pub const STATUS_OPTIMIZER: u8 = 3;
 pub const STATUS_NATIVE: u8 = 4;
 
 pub fn run(arguments: &Check) -> Result<ExitCode, Failure> {
     let path = &arguments.input;
-    start_threads(arguments.common.jobs)?;
-    let input = files::read(path).map_err(|error| Failure::io("read", path, &error))?;
+    threads::start(arguments.common.jobs)?;
+    let input = files::load(path)?;
     let options = Options { few_registers: arguments.few_registers, ..arguments.common.options() };
     let mut printed = String::new();
     let verdict = compare(&input, &options, arguments.fuel, &mut printed);

@@ -6,13 +6,15 @@ use std::ops::Deref;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use crate::Failure;
+
 /// Stands for standard input or output.
 pub const STANDARD: &str = "-";
 /// As many symbolic links as Linux follows.
 const MOST_LINKS: usize = 40;
 
 /// The bytes of a file.
-pub type Contents = Box<dyn Deref<Target = [u8]>>;
+pub type Contents = Box<dyn Deref<Target = [u8]> + Send + Sync>;
 
 /// Maps a regular file, so that the threads share the cost of paging it in, and reads anything else.
 pub fn read(path: &Path) -> io::Result<Contents> {
@@ -58,4 +60,38 @@ fn links(path: &Path) -> impl Iterator<Item = PathBuf> {
 
 fn is_descriptor(path: &Path) -> bool {
     path.parent().and_then(|folder| folder.canonicalize().ok()).is_some_and(|folder| folder.starts_with("/proc"))
+}
+
+/// [`read`], with a finished message.
+pub fn load(path: &Path) -> Result<Contents, Failure> {
+    read(path).map_err(|error| Failure::io("read", path, &error))
+}
+
+/// [`write()`], with a finished message.
+pub fn save(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
+    write(path, bytes).map_err(|error| Failure::io("write", path, &error))
+}
+
+pub fn make_folder(path: &Path) -> Result<(), Failure> {
+    fs::create_dir_all(path).map_err(|error| Failure::io("create", path, &error))
+}
+
+/// A folder that is removed with its value.
+pub fn scratch() -> Result<tempfile::TempDir, Failure> {
+    tempfile::tempdir().map_err(|error| Failure::io("create a folder in", &std::env::temp_dir(), &error))
+}
+
+pub fn own_program() -> Result<PathBuf, Failure> {
+    std::env::current_exe().map_err(|error| Failure::new(format_args!("cannot find this program's file: {error}")))
+}
+
+/// Makes `link` lead to `target`, without a moment in which it is missing.
+pub fn link(link: &Path, target: &Path) -> Result<(), Failure> {
+    if fs::read_link(link).is_ok_and(|existing| existing == target) {
+        return Ok(());
+    }
+    let folder = link.parent().unwrap_or(link);
+    make_folder(folder)?;
+    let draft = tempfile::Builder::new().make_in(folder, |path| std::os::unix::fs::symlink(target, path));
+    draft.and_then(|draft| Ok(draft.persist(link)?)).map_err(|error| Failure::io("create", link, &error))
 }

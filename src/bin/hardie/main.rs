@@ -1,18 +1,28 @@
 //! The program `hardie`.
 
+mod archive;
 mod arguments;
+mod cargo;
+mod cc;
 mod check;
+mod compile;
 mod files;
+mod install;
+mod progress;
 mod reduce;
 mod run;
+mod threads;
+mod tools;
 
-use std::io::{self, IsTerminal, Write};
-use std::num::NonZeroUsize;
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use arguments::{Arguments, Command};
-use hardie::{Activity, Emit, Options, Times};
+use cc::Language;
+use hardie::{Activity, Options, Times};
 
 const STATUS_BUG: i32 = 101;
 
@@ -20,11 +30,21 @@ const STATUS_BUG: i32 = 101;
 enum Failure {
     Input(String),
     Usage(String),
+    /// The status of another program, which has said why.
+    Tool(u8),
 }
 
 impl Failure {
+    fn new(cause: impl Display) -> Self {
+        Self::Input(format!("error: {cause}"))
+    }
+
+    fn usage(cause: impl Display) -> Self {
+        Self::Usage(format!("error: {cause}"))
+    }
+
     fn io(action: &str, path: &Path, error: &io::Error) -> Self {
-        Self::Input(format!("error: cannot {action} `{}`: {error}", path.display()))
+        Self::new(format_args!("cannot {action} `{}`: {error}", path.display()))
     }
 
     /// For an error in `input`, which was read from `path`.
@@ -35,22 +55,53 @@ impl Failure {
 }
 
 fn main() -> ExitCode {
+    threads::find_jobserver();
     std::panic::set_hook(Box::new(report_bug));
-    let arguments = Arguments::from_environment();
-    let outcome = match (&arguments.command, &arguments.input) {
-        (Some(Command::Run(arguments)), _) => run::run(arguments),
-        (Some(Command::Check(arguments)), _) => check::run(arguments),
-        (Some(Command::Reduce(arguments)), _) => reduce::run(arguments),
-        (None, Some(input)) => compile(input, &arguments).map(|()| ExitCode::SUCCESS),
-        (None, None) => unreachable!("an input is required"),
+    let mut words = std::env::args_os();
+    let name = PathBuf::from(words.next().unwrap_or_default());
+    let outcome = match drive(&name, words.collect()) {
+        Some(outcome) => outcome.map(|()| ExitCode::SUCCESS),
+        None => execute(&Arguments::from_environment()),
     };
+    threads::release();
     let (status, message) = match outcome {
         Ok(status) => return status,
+        Err(Failure::Tool(status)) => return ExitCode::from(status),
         Err(Failure::Input(message)) => (1, message),
         Err(Failure::Usage(message)) => (2, message),
     };
     _ = writeln!(io::stderr(), "{}", message.trim_end());
     ExitCode::from(status)
+}
+
+/// Stands in for another program, if the name or the first word says so. The words are then in that program's syntax.
+fn drive(name: &Path, words: Vec<OsString>) -> Option<Result<(), Failure>> {
+    let name = name.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    Some(match (name, words.first().and_then(|first| first.to_str())) {
+        (cc::C_NAME, _) => cc::run(Language::C, words),
+        (cc::CXX_NAME, _) => cc::run(Language::Cxx, words),
+        (cargo::NAME, _) => cargo::run(words),
+        (cargo::RUSTC_NAME, _) => cargo::wrap_rustc(words),
+        (cargo::RUSTDOC_NAME, _) => cargo::wrap_rustdoc(words),
+        (cargo::LINKER_NAME, _) => cargo::link(words),
+        (_, Some("cc")) => cc::run(Language::C, words[1..].to_vec()),
+        (_, Some("c++")) => cc::run(Language::Cxx, words[1..].to_vec()),
+        _ => return None,
+    })
+}
+
+fn execute(arguments: &Arguments) -> Result<ExitCode, Failure> {
+    match &arguments.command {
+        Some(Command::Run(arguments)) => return run::run(arguments),
+        Some(Command::Check(arguments)) => return check::run(arguments),
+        Some(Command::Reduce(arguments)) => return reduce::run(arguments),
+        Some(Command::Cc(_) | Command::Cxx(_)) => unreachable!("their words are not parsed"),
+        Some(Command::Completions { shell }) => install::completions(*shell),
+        Some(Command::Man) => install::man(),
+        Some(Command::Links { folder }) => install::links(folder.as_deref()),
+        None => compile::run(arguments),
+    }
+    .map(|()| ExitCode::SUCCESS)
 }
 
 fn report_bug(panic: &std::panic::PanicHookInfo) {
@@ -59,13 +110,8 @@ fn report_bug(panic: &std::panic::PanicHookInfo) {
     if backtrace.status() == std::backtrace::BacktraceStatus::Captured {
         _ = writeln!(io::stderr(), "{backtrace}");
     }
+    threads::release();
     std::process::exit(STATUS_BUG);
-}
-
-/// Makes this thread the first of the pool.
-fn start_threads(jobs: Option<NonZeroUsize>) -> Result<(), Failure> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs.map_or(0, NonZeroUsize::get)).use_current_thread();
-    pool.build_global().map_err(|error| Failure::Input(format!("error: cannot start threads: {error}")))
 }
 
 /// Shows what the inspection options asked for.
@@ -74,36 +120,4 @@ fn show_inspection(printed: &str, times: &Times, options: &Options) {
     if options.optimizer.time_passes {
         _ = write!(io::stderr(), "{times}");
     }
-}
-
-fn compile(path: &Path, arguments: &Arguments) -> Result<(), Failure> {
-    let options = arguments.options();
-    let destination = destination(path, arguments, options.emit)?;
-    start_threads(arguments.common.jobs)?;
-    let input = files::read(path).map_err(|error| Failure::io("read", path, &error))?;
-    let output = hardie::compile(&input, &options).map_err(|error| Failure::in_input(&error, path, &input))?;
-    show_inspection(&output.printed, &output.times, &options);
-    files::write(&destination, &output.bytes).map_err(|error| Failure::io("write", &destination, &error))
-}
-
-fn destination(input: &Path, arguments: &Arguments, emit: Emit) -> Result<PathBuf, Failure> {
-    let destination = match (&arguments.output, emit) {
-        (Some(output), _) => output.clone(),
-        (None, Emit::Object) if input != files::STANDARD => input.with_extension("o"),
-        (None, Emit::Assembly) if input != files::STANDARD => input.with_extension("s"),
-        (None, _) => files::STANDARD.into(),
-    };
-    if destination == *files::STANDARD {
-        if emit == Emit::Object && io::stdout().is_terminal() {
-            return Err(Failure::Usage(
-                "error: an object file is not written to a terminal; name a file with `-o`".into(),
-            ));
-        }
-    } else if arguments.output.is_none() && destination == *input {
-        return Err(Failure::Usage(format!(
-            "error: the output would replace `{}`; name it with `-o`",
-            input.display()
-        )));
-    }
-    Ok(destination)
 }

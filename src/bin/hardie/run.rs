@@ -10,17 +10,18 @@ use hardie::ir::interpret::{Cause, Interpreter, Stop};
 use hardie::{Error, jit};
 
 use crate::arguments::Run;
-use crate::{Failure, files, show_inspection, start_threads};
+use crate::{Failure, files, show_inspection, threads};
 
 pub fn run(arguments: &Run) -> Result<ExitCode, Failure> {
     let (path, options) = (Path::new(&arguments.words[0]), arguments.common.options());
     let words: Vec<&[u8]> = arguments.words.iter().map(|word| word.as_bytes()).collect();
-    start_threads(arguments.common.jobs)?;
-    let input = files::read(path).map_err(|error| Failure::io("read", path, &error))?;
+    threads::start(arguments.common.jobs)?;
+    let input = files::load(path)?;
     let refuse = |error: Error| Failure::in_input(&error, path, &input);
     if !arguments.interpret {
         let program = jit::load(&input, &options).map_err(refuse)?;
         show_inspection(&program.printed, &program.times, &options);
+        threads::release();
         return Err(refuse(become_program(program, &words)));
     }
     let (module, bodies) = hardie::read(&input, &options.reader).map_err(refuse)?;

@@ -1,6 +1,7 @@
 //! Comparisons with clang-22, LLVM's tools and gcc.
 
 mod assembly;
+mod c_driver;
 mod intrinsics;
 mod language;
 mod library;

@@ -1,0 +1,7 @@
+//! The program `cargo-hardie`.
+
+mod launcher;
+
+fn main() -> std::process::ExitCode {
+    launcher::launch()
+}

@@ -1,0 +1,142 @@
+//! `hardie cc` and `hardie c++`: a C compiler's command line, with clang as the front end.
+
+mod clang;
+mod flags;
+mod lto;
+mod refusals;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use self::clang::Clang;
+use self::flags::{Flags, Goal, Input, Item, Kind};
+use crate::compile::{self, Settings};
+use crate::files::{self, Contents};
+use crate::{Failure, progress, threads, tools};
+
+pub const C_NAME: &str = "hardie-cc";
+pub const CXX_NAME: &str = "hardie-c++";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    C,
+    Cxx,
+}
+
+pub fn run(language: Language, words: Vec<OsString>) -> Result<(), Failure> {
+    let clang = Clang::find(language)?;
+    let mut flags = Flags::parse(tools::expand_response_files(words.clone())?)?;
+    if flags.options().any(|(option, _)| option == "--version") {
+        return version(&clang, &words);
+    } else if flags.goal == Goal::NoCode || flags.has(&["-dumpmachine", "-dumpversion", "--help"]) {
+        return Err(tools::replace_process(clang.command().args(words)));
+    }
+    let scratch = files::scratch()?;
+    if flags.goal == Goal::Link {
+        adopt_bitcode_objects(&mut flags);
+        link(&clang, &flags, scratch.path())
+    } else {
+        compile_each(&clang, &flags, scratch.path())
+    }
+}
+
+/// Build tools know clang by its first line. ccache can tell from the whole that either program has changed.
+fn version(clang: &Clang, words: &[OsString]) -> Result<(), Failure> {
+    let mut text = tools::capture(clang.command().args(words))?;
+    text.extend(concat!("Back end: hardie ", env!("CARGO_PKG_VERSION"), "\n").bytes());
+    files::save(files::STANDARD.as_ref(), &text)
+}
+
+/// `-c` and `-S`.
+fn compile_each(clang: &Clang, flags: &Flags, scratch: &Path) -> Result<(), Failure> {
+    let (others, ours): (Vec<&Input>, Vec<&Input>) = flags.inputs().partition(|input| input.kind == Kind::Other);
+    if others.is_empty() && ours.is_empty() {
+        return Err(Failure::new("no input files"));
+    } else if flags.output.is_some() && ours.len() > 1 {
+        return Err(Failure::new("`-o` cannot name the outputs of several sources"));
+    }
+    others.into_iter().try_for_each(|input| clang.process(flags, input, scratch))?;
+    let jobs: Vec<_> = ours.into_iter().map(|input| (input, flags.product(input))).collect();
+    compile(clang, flags, &jobs, scratch)
+}
+
+/// Compiles each input to the file that it is paired with.
+fn compile(clang: &Clang, flags: &Flags, jobs: &[(&Input, PathBuf)], scratch: &Path) -> Result<(), Failure> {
+    if jobs.is_empty() {
+        return Ok(());
+    }
+    refusals::check(flags)?;
+    let settings = Settings::new(flags.for_back_end())?;
+    let carries_bitcode = flags.lto && flags.goal != Goal::Assembly && flags.level() != "-O0";
+    let to_ir = |(input, product): &(&Input, PathBuf)| -> Result<Contents, Failure> {
+        if input.path == *product && *product != *files::STANDARD {
+            return Err(Failure::new(format_args!("the output would replace `{}`", product.display())));
+        }
+        match input.kind {
+            Kind::Ir => files::load(&input.path),
+            _ => Ok(Box::new(clang.translate(flags, input, scratch)?)),
+        }
+    };
+    // Every source gets its diagnostics, in order.
+    let modules: Vec<_> = jobs.iter().map(to_ir).collect();
+    let modules = modules.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let finish = |((input, _), bytes): (&(&Input, PathBuf), &Contents)| {
+        let mut output = settings.compile(&[compile::Input { name: &input.path, bytes }], None)?;
+        if carries_bitcode {
+            lto::attach(&mut output, bytes, &settings);
+        }
+        Ok(output)
+    };
+    threads::start(settings.jobs)?;
+    let outputs: Vec<Result<_, Failure>> = progress::during(|| jobs.par_iter().zip(&modules).map(finish).collect());
+    jobs.iter().zip(outputs).try_for_each(|((_, product), output)| files::save(product, &output?))
+}
+
+/// An object that clang made with `-flto` is bitcode, which the linker would hand to LLVM.
+fn adopt_bitcode_objects(flags: &mut Flags) {
+    for item in &mut flags.items {
+        let mut start = [0; 4];
+        if let Item::Input(input @ Input { kind: Kind::Other, .. }) = item
+            && input.path.is_file()
+            && File::open(&input.path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+            && hardie::is_bitcode(&start)
+        {
+            input.kind = Kind::Ir;
+        }
+    }
+}
+
+fn link(clang: &Clang, flags: &Flags, scratch: &Path) -> Result<(), Failure> {
+    let (mut words, mut jobs, mut language) = (Vec::new(), Vec::new(), None);
+    for item in &flags.items {
+        let Item::Input(input) = item else {
+            words.extend(item.words());
+            continue;
+        };
+        let forced = input.language.as_deref().filter(|_| input.kind == Kind::Other);
+        if std::mem::replace(&mut language, forced) != forced {
+            words.extend(["-x", forced.unwrap_or("none")].map(OsString::from));
+        }
+        if input.kind == Kind::Other {
+            words.push(input.path.clone().into());
+            continue;
+        }
+        // The linker's messages show the name.
+        let folder = scratch.join(jobs.len().to_string());
+        files::make_folder(&folder)?;
+        let object = folder.join(input.path.file_name().unwrap_or("input".as_ref())).with_extension("o");
+        words.push(object.clone().into());
+        jobs.push((input, object));
+    }
+    compile(clang, flags, &jobs, scratch)?;
+    words.extend(clang::output_words(flags).chain((!jobs.is_empty()).then(|| "-Qunused-arguments".into())));
+    if flags.lto && flags.inputs().next().is_some() {
+        return lto::link(clang, flags, &words, scratch);
+    }
+    threads::release();
+    clang.run(&words, scratch)
+}

@@ -1,0 +1,90 @@
+//! The options whose effect lies in LLVM's passes or its code generator, and would be lost without a trace.
+
+use super::flags::{Flags, Goal, is_listed};
+use crate::Failure;
+
+/// By the name before any `=`. One that starts with `-f`, `-g` or `-m` is taken back by a later `-fno-` and so on.
+const LOST: &str = "\
+    --coverage --save-temps -coverage -fbasic-block-address-map -fbasic-block-sections -fcodegen-data-generate \
+    -fcs-profile-generate -fembed-bitcode -femulated-tls -finstrument-function-entry-bare -finstrument-functions \
+    -finstrument-functions-after-inlining -fmemory-profile -fpass-plugin -fprofile-arcs -fprofile-generate \
+    -fpseudo-probe-for-profiling -frecord-command-line -frecord-gcc-switches -fsanitize-coverage \
+    -fsave-optimization-record -fstack-size-section -fstack-usage -ftest-coverage -ftrap-function -fxray-instrument \
+    -gsplit-dwarf -mfentry -mharden-sls -mindirect-branch-cs-prefix -mllvm -mlvi-cfi -mlvi-hardening -mseses -p -pg \
+    -save-temps";
+
+/// The options that are lost when they are off, by the name that turns them on.
+const LOST_IF_OFF: &str = "-fuse-init-array -fzero-initialized-in-bss";
+
+/// The sanitizers that need only the front end and a library.
+const FRONT_END_SANITIZERS: &str = "\
+    alignment array-bounds bool builtin enum float-cast-overflow float-divide-by-zero implicit-bitfield-conversion \
+    implicit-conversion implicit-integer-arithmetic-value-change implicit-integer-conversion \
+    implicit-integer-sign-change implicit-integer-truncation implicit-signed-integer-truncation \
+    implicit-unsigned-integer-truncation integer integer-divide-by-zero leak nonnull-attribute null nullability \
+    nullability-arg nullability-assign nullability-return object-size pointer-overflow return \
+    returns-nonnull-attribute shift shift-base shift-exponent signed-integer-overflow undefined unreachable \
+    unsigned-integer-overflow unsigned-shift-base vla-bound vptr";
+
+/// The options for an assembler that ask for nothing which hardie's objects lack.
+const HARMLESS_FOR_ASSEMBLER: &str = "--64 --fatal-warnings --no-warn --noexecstack -W -mrelax-relocations=yes";
+
+/// For a command that has hardie generate code.
+pub fn check(flags: &Flags) -> Result<(), Failure> {
+    let options: Vec<(&str, &str)> = flags.options().collect();
+    let is_lost = |option: &str, later: &[(&str, &str)]| {
+        let name = option.split('=').next().unwrap_or(option);
+        let is_taken_back = || later.iter().any(|(other, _)| other.split('=').next() == Some(&opposite(name)));
+        (is_listed(LOST, name) || name.contains("no-") && is_listed(LOST_IF_OFF, &opposite(name)))
+            && !option.ends_with("=none")
+            && !is_taken_back()
+    };
+    for (index, &(option, value)) in options.iter().enumerate() {
+        let for_assembler = option.strip_prefix("-Wa,").or((option == "-Xassembler").then_some(value));
+        let is_for_goal = match flags.goal {
+            Goal::Assembly => option == "-masm=intel",
+            _ => option == "-emit-llvm",
+        };
+        if is_for_goal
+            || is_lost(option, &options[index + 1..])
+            || for_assembler.is_some_and(|list| !list.split(',').all(|word| is_listed(HARMLESS_FOR_ASSEMBLER, word)))
+        {
+            return Err(refuse(format!("{option} {value}").trim_end(), ""));
+        }
+    }
+    check_sanitizers(&options)
+}
+
+/// Turns `-fname` into `-fno-name`, and back.
+fn opposite(name: &str) -> String {
+    let (family, rest) = name.split_at_checked(2).unwrap_or((name, ""));
+    rest.strip_prefix("no-").map_or_else(|| format!("{family}no-{rest}"), |positive| format!("{family}{positive}"))
+}
+
+fn check_sanitizers(options: &[(&str, &str)]) -> Result<(), Failure> {
+    let mut enabled: Vec<&str> = Vec::new();
+    for (option, _) in options {
+        if let Some(list) = option.strip_prefix("-fsanitize=") {
+            enabled.extend(list.split(',').flat_map(with_members));
+        } else if let Some(list) = option.strip_prefix("-fno-sanitize=") {
+            let disabled: Vec<&str> = list.split(',').flat_map(with_members).collect();
+            enabled.retain(|name| !disabled.contains(name) && !disabled.contains(&"all"));
+        }
+    }
+    match enabled.iter().find(|name| !is_listed(FRONT_END_SANITIZERS, name)) {
+        None => Ok(()),
+        Some(&"function") if enabled.contains(&"undefined") => {
+            Err(refuse("-fsanitize=function", "; add `-fno-sanitize=function` after `-fsanitize=undefined`"))
+        }
+        Some(name) => Err(refuse(&format!("-fsanitize={name}"), "")),
+    }
+}
+
+/// A sanitizer, and what it includes that needs more than the front end.
+fn with_members(name: &str) -> impl Iterator<Item = &str> {
+    [name].into_iter().chain((name == "undefined").then_some("function"))
+}
+
+fn refuse(option: &str, advice: &str) -> Failure {
+    Failure::new(format_args!("`{option}` is not supported by hardie{advice}"))
+}

@@ -1,0 +1,112 @@
+//! `cargo hardie`, on a workspace with every kind of crate.
+
+use crate::sandbox::{Sandbox, assert_contains};
+
+const MANIFEST: &str = r#"
+[package]
+name = "app"
+version = "0.1.0"
+edition = "2024"
+
+[dependencies]
+seven.path = "seven"
+
+[profile.whole]
+inherits = "release"
+lto = true
+
+[workspace]
+members = ["native"]
+"#;
+
+const LIBRARY: &str = r#"
+pub mod other;
+
+/// ```
+/// assert_eq!(app::answer(), 42);
+/// ```
+pub fn answer() -> u32 {
+    other::factor() * seven::seven!()
+}
+
+#[test]
+fn unwinds() {
+    assert!(std::panic::catch_unwind(|| panic!("{}", answer())).is_err());
+}
+"#;
+
+const MACRO: &str = r#"
+#[proc_macro]
+pub fn seven(_: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    "7".parse().unwrap()
+}
+"#;
+
+fn workspace() -> Sandbox {
+    let member = |name: &str, rest: &str| format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n[lib]\n{rest}");
+    Sandbox::new(&[
+        ("Cargo.toml", MANIFEST),
+        ("build.rs", r#"fn main() { println!("cargo::rerun-if-changed=build.rs\ncargo::rustc-env=WORD=built"); }"#),
+        ("src/lib.rs", LIBRARY),
+        ("src/other.rs", "pub fn factor() -> u32 { 6 }"),
+        (
+            "src/main.rs",
+            r#"fn main() { println!("{} {} {:?}", env!("WORD"), app::answer(), std::env::args().nth(1)); }"#,
+        ),
+        ("seven/Cargo.toml", &member("seven", "proc-macro = true")),
+        ("seven/src/lib.rs", MACRO),
+        ("native/Cargo.toml", &member("native", "crate-type = [\"staticlib\", \"cdylib\"]")),
+        ("native/src/lib.rs", "#[unsafe(no_mangle)] pub extern \"C\" fn five() -> usize { 12345.to_string().len() }"),
+        ("use.c", "long five(void); int main(void) { return five() != 5; }"),
+    ])
+}
+
+#[test]
+fn a_workspace_is_built_tested_and_rebuilt() {
+    let sandbox = workspace();
+    assert_contains(&sandbox.run("cargo-hardie hardie run -q -- --target-dir"), "built 42 Some(\"--target-dir\")");
+    assert_eq!(sandbox.run("ls target"), "hardie\n");
+    assert_eq!(sandbox.run("cargo-hardie test").matches("ok. 1 passed").count(), 2);
+    assert!(!sandbox.run("cargo-hardie build").contains("Compiling"));
+
+    // Of the library's units, only the edited one is compiled again, and its old object goes.
+    let objects =
+        || sandbox.run("ls target/hardie/.hardie/objects/app-*/*.o").lines().map(String::from).collect::<Vec<_>>();
+    let before = objects();
+    sandbox.write("src/other.rs", "pub fn factor() -> u32 { 5 }");
+    assert_contains(&sandbox.run("cargo-hardie run -q"), "built 35");
+    let after = objects();
+    assert_eq!((after.len(), after.iter().filter(|object| !before.contains(object)).count()), (before.len(), 1));
+
+    // New options rebuild the build script, the macro, the library and the program, all with hardie.
+    let printed = sandbox.run(
+        "HARDIE_FLAGS=--print-after=inline cargo-hardie build --config profile.dev.opt-level=2 \
+                               --config profile.dev.build-override.opt-level=2",
+    );
+    ["build_script_build4main", "5seven5seven", "3app6answer", "3app4main"]
+        .iter()
+        .for_each(|name| assert_contains(&printed, name));
+    assert_contains(&sandbox.run("HARDIE_FLAGS=-j1 cargo-hardie build"), "Compiling seven");
+}
+
+#[test]
+fn optimized_programs_and_native_libraries_work() {
+    let sandbox = workspace();
+    sandbox.run("cargo-hardie build --release -p native --target-dir out");
+    sandbox.run("cd out/hardie/release; for library in ./libnative.a ./libnative.so; do cc ../../../use.c $library; ./a.out; done");
+    assert_contains(
+        &sandbox.run("cargo-hardie install --path . --root root --profile whole; root/bin/app"),
+        "built 42",
+    );
+    assert!(!sandbox.run("nm root/bin/app").contains("3app6answer"));
+}
+
+#[test]
+fn what_only_llvm_could_do_is_refused() {
+    let manifest = "[package]\nname = \"tiny\"\nedition = \"2024\"";
+    let sandbox = Sandbox::new(&[("Cargo.toml", manifest), ("src/main.rs", "fn main() {}")]);
+    assert_contains(&sandbox.fail("cargo-hardie rustc -- -Cprofile-generate"), "`profile-generate` is not supported");
+    assert_contains(&sandbox.fail("HARDIE_FLAGS=--nonsense cargo-hardie build"), "in HARDIE_FLAGS");
+    sandbox.run(r"printf 'BC\300\336' > foreign.o; ar rcS libforeign.a foreign.o");
+    assert_contains(&sandbox.fail("cargo-hardie rustc -- -L. -lforeign"), "holds LLVM bitcode");
+}
