@@ -42,6 +42,8 @@ pub struct Options {
     pub data_sections: bool,
     /// Counts the functions that are finished, for another thread to show.
     pub progress: Option<Arc<AtomicUsize>>,
+    /// Name the code that is loaded into this process in `/tmp/perf-PID.map`, where `perf` looks for it.
+    pub perf_map: bool,
     /// Prove each register allocation with regalloc2's checker. This is slow.
     pub check_allocation: bool,
     /// Allocate only the registers that calls need, to provoke spills in tests.

@@ -105,9 +105,12 @@ pub(crate) struct BackEnd<'a> {
 }
 
 impl<'a> BackEnd<'a> {
-    pub fn new(module: &mut Module, options: &'a Options, clock: Clock) -> Self {
+    fn new(module: &mut Module, options: &'a Options, clock: Clock) -> Self {
         module.target.relocation_model = options.relocation_model;
-        let runtime = Runtime::declare(module);
+        Self::with_runtime(Runtime::declare(module), options, clock)
+    }
+
+    fn with_runtime(runtime: Runtime, options: &'a Options, clock: Clock) -> Self {
         let emit = hardie_emit::Options {
             optimize: options.optimizer.level != Level::O0,
             function_sections: options.function_sections,
@@ -117,15 +120,54 @@ impl<'a> BackEnd<'a> {
         Self { options, runtime, clock, emit }
     }
 
-    /// Optimizes the module and encodes each function that survives.
-    pub fn machine_code(
-        &self,
+    /// The machine code of a module that is to be loaded into this process.
+    pub fn compile_for_loading(
         module: &mut Module,
         bodies: &dyn Bodies,
-    ) -> Result<Optimized<hardie_emit::Code>, Error> {
+        options: &'a Options,
+        clock: Clock,
+    ) -> Result<(Self, Optimized<hardie_emit::Code>), Error> {
+        let is_in_turn = options.optimizer.single_thread && !options.optimizer.verify_each;
+        let runtime = if is_in_turn { Runtime::find(module) } else { Runtime::declare(module) };
+        let mut back_end = Self::with_runtime(runtime, options, clock);
+        hardie_emit::prepare_for_loading(module);
+        let done = if is_in_turn { back_end.in_turn(module, bodies) } else { back_end.machine_code(module, bodies) }?;
+        Ok((back_end, done))
+    }
+
+    /// Like [`Self::machine_code`], one stage after another, which lets the module grow by just what legalization calls.
+    fn in_turn(&mut self, module: &mut Module, bodies: &dyn Bodies) -> Result<Optimized<hardie_emit::Code>, Error> {
+        let optimized = hardie_opt::optimize(module, bodies, &self.options.optimizer, |_, _, function| Ok(function))?;
+        let Optimized { mut live, functions: bodies, times, printed } = optimized;
+        self.runtime.settle(module);
+        if module.globals.iter().any(|data| data.tls.is_some()) {
+            self.emit.tls_get_addr = self.runtime.symbol("__tls_get_addr");
+        }
+        let encode = |(global, mut function)| {
+            let legal = self.legalize(module, global, &mut function);
+            self.runtime.settle(module);
+            let code = WORKER.with_borrow_mut(|worker| {
+                legal.and_then(|()| self.select(worker, module, global, &function))?;
+                self.allocate(worker);
+                Ok(self.encode(worker, module, global))
+            });
+            code.map(|code| (global, code)).map_err(|error: Error| error.in_function(&module.globals[global].name))
+        };
+        let mut functions = bodies.into_iter().map(encode).collect::<Result<_, _>>()?;
+        live.resize(module.globals.len(), false);
+        self.clock.run(Stage::Write, || hardie_emit::link_assembly(module, &mut live, &mut functions))?;
+        Ok(Optimized { live, functions, times, printed })
+    }
+
+    fn encode(&self, worker: &mut Worker, module: &Module, global: Global) -> hardie_emit::Code {
+        self.clock.run(Stage::Encode, || worker.emitter.encode(module, global, &worker.code, &self.emit))
+    }
+
+    /// Optimizes the module and encodes each function that survives.
+    fn machine_code(&self, module: &mut Module, bodies: &dyn Bodies) -> Result<Optimized<hardie_emit::Code>, Error> {
         let mut done = self.for_each(module, bodies, |worker, module, global, function| {
             self.lower(worker, module, global, function)?;
-            Ok(self.clock.run(Stage::Encode, || worker.emitter.encode(module, global, &worker.code, &self.emit)))
+            Ok(self.encode(worker, module, global))
         })?;
         self.clock.run(Stage::Write, || hardie_emit::link_assembly(module, &mut done.live, &mut done.functions))?;
         Ok(done)

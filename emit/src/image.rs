@@ -1,11 +1,11 @@
 //! Links a module on its own into one block of memory, from the same sections as its object would have.
 //!
 //! ```text
-//! code, stubs | read-only data, unwind entries | data, thread-local template, slots, zeroed data
+//! code, unwind entries, stubs | read-only data | data, thread-local template, slots, zeroed data
 //! ```
 //!
 //! Symbols of the host may be at any distance, so each global has a slot for its address, and a stub that jumps through
-//! the slot. Those that are never used are never touched.
+//! the slot. Those that are never used are never touched. A module without data touches only pages of code.
 
 use std::ops::Range;
 
@@ -40,6 +40,8 @@ pub fn prepare_for_loading(module: &mut Module) {
         data.tls = data.tls.map(|model| model.min(TlsModel::LocalDynamic));
         if symbol::is_imported(data) {
             (data.dso_local, data.visibility) = (false, Visibility::Default);
+        } else if data.function().is_some() || data.variable().is_some() {
+            data.dso_local = true;
         }
     }
 }
@@ -65,11 +67,22 @@ pub struct ThreadTemplate {
     pub align: Align,
 }
 
+/// A function or variable of a linked image.
+#[derive(Clone, Copy, Debug)]
+pub struct Placed {
+    /// Which one it is.
+    pub global: Global,
+    /// Where it is.
+    pub address: u64,
+    /// How many bytes it has.
+    pub size: u64,
+}
+
 /// What a loader needs of a linked image. All numbers are addresses.
 #[derive(Debug, Default)]
-pub struct Linked<'a> {
+pub struct Linked {
     /// The named functions and variables, apart from thread-local ones.
-    pub symbols: Vec<(&'a [u8], u64)>,
+    pub symbols: Vec<Placed>,
     /// Each slot that must get the result of an ifunc's resolver, with that resolver.
     pub resolvers: Vec<(u64, u64)>,
     /// The functions to call at start-up, in order.
@@ -98,7 +111,7 @@ impl Segment {
             (true, true) => Segment::ThreadZeroed,
             (true, false) => Segment::ThreadData,
             (false, true) => Segment::Zeroed,
-            _ if has(elf::SHF_EXECINSTR) => Segment::Code,
+            _ if has(elf::SHF_EXECINSTR) || section.ty == elf::SHT_X86_64_UNWIND => Segment::Code,
             _ if !has(elf::SHF_WRITE) || section::is_in_family(&section.name, b".data.rel.ro") => Segment::ReadOnly,
             _ => Segment::Data,
         }
@@ -141,7 +154,9 @@ impl<'a> Image<'a> {
             return Err(Error::unsupported(format!("loading the section `{name}`, both writable and executable,")));
         }
         let mut order: Vec<SectionId> = sections.ids().collect();
-        order.sort_by_key(|&id| (Segment::of(&sections[id]), &sections[id].name));
+        order.sort_by_key(|&id| {
+            (Segment::of(&sections[id]), sections[id].ty == elf::SHT_X86_64_UNWIND, &sections[id].name)
+        });
         let mut image = Image {
             starts: IdVec::filled(sections.len(), 0),
             contents,
@@ -206,7 +221,7 @@ impl<'a> Image<'a> {
     }
 
     /// Writes the image into `memory`, which is [`Image::size`] zeros.
-    pub fn link(&self, memory: &mut [u8], host: Host) -> Result<Linked<'a>, Error> {
+    pub fn link(&self, memory: &mut [u8], host: Host) -> Result<Linked, Error> {
         let plan = &self.contents.plan;
         let addresses = IdVec::filled(plan.homes.len(), None);
         let mut linker = Linker { image: self, memory, host, addresses, linked: Linked::default() };
@@ -222,7 +237,7 @@ impl<'a> Image<'a> {
             let is_here = plan.homes[global] != SectionId::NONE || linker.addresses[global].is_some();
             if is_here && !symbol::is_imported(data) && !data.name.is_empty() && data.tls.is_none() {
                 let address = linker.address(global)?;
-                linker.linked.symbols.push((&data.name, address));
+                linker.linked.symbols.push(Placed { global, address, size: self.contents.sizes[global] });
             }
         }
         let Linker { memory, host, linked, .. } = linker;
@@ -271,7 +286,7 @@ struct Linker<'a, 'b, 'c> {
     memory: &'b mut [u8],
     host: Host<'c>,
     addresses: IdVec<Global, Option<u64>>,
-    linked: Linked<'a>,
+    linked: Linked,
 }
 
 impl Linker<'_, '_, '_> {

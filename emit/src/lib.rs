@@ -40,7 +40,7 @@ use hardie_mir::{Function, Inst, Op, Reg};
 pub use assembler::link_assembly;
 pub use code::Code;
 pub use elf::write_object;
-pub use image::{Host, Image, Linked, ThreadTemplate, prepare_for_loading};
+pub use image::{Host, Image, Linked, Placed, ThreadTemplate, prepare_for_loading};
 pub use text::{Text, write_assembly};
 
 /// How code and data are emitted.

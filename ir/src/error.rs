@@ -66,6 +66,11 @@ impl Error {
         &self.0.message
     }
 
+    /// The function that holds the fault.
+    pub fn function(&self) -> Option<&str> {
+        self.0.function.as_deref()
+    }
+
     /// The bytes of the input text that hold the fault.
     pub fn span(&self) -> Option<Range<usize>> {
         self.0.span.clone()

@@ -1,7 +1,9 @@
 //! The library functions that generated code may call although the input never names them.
 
+use std::sync::{LazyLock, Mutex, PoisonError};
+
 use hardie_ir::{
-    Attributes, FunctionInfo, Global, GlobalData, GlobalKind, Linkage, MathFunction, Module, Signature, Type,
+    Attributes, FunctionInfo, Global, GlobalData, GlobalKind, Id, Linkage, MathFunction, Module, Signature, Type,
 };
 use hashbrown::HashMap;
 
@@ -48,11 +50,20 @@ fn names() -> impl Iterator<Item = String> {
     PLAIN.split(' ').map(String::from).chain(by_type)
 }
 
+static NAMES: LazyLock<Vec<String>> = LazyLock::new(|| names().collect());
+/// The position of each of the [`NAMES`].
+static POSITIONS: LazyLock<HashMap<&[u8], usize>> =
+    LazyLock::new(|| NAMES.iter().map(String::as_bytes).zip(0..).collect());
+
 /// The symbols of the library functions in one module.
 pub struct Runtime {
     /// `__tls_get_addr`.
     pub tls_get_addr: Global,
-    symbols: HashMap<Vec<u8>, Global>,
+    /// By position; `NONE` for what is not declared.
+    symbols: Vec<Global>,
+    /// The positions of those that [`Runtime::settle`] is to declare, the first of them as global number `next`.
+    promised: Mutex<Vec<usize>>,
+    next: usize,
 }
 
 /// Whether a symbol merely shares a library function's name, like a `static int round(int)`. A freestanding program's own
@@ -76,34 +87,60 @@ impl Runtime {
     /// A definition of such a name is marked as used, since calls of it appear only after dead code has gone. A new
     /// declaration has no parameters: each call carries its own signature.
     pub fn declare(module: &mut Module) -> Self {
+        let mut runtime = Self::find(module);
+        runtime.promised = Mutex::new((0..NAMES.len()).filter(|&at| runtime.symbols[at] == Global::NONE).collect());
+        runtime.settle(module);
+        runtime
+    }
+
+    /// Like [`Runtime::declare`], but declares only what comes to be called, which halves the time of a small module.
+    /// Call [`Runtime::settle`] before and after each function is legalized.
+    pub fn find(module: &mut Module) -> Self {
         crate::hardening::declare_properties(module);
-        let mut symbols = HashMap::with_capacity(256);
-        let names: Vec<_> = names().map(String::into_bytes).collect();
-        symbols.extend(names.iter().map(|name| (name.clone(), Global::NONE)));
+        let mut symbols = vec![Global::NONE; NAMES.len()];
         for global in module.globals.ids() {
-            let Some(symbol) = symbols.get_mut(module.globals[global].name.as_slice()) else { continue };
+            let Some(&position) = POSITIONS.get(module.globals[global].name.as_slice()) else { continue };
             if is_namesake(&module.globals[global]) {
                 rename(module, global);
             } else {
-                *symbol = global;
+                symbols[position] = global;
                 let data = &mut module.globals[global];
                 data.used |=
                     data.is_defined() && data.variable().is_none() && data.linkage != Linkage::AvailableExternally;
             }
         }
-        let mut signature = Signature::new(Type::VOID, &[]);
-        signature.attributes.set(Attributes::NON_LAZY_BIND, module.runtime_calls_use_got);
-        let info = FunctionInfo::new(module.context.intern_signature(&signature), false);
-        for name in names {
-            if let Some(symbol @ &mut Global::NONE) = symbols.get_mut(&name) {
-                *symbol = module.globals.add(GlobalData::new(name, GlobalKind::Function(info.clone())));
-            }
-        }
-        Self { tls_get_addr: symbols[b"__tls_get_addr".as_slice()], symbols }
+        Self { tls_get_addr: Global::NONE, symbols, promised: Mutex::default(), next: module.globals.len() }
     }
 
-    /// The symbol of the library function `name`, which must be one of those declared.
-    pub fn symbol(&self, name: &str) -> Global {
-        *self.symbols.get(name.as_bytes()).unwrap_or_else(|| panic!("`{name}` is not among the runtime's functions"))
+    /// Declares the symbols that were handed out since the last call.
+    pub fn settle(&mut self, module: &mut Module) {
+        let promised = std::mem::take(self.promised.get_mut().unwrap_or_else(PoisonError::into_inner));
+        if !promised.is_empty() {
+            let mut signature = Signature::new(Type::VOID, &[]);
+            signature.attributes.set(Attributes::NON_LAZY_BIND, module.runtime_calls_use_got);
+            let info = FunctionInfo::new(module.context.intern_signature(&signature), false);
+            for position in promised {
+                let data = GlobalData::new(NAMES[position].as_str(), GlobalKind::Function(info.clone()));
+                self.symbols[position] = module.globals.add(data);
+            }
+        }
+        (self.tls_get_addr, self.next) = (self.symbols[position_of("__tls_get_addr")], module.globals.len());
     }
+
+    /// The symbol of the library function `name`, which must be one of those known.
+    pub fn symbol(&self, name: &str) -> Global {
+        let position = position_of(name);
+        self.symbols[position].some().unwrap_or_else(|| {
+            let mut promised = self.promised.lock().unwrap_or_else(PoisonError::into_inner);
+            let rank = promised.iter().position(|&other| other == position).unwrap_or_else(|| {
+                promised.push(position);
+                promised.len() - 1
+            });
+            Global::new(self.next + rank)
+        })
+    }
+}
+
+fn position_of(name: &str) -> usize {
+    *POSITIONS.get(name.as_bytes()).unwrap_or_else(|| panic!("`{name}` is not among the runtime's functions"))
 }

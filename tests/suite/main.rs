@@ -6,6 +6,7 @@ mod command_line;
 mod huge_functions;
 mod interpreter;
 mod ir_files;
+mod library;
 mod linking;
 mod loading;
 #[cfg(feature = "oracles")]

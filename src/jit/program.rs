@@ -1,30 +1,20 @@
-//! Loads compiled code into the running process.
-//!
-//! ```
-//! let source = "define i32 @twice(i32 %x) {\n  %y = add i32 %x, %x\n  ret i32 %y\n}";
-//! let program = hardie::jit::load(source.as_bytes(), &hardie::Options::default())?;
-//! // SAFETY: the function has this type, and is not called after the program is dropped.
-//! let twice: extern "C" fn(i32) -> i32 = unsafe { std::mem::transmute(program.symbol("twice").unwrap()) };
-//! assert_eq!(twice(21), 42);
-//! # Ok::<(), hardie::Error>(())
-//! ```
+//! One module in this process's memory.
 //!
 //! A page is never writable and executable at once: the image is linked in writable memory, whose code and constants
 //! are then protected before anything runs.
 
-#![allow(unsafe_code, reason = "mapping memory and running what is in it")]
-
-use std::alloc::{self, Layout};
-use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::ops::Range;
 use std::ptr::{self, NonNull};
-use std::sync::{Mutex, OnceLock, PoisonError};
-use std::{io, slice};
+use std::slice;
+use std::sync::OnceLock;
 
-use hardie_emit::{Host, Image, ThreadTemplate};
-use hardie_ir::{Bodies, Error, Module};
+use hardie_emit::{Host, Image, Placed};
+use hardie_ir::{Bodies, Error, Global, Module};
+use hashbrown::HashMap;
 
+use super::mapping::Mapping;
+use super::thread_locals::{ThreadLocals, find_thread_local};
+use super::tools;
 use crate::pipeline::BackEnd;
 use crate::timing::{Clock, Stage};
 use crate::{Options, Times};
@@ -46,25 +36,34 @@ unsafe extern "C" {
 }
 
 /// Compiles a module of LLVM text or bitcode, and links it against [`host_symbol`]. None of its code runs yet.
+///
+/// ```
+/// let source = "define i32 @twice(i32 %x) {\n  %y = add i32 %x, %x\n  ret i32 %y\n}";
+/// let program = hardie::jit::load(source.as_bytes(), &hardie::Options::default())?;
+/// // SAFETY: the function has this type, and is not called after the program is dropped.
+/// let twice: extern "C" fn(i32) -> i32 = unsafe { std::mem::transmute(program.symbol("twice").unwrap()) };
+/// assert_eq!(twice(21), 42);
+/// # Ok::<(), hardie::Error>(())
+/// ```
 pub fn load(input: &[u8], options: &Options) -> Result<Program, Error> {
     let clock = Clock::new(options.optimizer.time_passes);
-    let (module, bodies) = clock.run(Stage::Scan, || hardie_reader::read(input, &options.reader))?;
-    compile(module, &bodies, options, clock, &mut host_symbol)
+    let (mut module, bodies) = clock.run(Stage::Scan, || hardie_reader::read(input, &options.reader))?;
+    compile(&mut module, &bodies, options, clock, &mut host_symbol)
 }
 
 /// Compiles a module whose valid `bodies` come from anywhere. `resolve` gives the address of each symbol that it imports,
 /// as [`host_symbol`] does. None of its code runs yet.
 pub fn load_module(
-    module: Module,
+    mut module: Module,
     bodies: &dyn Bodies,
     options: &Options,
     mut resolve: impl FnMut(&[u8]) -> Option<*const c_void>,
 ) -> Result<Program, Error> {
-    compile(module, bodies, options, Clock::new(options.optimizer.time_passes), &mut resolve)
+    compile(&mut module, bodies, options, Clock::new(options.optimizer.time_passes), &mut resolve)
 }
 
-fn compile(
-    mut module: Module,
+pub(super) fn compile(
+    module: &mut Module,
     bodies: &dyn Bodies,
     options: &Options,
     clock: Clock,
@@ -73,10 +72,9 @@ fn compile(
     if !cfg!(all(target_arch = "x86_64", target_os = "linux")) {
         return Err(Error::unsupported("loading code anywhere but on x86-64 Linux"));
     }
-    let back_end = BackEnd::new(&mut module, options, clock);
-    hardie_emit::prepare_for_loading(&mut module);
-    let done = back_end.machine_code(&mut module, bodies)?;
-    let map = || Program::map(&Image::new(&module, &done.live, &done.functions, &back_end.emit)?, resolve);
+    let (back_end, done) = BackEnd::compile_for_loading(module, bodies, options, clock)?;
+    let map =
+        || Program::map(module, &Image::new(module, &done.live, &done.functions, &back_end.emit)?, options, resolve);
     let mut program = back_end.clock.run(Stage::Write, map)?;
     (program.printed, program.times) = (done.printed, back_end.clock.into_times(done.times));
     Ok(program)
@@ -102,7 +100,7 @@ pub struct Program {
     pub printed: String,
     /// Empty unless `time_passes` is set.
     pub times: Times,
-    symbols: HashMap<Box<[u8]>, u64>,
+    symbols: HashMap<Box<[u8]>, (Global, u64)>,
     resolvers: Vec<(u64, u64)>,
     constructors: Vec<u64>,
     destructors: Vec<u64>,
@@ -116,7 +114,7 @@ pub struct Program {
 }
 
 impl Program {
-    fn map(image: &Image, resolve: Resolver) -> Result<Program, Error> {
+    fn map(module: &Module, image: &Image, options: &Options, resolve: Resolver) -> Result<Program, Error> {
         let memory = Mapping::new(image.size, image.align.bytes() as usize)?;
         let template = &image.thread_template;
         let thread_locals = (template.size > 0).then(|| ThreadLocals::new(memory.base, template)).transpose()?;
@@ -132,14 +130,19 @@ impl Program {
         let linked = image.link(unsafe { slice::from_raw_parts_mut(memory.base as *mut u8, image.size) }, host)?;
         memory.protect(&image.code, libc::PROT_READ | libc::PROT_EXEC)?;
         memory.protect(&image.read_only, libc::PROT_READ)?;
+        if options.perf_map {
+            tools::tell_perf(module, &linked.symbols)?;
+        }
         if let Some(frames) = linked.frames {
             // SAFETY: the entries end in a zero length, and stay mapped until `drop` has withdrawn them.
             unsafe { __register_frame(frames as *const c_void) };
         }
+        let named =
+            |symbol: &Placed| (module.globals[symbol.global].name.as_slice().into(), (symbol.global, symbol.address));
         Ok(Program {
             printed: String::new(),
             times: Times::default(),
-            symbols: linked.symbols.into_iter().map(|(name, address)| (name.into(), address)).collect(),
+            symbols: linked.symbols.iter().map(named).collect(),
             resolvers: linked.resolvers,
             constructors: linked.constructors,
             destructors: linked.destructors,
@@ -155,7 +158,17 @@ impl Program {
     /// The address of the function or variable `name`, which is valid until the program is dropped. Thread-local
     /// variables have none, nor has what the optimizer removed.
     pub fn symbol(&self, name: impl AsRef<[u8]>) -> Option<*const c_void> {
-        self.symbols.get(name.as_ref()).map(|&address| address as *const c_void)
+        self.symbols.get(name.as_ref()).map(|&(_, address)| address as *const c_void)
+    }
+
+    /// Each symbol's name, global and address.
+    pub(super) fn symbols(&self) -> impl Iterator<Item = (&[u8], Global, u64)> {
+        self.symbols.iter().map(|(name, &(global, address))| (&**name, global, address))
+    }
+
+    /// Whether it has work for [`Program::start`].
+    pub(super) fn needs_start(&self) -> bool {
+        !(self.resolvers.is_empty() && self.constructors.is_empty() && self.destructors.is_empty())
     }
 
     /// Resolves the module's ifuncs and runs its constructors, unless that is done. A module that has either needs this
@@ -222,109 +235,4 @@ impl Drop for Program {
             unsafe { __deregister_frame(frames as *const c_void) };
         }
     }
-}
-
-fn system_error(action: &str, cause: io::Error) -> Error {
-    Error::new(format!("cannot {action}: {cause}"))
-}
-
-/// Anonymous memory.
-struct Mapping {
-    whole: Range<usize>,
-    /// The first address that is aligned as was asked.
-    base: usize,
-}
-
-impl Mapping {
-    fn new(size: usize, align: usize) -> Result<Mapping, Error> {
-        let (length, flags) = (size + align, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
-        // SAFETY: a new mapping at an address of the kernel's choice touches nothing that exists.
-        let start = unsafe { libc::mmap(ptr::null_mut(), length, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
-        if start == libc::MAP_FAILED {
-            return Err(system_error("map the program", io::Error::last_os_error()));
-        }
-        let start = start as usize;
-        Ok(Mapping { whole: start..start + length, base: start.next_multiple_of(align) })
-    }
-
-    fn protect(&self, pages: &Range<usize>, access: c_int) -> Result<(), Error> {
-        // SAFETY: the pages are this mapping's, and no reference to them is left.
-        match unsafe { libc::mprotect((self.base + pages.start) as *mut c_void, pages.len(), access) } {
-            0 => Ok(()),
-            _ => Err(system_error("protect the program's pages", io::Error::last_os_error())),
-        }
-    }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        // SAFETY: this is the whole of a mapping that nothing else owns.
-        unsafe { libc::munmap(self.whole.start as *mut c_void, self.whole.len()) };
-    }
-}
-
-/// A program's thread-local variables. Each thread gets its block on first use, and all are freed with the program.
-struct ThreadLocals {
-    key: libc::pthread_key_t,
-    /// The addresses of the bytes that each block starts with.
-    template: Range<usize>,
-    layout: Layout,
-    blocks: Mutex<Vec<usize>>,
-}
-
-impl ThreadLocals {
-    fn new(base: usize, template: &ThreadTemplate) -> Result<Box<ThreadLocals>, Error> {
-        let layout = Layout::from_size_align(template.size, template.align.bytes() as usize);
-        let layout = layout.expect("the template fits the address space");
-        let mut key = 0;
-        // SAFETY: `key` is valid to write to.
-        match unsafe { libc::pthread_key_create(&mut key, None) } {
-            0 => {
-                let template = base + template.initialized.start..base + template.initialized.end;
-                Ok(Box::new(ThreadLocals { key, template, layout, blocks: Mutex::default() }))
-            }
-            code => Err(system_error("make thread-local storage", io::Error::from_raw_os_error(code))),
-        }
-    }
-
-    fn block(&self) -> *mut u8 {
-        // SAFETY: the key exists until `drop`.
-        let known = unsafe { libc::pthread_getspecific(self.key) };
-        if !known.is_null() {
-            return known.cast();
-        }
-        // SAFETY: the layout is not empty.
-        let block = unsafe { alloc::alloc_zeroed(self.layout) };
-        // SAFETY: the key exists until `drop`.
-        if block.is_null() || unsafe { libc::pthread_setspecific(self.key, block.cast()) } != 0 {
-            alloc::handle_alloc_error(self.layout);
-        }
-        // SAFETY: the template is mapped as long as the program's code is, and is no larger than the block.
-        unsafe { block.copy_from_nonoverlapping(self.template.start as *const u8, self.template.len()) };
-        self.blocks.lock().unwrap_or_else(PoisonError::into_inner).push(block as usize);
-        block
-    }
-}
-
-impl Drop for ThreadLocals {
-    fn drop(&mut self) {
-        // SAFETY: the key is ours, and is not used again.
-        unsafe { libc::pthread_key_delete(self.key) };
-        for &block in self.blocks.get_mut().unwrap_or_else(PoisonError::into_inner).iter() {
-            // SAFETY: `block` made it with this layout.
-            unsafe { alloc::dealloc(block as *mut u8, self.layout) };
-        }
-    }
-}
-
-/// The argument of `__tls_get_addr`.
-#[repr(C)]
-struct ThreadIndex<'a> {
-    module: &'a ThreadLocals,
-    offset: usize,
-}
-
-/// Stands in for `__tls_get_addr`, which knows only the modules that the dynamic linker loaded.
-extern "C" fn find_thread_local(index: &ThreadIndex) -> *mut u8 {
-    index.module.block().wrapping_add(index.offset)
 }

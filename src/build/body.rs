@@ -1,0 +1,436 @@
+//! The builder's state, its handles, and the end of a body.
+//!
+//! A scalar or a vector is one value of the IR. An aggregate is the address of a copy that nothing writes to again,
+//! which lets unions and arrays of any size be values; the optimizer takes such copies apart. That address is always an
+//! instruction, so that the verifier knows from where on the aggregate exists.
+//!
+//! Code is added to each block of the IR in one stretch. A user's block may be a chain of them.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use hardie_ir::{self as ir, Culprit, Dominators, Error, Fault, Id, IdVec, Node, Opcode};
+
+use super::abi::Lowered;
+use super::control::Joins;
+use super::data::float_bits;
+use super::variables::Variables;
+use super::{Call, Checked, Module, Owner, Signature, Type, require};
+
+/// Builds the body of one function, starting in its entry block.
+///
+/// All methods take `&self`, so calls nest: `b.ret(b.add(b.mul(x, x), 1))`. None panics. After a mistake the builder
+/// does nothing more, and [`Builder::finish`] tells which call made it.
+///
+/// Code that follows a terminator is checked and then dropped, as is any block that nothing leads to.
+#[must_use = "a body must be finished"]
+pub struct Builder {
+    module: Module,
+    body: RefCell<Result<Body, Error>>,
+}
+
+/// The result of an instruction, a parameter or a constant. It may be used wherever it has surely been computed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Value {
+    pub(super) id: ir::Value,
+    owner: Owner,
+    pub(super) ty: Type,
+}
+
+impl Value {
+    /// Its type.
+    pub fn ty(self) -> Type {
+        self.ty
+    }
+}
+
+/// A sequence of instructions that ends in a terminator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Block {
+    id: ir::Block,
+    owner: Owner,
+}
+
+/// A [`Value`], or a Rust number or `bool` that becomes a constant of whichever type is needed.
+#[derive(Clone, Copy, Debug)]
+pub struct Operand(Source);
+
+#[derive(Clone, Copy, Debug)]
+enum Source {
+    Value(Value),
+    Int(i128),
+    Float(f64),
+    Bool(bool),
+}
+
+macro_rules! operands {
+    ($($variant:ident: $($ty:ty)*;)*) => {$($(
+        impl From<$ty> for Operand {
+            fn from(source: $ty) -> Operand {
+                Operand(Source::$variant(source.into()))
+            }
+        }
+    )*)*};
+}
+
+operands! {
+    Value: Value;
+    Int: i32 i64 i128 u8 u32 u64;
+    Float: f64;
+    Bool: bool;
+}
+
+impl From<usize> for Operand {
+    fn from(number: usize) -> Operand {
+        (number as u64).into()
+    }
+}
+
+impl Operand {
+    pub(super) fn ty(self) -> Option<Type> {
+        if let Source::Value(value) = self.0 { Some(value.ty) } else { None }
+    }
+}
+
+/// What a failed call gives.
+pub(super) trait Fallback {
+    const FAILED: Self;
+}
+
+impl Fallback for Value {
+    const FAILED: Value = Value { id: ir::Value::NONE, owner: Owner::NOBODY, ty: Type::VOID };
+}
+
+impl Fallback for Block {
+    const FAILED: Block = Block { id: ir::Block::NONE, owner: Owner::NOBODY };
+}
+
+impl Fallback for () {
+    const FAILED: () = ();
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct BlockState {
+    /// The first block of its chain.
+    pub head: ir::Block,
+    /// In a head: the last block of the chain.
+    tail: ir::Block,
+    pub is_cold: bool,
+    is_visited: bool,
+    pub made_by: Call,
+}
+
+pub(super) struct Body {
+    pub module: Module,
+    pub owner: Owner,
+    pub global: ir::Global,
+    pub lowered: Arc<Lowered>,
+    pub function: ir::Function,
+    pub params: Vec<Value>,
+    /// The block that grows, or has just been ended.
+    current: ir::Block,
+    pub blocks: IdVec<ir::Block, BlockState>,
+    /// Each call so far, with the first value that it may have made.
+    calls: Vec<(ir::Value, Call)>,
+    pub location: ir::Location,
+    pub variables: Variables,
+    pub joins: Joins,
+    /// Where calls unwind to.
+    pub landing: Option<ir::Block>,
+    pub has_landing_pads: bool,
+    pub catches: bool,
+}
+
+impl Builder {
+    pub(super) fn new(
+        module: Module,
+        call: Call,
+        begun: Result<(ir::Global, ir::Function, Arc<Lowered>), Error>,
+    ) -> Self {
+        let entry = ir::Block::ENTRY;
+        let first = BlockState { head: entry, tail: entry, is_cold: false, is_visited: true, made_by: call };
+        let body = begun.map(|(global, mut function, lowered)| {
+            function.reserve(64, 0);
+            Body {
+                module: module.share(),
+                owner: Owner::new(),
+                global,
+                lowered,
+                function,
+                params: Vec::new(),
+                current: entry,
+                blocks: vec![first].into(),
+                calls: Vec::with_capacity(64),
+                location: ir::Location::NONE,
+                variables: Variables::default(),
+                joins: Joins::default(),
+                landing: None,
+                has_landing_pads: false,
+                catches: false,
+            }
+        });
+        let builder = Builder { module, body: body.into() };
+        builder.run(call, Body::receive_params);
+        builder
+    }
+
+    /// The module that the function belongs to.
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// Parameter `index`, from 0.
+    #[track_caller]
+    pub fn param(&self, index: usize) -> Value {
+        self.attempt("param", |body| {
+            body.params.get(index).copied().ok_or_else(|| format!("`{}` has no parameter {index}", body.signature()))
+        })
+    }
+
+    /// The constant `number` of type `ty`, in every lane if that is a vector. An integer must fit as signed or as
+    /// unsigned.
+    #[track_caller]
+    pub fn constant(&self, ty: Type, number: impl Into<Operand>) -> Value {
+        let number = number.into();
+        self.attempt("constant", |body| body.operand(number, ty).map(|id| body.value(id, ty)))
+    }
+
+    /// Checks the body and hands it to the module.
+    pub fn finish(self) -> Result<(), Error> {
+        let outcome = self.body.into_inner().and_then(Body::finish);
+        outcome.inspect_err(|error| _ = self.module.write().error.get_or_insert_with(|| error.clone()))
+    }
+
+    #[track_caller]
+    #[inline]
+    pub(super) fn attempt<T: Fallback>(&self, name: &'static str, work: impl FnOnce(&mut Body) -> Checked<T>) -> T {
+        self.run(Call::here(name), work)
+    }
+
+    #[inline]
+    fn run<T: Fallback>(&self, call: Call, work: impl FnOnce(&mut Body) -> Checked<T>) -> T {
+        let state = &mut *self.body.borrow_mut();
+        let Ok(body) = state else { return T::FAILED };
+        body.calls.push((ir::Value::new(body.function.value_count()), call));
+        work(body).unwrap_or_else(|complaint| {
+            fail(state, call, &complaint);
+            T::FAILED
+        })
+    }
+}
+
+#[cold]
+fn fail(state: &mut Result<Body, Error>, call: Call, complaint: &str) {
+    let Ok(body) = state else { return };
+    let error = body.blame(call, complaint);
+    // A failed declaration is the cause of whatever uses it.
+    let first = body.module.write().error.get_or_insert_with(|| error.clone()).clone();
+    *state = Err(if first.function().is_none() { first } else { error });
+}
+
+/// Checks that the integer or `bool` type `ty` holds `number`, as signed or as unsigned.
+pub(super) fn check_fits(ty: Type, number: i128) -> Checked<()> {
+    let bits = ty.held().bits();
+    let fits = bits >= 128 || number >> bits == 0 || (number >> (bits - 1) == -1 && ty != Type::BOOL);
+    require!(fits, "{number} does not fit `{ty}`");
+    Ok(())
+}
+
+impl Body {
+    pub fn signature(&self) -> &Signature {
+        &self.lowered.signature
+    }
+
+    pub fn value(&self, id: ir::Value, ty: Type) -> Value {
+        Value { id, owner: self.owner, ty }
+    }
+
+    /// The IR's value for one that this builder made.
+    #[inline]
+    pub fn own(&self, value: Value) -> Checked<ir::Value> {
+        require!(value.owner == self.owner, "a value belongs to another function");
+        require!(value.ty != Type::VOID, "the result of a `void` function is used");
+        Ok(value.id)
+    }
+
+    /// The IR's value for an operand that must have the type `ty`.
+    #[inline]
+    pub fn operand(&mut self, operand: impl Into<Operand>, ty: Type) -> Checked<ir::Value> {
+        match operand.into().0 {
+            Source::Value(value) => {
+                let id = self.own(value)?;
+                require!(value.ty == ty, "a value has the type `{}`, but `{ty}` is expected", value.ty);
+                Ok(id)
+            }
+            literal => self.literal(literal, ty),
+        }
+    }
+
+    fn literal(&mut self, literal: Source, ty: Type) -> Checked<ir::Value> {
+        ty.check_storable()?;
+        let lane = ty.lane();
+        let (bits, fill) = match literal {
+            Source::Int(number) if lane.is_int() || lane == Type::PTR => {
+                check_fits(lane, number)?;
+                (number as u128, (number >> 127) as u64)
+            }
+            Source::Int(number) if lane.is_float() => (float_bits(lane, number as f64), 0),
+            Source::Float(number) if lane.is_float() => (float_bits(lane, number), 0),
+            Source::Bool(truth) if lane == Type::BOOL => (truth.into(), 0),
+            Source::Bool(_) => return Err(format!("a `bool` is given, but `{ty}` is expected")),
+            Source::Float(number) => return Err(format!("{number:?} is given, but `{ty}` is expected")),
+            _ => return Err(format!("an integer is given, but `{ty}` is expected")),
+        };
+        let scalar = match lane.held() {
+            held if held.bits() <= 64 => self.function.constant(held, bits as u64),
+            held => {
+                let mut words = vec![bits as u64, (bits >> 64) as u64];
+                words.resize(held.bits().div_ceil(64) as usize, fill);
+                self.function.wide_constant(held, &words)
+            }
+        };
+        Ok(self.function.splat(ty.held(), scalar))
+    }
+
+    /// Operands of one type, which is that of the first value among them.
+    #[inline]
+    pub fn alike<const N: usize>(&mut self, operands: [Operand; N]) -> Checked<(Type, [ir::Value; N])> {
+        let ty = operands.iter().find_map(|operand| operand.ty());
+        let ty = ty.ok_or("only numbers are given, so the type is unknown; make one with `constant`")?;
+        let mut ids = [ir::Value::NONE; N];
+        for (id, operand) in ids.iter_mut().zip(operands) {
+            *id = self.operand(operand, ty)?;
+        }
+        Ok((ty, ids))
+    }
+
+    /// The block that the next instruction goes in. After a terminator it is a new one, which nothing leads to.
+    #[inline]
+    pub fn here(&mut self) -> ir::Block {
+        if self.function.is_terminated(self.current) {
+            let unreached = self.add_block(false);
+            self.enter(unreached);
+        }
+        self.current
+    }
+
+    /// The block that the last instruction went in.
+    pub fn last_block(&self) -> ir::Block {
+        self.current
+    }
+
+    #[inline]
+    pub fn code(&mut self) -> ir::Builder<'_> {
+        let block = self.here();
+        let mut code = ir::Builder::new(&mut self.function, block);
+        code.location = self.location;
+        code
+    }
+
+    #[inline]
+    pub fn push(&mut self, node: Node, ty: Type) -> Value {
+        let id = self.code().push(node, ty.held());
+        self.value(id, ty)
+    }
+
+    #[inline]
+    pub fn apply(&mut self, opcode: Opcode, operands: &[ir::Value], ty: Type) -> Value {
+        self.push(Node::new(opcode, operands), ty)
+    }
+
+    pub fn add_block(&mut self, is_cold: bool) -> ir::Block {
+        let (block, made_by) = (self.function.add_block(), self.calls[self.calls.len() - 1].1);
+        self.blocks.add(BlockState { head: block, tail: block, is_cold, is_visited: false, made_by })
+    }
+
+    /// A new last block for the chain of the current one.
+    pub fn add_link(&mut self) -> ir::Block {
+        let (head, link) = (self.blocks[self.current].head, self.add_block(false));
+        (self.blocks[link].head, self.blocks[head].tail) = (head, link);
+        link
+    }
+
+    pub fn enter(&mut self, block: ir::Block) {
+        (self.current, self.blocks[block].is_visited) = (block, true);
+    }
+
+    /// Goes on at the end of the chain of `head`.
+    pub fn resume_chain(&mut self, head: ir::Block) -> Checked<()> {
+        let tail = self.blocks[head].tail;
+        require!(!self.function.is_terminated(tail), "the block has its terminator already");
+        let is_interrupted = self.blocks[tail].is_visited && tail != self.current;
+        self.enter(tail);
+        if is_interrupted {
+            let link = self.add_link();
+            self.code().jump(link);
+            self.enter(link);
+        }
+        Ok(())
+    }
+
+    pub fn block_handle(&self, block: ir::Block) -> Block {
+        Block { id: self.blocks[block].head, owner: self.owner }
+    }
+
+    pub fn own_block(&self, block: Block) -> Checked<ir::Block> {
+        require!(block.owner == self.owner, "a block belongs to another function");
+        Ok(block.id)
+    }
+
+    fn blame(&self, call: Call, complaint: &str) -> Error {
+        call.blame(complaint).in_function(&self.module.read().module.globals[self.global].name)
+    }
+
+    fn maker(&self, culprit: Culprit) -> Call {
+        match culprit {
+            Culprit::Value(value) => self.calls[self.calls.partition_point(|call| call.0 <= value).max(1) - 1].1,
+            Culprit::Block(block) => self.blocks[self.blocks[block].head].made_by,
+        }
+    }
+
+    /// Blames the call that made `culprit`.
+    pub fn blame_maker(&self, culprit: impl Into<Culprit>, complaint: &str) -> Error {
+        self.blame(self.maker(culprit.into()), complaint)
+    }
+
+    fn explain(&self, fault: &Fault) -> Error {
+        let name = |part| {
+            let Call { name, location } = self.maker(part);
+            format!("{name} at {location}")
+        };
+        self.blame_maker(fault.culprit(), &fault.message(name))
+    }
+
+    fn finish(mut self) -> Result<(), Error> {
+        self.finish_dispatch();
+        self.drop_unreached()?;
+        self.finish_phis()?;
+        if self.variables.has_open_reads() {
+            let dominators = Dominators::new(&self.function);
+            self.finish_variables(&dominators)?;
+        }
+        let verdict = ir::verify(&self.module.read().module, &self.function);
+        verdict.map_err(|fault| self.explain(&fault))?;
+        let (module, global, start) = (self.module.share(), self.global, self.calls[0].1);
+        let mut state = module.write();
+        let installed = self.choose_personality(&mut state).and_then(|()| state.install(global, self.function));
+        installed.map_err(|complaint| start.blame(&complaint).in_function(&state.module.globals[global].name))
+    }
+
+    fn drop_unreached(&mut self) -> Result<(), Error> {
+        let is_open = |block: &ir::Block| !self.function.is_terminated(*block);
+        if self.blocks.len() == 1 && !is_open(&ir::Block::ENTRY) {
+            return Ok(());
+        }
+        if let Some(open) = ir::reverse_postorder(&self.function).into_iter().find(is_open) {
+            return Err(self.blame_maker(open, "the block that it made is reached, but has no terminator"));
+        }
+        for block in self.function.block_ids() {
+            if !self.function.is_terminated(block) {
+                ir::Builder::new(&mut self.function, block).unreachable();
+            }
+        }
+        self.function.remove_unreachable_blocks();
+        Ok(())
+    }
+}

@@ -1,0 +1,477 @@
+//! A module's symbols, and the ways out of it: to text, an object or the interpreter.
+
+use std::fmt;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use hardie_ir::{
+    self as ir, Align, Attributes, Bodies, DataRelocation, Error, FunctionInfo, GlobalData, GlobalKind, IdVec,
+    Initializer, Linkage, Structor, TlsModel, UnnamedAddress, Visibility, print,
+};
+use hashbrown::HashMap;
+
+use super::abi::Lowered;
+use super::{Builder, Call, Checked, Data, Owner, Signature, require};
+use crate::{Options, Output};
+
+/// Up to this many values, compiling takes less time than waking other threads.
+const SMALL_MODULE: usize = 2_000;
+const DEFAULT_PRIORITY: u32 = 65535;
+
+/// Functions and data that are compiled together.
+///
+/// All methods that add to it take `&self`, so several threads can define functions at once. Symbols are emitted in the
+/// order of their declaration: for reproducible output, declare them before the threads start.
+pub struct Module {
+    owner: Owner,
+    state: Arc<RwLock<State>>,
+}
+
+/// A variable, a constant, a function or a label of a [`Module`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Global {
+    id: ir::Global,
+    owner: Owner,
+}
+
+/// A function of a [`Module`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Function(Global);
+
+impl From<Function> for Global {
+    fn from(function: Function) -> Global {
+        function.0
+    }
+}
+
+/// Something to say of a symbol, with [`Module::set`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Attribute<'a> {
+    /// No other module sees it, so the optimizer may inline it and drop it.
+    Internal,
+    /// It is not exported from the executable or library that it is linked into.
+    Hidden,
+    /// Another definition may replace it. Without a definition, its address is null if nothing provides it.
+    Weak,
+    /// Other modules may define the same thing, as with an instance of a generic function. The linker keeps one.
+    Shared,
+    /// It is kept even if nothing refers to it.
+    Keep,
+    /// It goes in this section.
+    Section(&'a str),
+    /// It is aligned to at least this power of two.
+    Align(u32),
+    /// The function is inlined at every level of optimization.
+    AlwaysInline,
+    /// The function is never inlined.
+    NeverInline,
+    /// The function is seldom called.
+    Cold,
+    /// The function never returns. It may unwind.
+    NoReturn,
+    /// The function never unwinds.
+    NoUnwind,
+    /// The function may return twice, like `setjmp`.
+    ReturnsTwice,
+    /// The function is not the C library's one of the same name.
+    NoBuiltin,
+    /// The function keeps a frame pointer.
+    FramePointer,
+    /// The function may use these CPU features too, such as `+avx2,+fma`.
+    Features(&'a str),
+    /// This routine decides which exceptions the function's landing pads catch.
+    Personality(Function),
+    /// The function runs before `main`.
+    Constructor,
+    /// The function runs at exit.
+    Destructor,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub module: ir::Module,
+    owner: Owner,
+    names: HashMap<Box<str>, ir::Global>,
+    pub symbols: Symbols,
+    pub error: Option<Error>,
+}
+
+/// What the IR's module does not hold.
+#[derive(Default)]
+pub(crate) struct Symbols(IdVec<ir::Global, Symbol>);
+
+#[derive(Default)]
+pub(super) struct Symbol {
+    lowered: Option<Arc<Lowered>>,
+    /// The call that began its body.
+    begun: Option<Call>,
+    body: Option<Box<ir::Function>>,
+}
+
+impl Symbols {
+    pub fn signature(&self, global: ir::Global) -> Option<&Signature> {
+        Some(&self.0.get(global.0 as usize)?.lowered.as_ref()?.signature)
+    }
+}
+
+impl Bodies for Symbols {
+    fn load(&self, module: &ir::Module, global: ir::Global) -> Result<ir::Function, Error> {
+        let data = &module.globals[global];
+        match (self.0.get(global.0 as usize).and_then(|symbol| symbol.body.as_deref()), data.function()) {
+            (Some(body), Some(info)) => {
+                let mut body = body.clone();
+                body.signature = info.signature;
+                Ok(body)
+            }
+            _ => Err(Error::new("the function has no body").in_function(&data.name)),
+        }
+    }
+
+    fn size(&self, global: ir::Global) -> usize {
+        self.0.get(global.0 as usize).and_then(|symbol| symbol.body.as_ref()).map_or(0, |body| body.value_count())
+    }
+}
+
+/// A finished module.
+pub(crate) struct Parts {
+    pub module: ir::Module,
+    pub symbols: Symbols,
+    /// Whether one thread compiles it sooner than several.
+    pub is_small: bool,
+}
+
+impl Module {
+    /// An empty module. Its `name` is that of its source file.
+    pub fn new(name: &str) -> Module {
+        let (module, owner) = (ir::Module { name: name.into(), ..ir::Module::default() }, Owner::new());
+        Module { owner, state: Arc::new(State { module, owner, ..State::default() }.into()) }
+    }
+
+    /// Declares a function, or finds the one that has this name and signature. It is exported if it is
+    /// [defined](Self::define), and else imported.
+    #[track_caller]
+    pub fn function(&self, name: &str, signature: &Signature) -> Function {
+        Function(self.declare(Call::here("function"), |state| state.function(name, signature)))
+    }
+
+    /// Starts the body of `function`.
+    #[track_caller]
+    pub fn define(&self, function: Function) -> Builder {
+        let call = Call::here("define");
+        let begun = self.attempt(call, |state| {
+            let (global, lowered) = (state.own(function)?, state.lowered(function)?);
+            let name = &state.module.globals[global].name;
+            require!(state.symbols.0[global].begun.replace(call).is_none(), "`{name}` has a body already");
+            Ok((global, ir::Function::new(&state.module.context, lowered.id), lowered))
+        });
+        Builder::new(self.share(), call, begun)
+    }
+
+    /// Declares data, or finds the symbol that has this name. It is imported unless it is given contents later, which
+    /// lets data refer to itself.
+    #[track_caller]
+    pub fn global(&self, name: &str) -> Global {
+        self.declare(Call::here("global"), |state| state.named_data(name))
+    }
+
+    /// Defines writable data.
+    #[track_caller]
+    pub fn variable(&self, name: &str, contents: Data) -> Global {
+        self.declare(Call::here("variable"), |state| state.define_data(name, contents, false))
+    }
+
+    /// Defines read-only data.
+    #[track_caller]
+    pub fn constant(&self, name: &str, contents: Data) -> Global {
+        self.declare(Call::here("constant"), |state| state.define_data(name, contents, true))
+    }
+
+    /// Defines a variable of which each thread has its own, or without `contents` imports one.
+    #[track_caller]
+    pub fn thread_local(&self, name: &str, contents: Option<Data>) -> Global {
+        self.declare(Call::here("thread_local"), |state| {
+            let known = state.names.get(name).map(|&global| &state.module.globals[global]);
+            require!(known.is_none_or(|data| data.tls.is_some()), "`{name}` is declared already, for all threads");
+            let global = match contents {
+                Some(contents) => state.define_data(name, contents, false)?,
+                None => state.named_data(name)?,
+            };
+            state.module.globals[global].tls = Some(TlsModel::GeneralDynamic);
+            Ok(global)
+        })
+    }
+
+    /// Defines a nameless constant that holds `text` and a zero byte.
+    #[track_caller]
+    pub fn string(&self, text: impl AsRef<[u8]>) -> Global {
+        let contents = Data::new().bytes(text).bytes([0]);
+        self.declare(Call::here("string"), |state| {
+            let data = GlobalData::new("", GlobalKind::Variable(ir::Variable::default()));
+            let unnamed_address = UnnamedAddress::Everywhere;
+            let global = state.add(GlobalData { linkage: Linkage::Private, unnamed_address, ..data });
+            state.fill(global, contents, true)
+        })
+    }
+
+    /// Gives `symbol` an attribute. This may come before or after its definition.
+    #[track_caller]
+    pub fn set(&self, symbol: impl Into<Global>, attribute: Attribute) {
+        let symbol = symbol.into();
+        _ = self.attempt(Call::here("set"), |state| state.set(symbol, attribute));
+    }
+
+    /// Optimizes and compiles the module to what [`Options::emit`] asks for: an object by default.
+    pub fn compile(self, options: &Options) -> Result<Output, Error> {
+        let Parts { module, symbols, is_small } = self.into_parts(options)?;
+        let mut options = options.clone();
+        options.optimizer.single_thread |= is_small;
+        crate::compile_module(module, &symbols, &options)
+    }
+
+    /// Runs `main` in the reference interpreter, and gives its exit status. Undefined behaviour is an error with a
+    /// backtrace. The first of the `arguments` is the program's name.
+    #[cfg(feature = "interpreter")]
+    pub fn interpret(
+        self,
+        arguments: &[&[u8]],
+        stdout: impl std::io::Write,
+        stderr: impl std::io::Write,
+    ) -> Result<i32, Error> {
+        let Parts { module, symbols, .. } = self.into_parts(&Options::default())?;
+        let status = ir::interpret::Interpreter::new(&module, &symbols).and_then(|mut interpreter| {
+            (interpreter.stdout, interpreter.stderr) = (Box::new(stdout), Box::new(stderr));
+            interpreter.run_main(arguments)
+        });
+        status.map_err(|stop| Error::new(stop.to_string()))
+    }
+
+    pub(crate) fn into_parts(self, options: &Options) -> Result<Parts, Error> {
+        let State { mut module, symbols, .. } = self.write().take_finished()?;
+        let wanted = &options.reader;
+        if let Some(triple) = &wanted.triple {
+            module.target = ir::Target::from_triple(triple)?;
+        }
+        let features = match (wanted.cpu.as_deref(), wanted.features.as_deref()) {
+            (None, None) => ir::Features::default(),
+            (cpu, changes) => module.target.features(cpu.unwrap_or(""), changes.unwrap_or(""))?,
+        };
+        for data in module.globals.iter_mut() {
+            if data.linkage == Linkage::Weak && !data.is_defined() {
+                data.linkage = Linkage::ExternWeak;
+            }
+            if let GlobalKind::Function(info) = &mut data.kind {
+                info.features.0 |= features.0;
+            }
+        }
+        ir::verify_module(&module)?;
+        let is_small = symbols.0.ids().map(|global| symbols.size(global)).sum::<usize>() <= SMALL_MODULE
+            || symbols.0.iter().filter(|symbol| symbol.body.is_some()).count() == 1;
+        Ok(Parts { module, symbols, is_small })
+    }
+
+    /// A builder's own reference, which spares it a lifetime.
+    pub(super) fn share(&self) -> Module {
+        Module { owner: self.owner, state: self.state.clone() }
+    }
+
+    pub(super) fn read(&self) -> RwLockReadGuard<'_, State> {
+        self.state.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn write(&self) -> RwLockWriteGuard<'_, State> {
+        self.state.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn attempt<T>(&self, call: Call, work: impl FnOnce(&mut State) -> Checked<T>) -> Result<T, Error> {
+        let mut state = self.write();
+        work(&mut state).map_err(|complaint| state.error.get_or_insert_with(|| call.blame(&complaint)).clone())
+    }
+
+    fn declare(&self, call: Call, work: impl FnOnce(&mut State) -> Checked<ir::Global>) -> Global {
+        self.attempt(call, work).map_or(Global::FAILED, |id| self.handle(id))
+    }
+
+    pub(super) fn handle(&self, id: ir::Global) -> Global {
+        Global { id, owner: self.owner }
+    }
+}
+
+impl Global {
+    pub(super) const FAILED: Global = Global { id: ir::Global::NONE, owner: Owner::NOBODY };
+}
+
+/// The IR so far, as LLVM text.
+impl fmt::Display for Module {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let State { module, symbols, .. } = &*self.read();
+        let print_body = |global| {
+            let mut text = String::new();
+            print::function(module, global, &symbols.load(module, global).ok()?, &mut text);
+            Some(text)
+        };
+        let bodies: IdVec<ir::Global, Option<String>> = module.globals.ids().map(print_body).collect();
+        let mut text = String::new();
+        print::module(module, |_| true, |global| bodies[global].as_deref(), &mut text);
+        out.write_str(&text)
+    }
+}
+
+impl State {
+    /// Takes all that there is, unless a builder may still need it.
+    fn take_finished(&mut self) -> Result<State, Error> {
+        self.error.clone().map_or(Ok(()), Err)?;
+        for (data, symbol) in self.module.globals.iter().zip(self.symbols.0.iter()) {
+            if let (Some(call), None) = (symbol.begun, &symbol.body) {
+                return Err(call.blame("the builder has not called `finish`").in_function(&data.name));
+            }
+        }
+        Ok(std::mem::take(self))
+    }
+
+    pub fn own(&self, symbol: impl Into<Global>) -> Checked<ir::Global> {
+        let Global { id, owner } = symbol.into();
+        require!(owner != Owner::NOBODY, "the declaration of the symbol failed");
+        require!(owner == self.owner, "the symbol belongs to another module");
+        Ok(id)
+    }
+
+    pub fn lowered(&self, function: Function) -> Checked<Arc<Lowered>> {
+        Ok(self.symbols.0[self.own(function)?].lowered.clone().expect("a function has a signature"))
+    }
+
+    pub fn add(&mut self, data: GlobalData) -> ir::Global {
+        self.symbols.0.push(Symbol::default());
+        self.module.globals.add(data)
+    }
+
+    fn add_named(&mut self, name: &str, kind: GlobalKind) -> Checked<ir::Global> {
+        require!(!name.is_empty() && !name.contains('\0'), "a name cannot be empty or hold a zero byte");
+        require!(!name.starts_with("llvm."), "names that start with `llvm.` are reserved");
+        let global = self.add(GlobalData::new(name, kind));
+        self.names.insert(name.into(), global);
+        Ok(global)
+    }
+
+    pub fn function(&mut self, name: &str, signature: &Signature) -> Checked<ir::Global> {
+        if let Some(&global) = self.names.get(name) {
+            return match self.symbols.signature(global) {
+                Some(known) if known == signature => Ok(global),
+                Some(known) => Err(format!("`{name}` is declared as `{known}` already, not as `{signature}`")),
+                None => Err(format!("`{name}` is declared as data already")),
+            };
+        }
+        let lowered = Lowered::new(&self.module.context, signature, &[])?;
+        let global = self.add_named(name, GlobalKind::Function(FunctionInfo::new(lowered.id, false)))?;
+        self.symbols.0[global].lowered = Some(lowered.into());
+        Ok(global)
+    }
+
+    /// The declaration of the function `global`.
+    pub fn info(&mut self, global: ir::Global) -> Checked<&mut FunctionInfo> {
+        match &mut self.module.globals[global].kind {
+            GlobalKind::Function(info) => Ok(info),
+            _ => Err("the attribute applies only to functions".into()),
+        }
+    }
+
+    /// Takes in a verified body. Its frames can always be unwound, and never skip the guard page.
+    pub fn install(&mut self, global: ir::Global, body: ir::Function) -> Checked<()> {
+        self.info(global)?.defined = true;
+        self.symbols.0[global].body = Some(body.into());
+        self.add_attributes(global, Attributes::UNWIND_TABLE | Attributes::PROBE_STACK)
+    }
+
+    fn named_data(&mut self, name: &str) -> Checked<ir::Global> {
+        match self.names.get(name) {
+            Some(&global) => Ok(global),
+            None => self.add_named(name, GlobalKind::Variable(ir::Variable::default())),
+        }
+    }
+
+    fn define_data(&mut self, name: &str, contents: Data, constant: bool) -> Checked<ir::Global> {
+        let global = self.named_data(name)?;
+        let data = &self.module.globals[global];
+        require!(data.variable().is_some(), "`{name}` is declared as a function already");
+        require!(!data.is_defined(), "`{name}` is defined already");
+        self.fill(global, contents, constant)
+    }
+
+    fn fill(&mut self, global: ir::Global, contents: Data, constant: bool) -> Checked<ir::Global> {
+        let Data { bytes, addresses, size, align, complaint } = contents;
+        complaint.map_or(Ok(()), Err)?;
+        let relocate = |(offset, target, addend)| {
+            Ok(DataRelocation { offset, size: 8, target: self.own(target)?, minus: None, addend })
+        };
+        let relocations = addresses.into_iter().map(relocate).collect::<Checked<_>>()?;
+        let (initializer, size) = (Some(Initializer { bytes, relocations }), align.round_up(size));
+        let data = &mut self.module.globals[global];
+        data.kind = GlobalKind::Variable(ir::Variable { size, constant, initializer, ..ir::Variable::default() });
+        data.align = data.align.max(align);
+        Ok(global)
+    }
+
+    fn set(&mut self, symbol: Global, attribute: Attribute) -> Checked<()> {
+        let global = self.own(symbol)?;
+        let structor = Structor { priority: DEFAULT_PRIORITY, function: global, key: None };
+        let data = &mut self.module.globals[global];
+        require!(!data.name.is_empty(), "a string or a label takes no attributes");
+        match attribute {
+            Attribute::Internal | Attribute::Weak | Attribute::Shared => self.set_linkage(global, attribute)?,
+            Attribute::Hidden if data.linkage.is_local() => {}
+            Attribute::Hidden => data.visibility = Visibility::Hidden,
+            Attribute::Keep => (data.used, data.retained) = (true, true),
+            Attribute::Section(name) => {
+                require!(!name.is_empty(), "a section needs a name");
+                data.section = Some(name.into());
+            }
+            Attribute::Align(bytes) => {
+                require!(bytes.is_power_of_two(), "the alignment {bytes} is not a power of two");
+                data.align = data.align.max(Align::of(bytes.into()));
+            }
+            Attribute::AlwaysInline => self.add_attributes(global, Attributes::ALWAYS_INLINE)?,
+            Attribute::NeverInline => self.add_attributes(global, Attributes::NO_INLINE)?,
+            Attribute::Cold => self.add_attributes(global, Attributes::COLD)?,
+            Attribute::NoReturn => self.add_attributes(global, Attributes::NO_RETURN)?,
+            Attribute::NoUnwind => self.add_attributes(global, Attributes::NO_UNWIND)?,
+            Attribute::ReturnsTwice => self.add_attributes(global, Attributes::RETURNS_TWICE)?,
+            Attribute::NoBuiltin => self.add_attributes(global, Attributes::NO_BUILTIN)?,
+            Attribute::FramePointer => self.add_attributes(global, Attributes::FRAME_POINTER)?,
+            Attribute::Features(list) => {
+                let features = self.module.target.features("", list).map_err(|error| error.to_string())?;
+                self.info(global)?.features.0 |= features.0;
+            }
+            Attribute::Personality(routine) => self.info(global)?.personality = Some(self.own(routine)?),
+            Attribute::Constructor => self.info(global).map(drop).map(|()| self.module.constructors.push(structor))?,
+            Attribute::Destructor => self.info(global).map(drop).map(|()| self.module.destructors.push(structor))?,
+        }
+        Ok(())
+    }
+
+    fn set_linkage(&mut self, global: ir::Global, attribute: Attribute) -> Checked<()> {
+        let data = &mut self.module.globals[global];
+        let linkage = match attribute {
+            Attribute::Internal => Linkage::Internal,
+            Attribute::Weak => Linkage::Weak,
+            _ => Linkage::LinkOnceOdr,
+        };
+        let is_open = data.linkage == Linkage::External || data.linkage == linkage;
+        require!(is_open, "`{}` can be only one of internal, weak and shared", data.name);
+        data.linkage = linkage;
+        match linkage {
+            Linkage::Internal => data.visibility = Visibility::Default,
+            Linkage::LinkOnceOdr => _ = data.comdat.get_or_insert_with(|| self.module.comdats.add(data.name.clone())),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add_attributes(&mut self, global: ir::Global, attributes: Attributes) -> Checked<()> {
+        let old = self.info(global)?.signature;
+        let mut signature = self.module.context.signature(old).clone();
+        signature.attributes |= attributes;
+        let contradicts = signature.attributes.contains(Attributes::ALWAYS_INLINE | Attributes::NO_INLINE);
+        require!(!contradicts, "a function cannot be inlined both always and never");
+        self.info(global)?.signature = self.module.context.intern_signature(&signature);
+        Ok(())
+    }
+}

@@ -1,0 +1,154 @@
+//! Mistakes give errors that name the call, and never a panic or code.
+
+use std::sync::atomic::Ordering;
+
+use hardie::jit::FunctionType;
+use hardie::{
+    Access, Atomic, Attribute, Builder, Data, Level, MathFunction, Module, Options, Promise, Signature, Switch, Type,
+    Value,
+};
+use quickcheck::{Arbitrary, Gen};
+
+use crate::properties::setting;
+
+type Mistake = fn(&Builder, Value);
+
+#[rustfmt::skip]
+const MISTAKES: &[(Mistake, &str, &str)] = &[
+    (|b, x| b.ret(b.add(x, b.zero(Type::F64))), "add", "has the type `f64`, but `i64` is expected"),
+    (|b, _| b.ret(b.add(1, 2)), "add", "only numbers are given"),
+    (|b, _| b.ret(b.constant(Type::U8, 256)), "constant", "256 does not fit `u8`"),
+    (|b, x| b.ret(b.sqrt(x)), "sqrt", "does not apply to `i64`"),
+    (|b, _| b.ret(b.param(1)), "param", "`fn(i64) -> i64` has no parameter 1"),
+    (|b, _| b.ret(1.5), "ret", "1.5 is given"),
+    (|b, _| b.ret_void(), "ret_void", "must return a `i64`"),
+    (|b, x| b.ret(b.load(Type::I64, x)), "load", "`ptr` is expected"),
+    (|b, x| b.ret(b.field(b.zero(Type::structure(&[x.ty()])), 1)), "field", "`struct { i64 }` has no field 1"),
+    (|b, _| b.ret(b.zero(Type::array(Type::int(0), 2))), "zero", "an integer has 1 to 65,536 bits"),
+    (|b, _| b.ret(b.load_with(Type::I64, b.slot(Type::I64), Ordering::Release)), "load_with", "cannot be release"),
+    (|b, _| b.jump(b.block()), "block", "has no terminator"),
+    (|_, _| {}, "define", "has no terminator"),
+    (|b, _| b.jump(b.current_block()), "jump", "entry block"),
+    (|b, x| { b.ret(x); b.switch_to(b.current_block()) }, "switch_to", "has its terminator already"),
+    (|b, x| b.switch(x, Switch::new(b.block()).range(1..=9, b.block()).case(9, b.block())), "switch", "two cases for 9"),
+    (|b, x| { let next = b.block(); b.jump(next); b.switch_to(next); b.ret(b.phi(x.ty())) }, "phi", "no incoming value"),
+    (|b, x| b.ret(skipped(b, x, || b.mul(x, x))), "ret", "`mul at tests/"),
+    (|b, x| b.ret(b.field(skipped(b, x, || b.zero(Type::array(x.ty(), 2))), 0)), "field", "is used before it is defined"),
+    (|b, x| b.ret(b.call(import(b), &[x, x])), "call", "takes 1 arguments, not 2"),
+    (|b, x| b.ret(b.call(import(b), &[x])), "call", "argument 0 has the type `i64`, but `i32`"),
+    (|b, _| b.ret(b.call(import(b), &[b.zero(Type::I32)])), "ret", "the result of a `void` function"),
+    (|b, _| b.tail_call(import(b), &[b.zero(Type::I32)]), "tail_call", "must be `fn(i64) -> i64`"),
+    (|b, _| b.ret(b.module().define(import(b)).zero(Type::I64)), "ret", "belongs to another function"),
+    (|b, _| b.ret(b.address(Module::new("other").global("g"))), "address", "belongs to another module"),
+    (|b, _| b.ret(b.va_start()), "va_start", "not variadic"),
+    (|b, x| { drop(b.module().define(import(b))); b.ret(x) }, "define", "has not called `finish`"),
+    (|b, _| drop(b.module().define(b.module().function("f", &<fn(i64) -> i64>::signature()))), "define", "has a body already"),
+    (|b, x| b.ret(b.call(b.module().function("f", &<fn()>::signature()), &[x])), "function", "is declared as `fn(i64) -> i64`"),
+    (|b, _| _ = b.module().function("g", &Signature::new(&[Type::int(256)], Type::VOID)), "function", "no one way to pass"),
+    (|b, _| _ = b.module().constant("g", Data::new().int(Type::F32, 1)), "constant", "not an integer type"),
+    (|b, _| b.module().set(b.module().global("g"), Attribute::Cold), "set", "only to functions"),
+];
+
+fn import(b: &Builder) -> hardie::Function {
+    b.module().function("import", &<fn(i32)>::signature())
+}
+
+/// What `make` gives in a block that may be skipped.
+fn skipped(b: &Builder, x: Value, make: impl FnOnce() -> Value) -> Value {
+    let [sometimes, always] = [b.block(), b.block()];
+    b.branch(b.eq(x, 0), sometimes, always);
+    b.switch_to(sometimes);
+    let value = make();
+    b.jump(always);
+    b.switch_to(always);
+    value
+}
+
+#[test]
+fn a_mistake_names_its_call() {
+    for &(mistake, call, cause) in MISTAKES {
+        let module = Module::new("test");
+        let b = module.define(module.function("f", &<fn(i64) -> i64>::signature()));
+        mistake(&b, b.param(0));
+        _ = b.finish();
+        let error = module.compile(&Options::default()).expect_err(cause).to_string();
+        assert!(error.contains(&format!("`{call}` at {}:", file!())) && error.contains(cause), "{call}: {error}");
+    }
+}
+
+/// One call with arguments that are picked blindly.
+fn blind_call(b: &Builder, values: &[Value], mut below: impl FnMut(usize) -> usize) -> Option<Value> {
+    let scalars = [
+        Type::BOOL,
+        Type::U8,
+        Type::I32,
+        Type::I64,
+        Type::int(77),
+        Type::F32,
+        Type::F64,
+        Type::F80,
+        Type::PTR,
+        Type::PTR,
+    ];
+    let [first, second] = [(); 2].map(|()| scalars[below(scalars.len())]);
+    let ty = match below(12) {
+        0 => Type::vector(first, below(6) as u32),
+        1 => Type::array(first, below(4) as u64),
+        2 => Type::packed(&[first, second]),
+        3 => Type::union(&[first, second]),
+        4 => Type::structure(&[]),
+        _ => first,
+    };
+    let [x, y] = [(); 2].map(|()| values[values.len() - 1 - below(values.len().min(4))]);
+    let (address, small) = (b.slot(Type::array(Type::I128, 8)), below(4));
+    let ordering = [Ordering::Relaxed, Ordering::Acquire, Ordering::Release, Ordering::SeqCst][below(4)];
+    Some(match below(24) {
+        0 => b.div(x, x),
+        1 => b.shl(x, y),
+        2 => b.lt(x, x),
+        3 | 4 => b.convert(x, ty),
+        5 => b.bitcast(x, ty),
+        6 => b.select(x, y, y),
+        7 => b.splat(x, small as u32),
+        8 => b.lane(x, y),
+        9 => b.field(x, small),
+        10 => b.with_field(x, small, y),
+        11 => b.load_with(ty, address, ordering),
+        12 | 13 => b.load(ty, address),
+        14 => b.atomic([Atomic::Swap, Atomic::Add, Atomic::Min, Atomic::Xor][small], address, x, ordering),
+        15 => b.math(MathFunction::ALL[below(MathFunction::ALL.len())], &[x, y][..1 + small % 2]),
+        16 | 17 => b.call((address, &Signature::variadic(&[x.ty()], ty)), &[x, y]),
+        18 => b.va_arg(b.va_start(), ty),
+        19 => b.element_address(ty, address, x),
+        20 => b.promise(b.mul(x, x), [Promise::NoOverflow, Promise::FastMath][small % 2]),
+        21 => b.swap_bytes(x),
+        22 => b.allocate(ty, x),
+        _ => return Some(b.store_with(address, x, Access::new().volatile().align(small as u32))).and(None),
+    })
+}
+
+#[test]
+fn blind_calls_give_an_error_or_an_object() {
+    let (cases, mut objects) = (setting("HARDIE_CASES", 60) * 20, 0);
+    for seed in (setting("HARDIE_SEED", 1) << 32..).take(cases as usize) {
+        let random = &mut Gen::from_size_and_seed(1, seed);
+        let mut below = |limit: usize| usize::from(u16::arbitrary(random) ^ u16::arbitrary(random)) % limit;
+        let module = Module::new("test");
+        let b = module.define(module.function("f", &Signature::variadic(&[Type::I64, Type::F64], Type::VOID)));
+        let mut values = vec![b.param(0), b.param(1)];
+        for _ in 0..3 {
+            values.extend(blind_call(&b, &values, &mut below));
+        }
+        b.store(b.address(module.global("sink")), values[values.len() - 1]);
+        b.ret_void();
+        let is_sound = b.finish().is_ok();
+        let mut options = Options::at([Level::O0, Level::O2][below(2)]);
+        options.optimizer.verify_each = true;
+        match module.compile(&options) {
+            Ok(_) if is_sound => objects += 1,
+            Ok(_) => panic!("seed {seed} compiles in spite of its mistake"),
+            Err(error) => assert!(!is_sound || error.message().contains("not supported"), "seed {seed}: {error}"),
+        }
+    }
+    assert!(objects > cases / 20, "only {objects} of {cases} cases are sound");
+}
