@@ -85,6 +85,12 @@ impl Reg {
         (self.0 >> 1) as u8
     }
 
+    /// A number below 32 for a physical register of either class.
+    #[inline]
+    pub const fn position(self) -> usize {
+        self.0 as usize
+    }
+
     /// The index of a virtual register.
     #[inline]
     pub const fn virtual_index(self) -> usize {
@@ -173,14 +179,66 @@ impl RegSet {
         RegSet(self.0 & other.0)
     }
 
+    /// The registers of this set that are not in `other`.
+    #[inline]
+    pub const fn minus(self, other: RegSet) -> RegSet {
+        RegSet(self.0 & !other.0)
+    }
+
+    /// Its registers of one class.
+    #[inline]
+    pub const fn of_class(self, class: Class) -> RegSet {
+        RegSet(self.0 & (u32::MAX / 3) << class as u32)
+    }
+
     /// Whether `register` is in it.
     #[inline]
     pub const fn contains(self, register: Reg) -> bool {
         self.0 >> register.0 & 1 != 0
     }
 
+    /// How many registers it has.
+    #[inline]
+    pub const fn len(self) -> u32 {
+        self.0.count_ones()
+    }
+
+    /// Whether it has none.
+    #[inline]
+    pub const fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
     /// Its registers, by ascending number.
+    #[inline]
     pub fn iter(self) -> impl DoubleEndedIterator<Item = Reg> + Clone {
-        (0..2 * PHYSICAL).map(Reg).filter(move |&register| self.contains(register))
+        Members(self)
+    }
+}
+
+#[derive(Clone)]
+struct Members(RegSet);
+
+impl Members {
+    #[inline]
+    fn remove(&mut self, position: u32) -> Reg {
+        self.0 = self.0.without(Reg(position));
+        Reg(position)
+    }
+}
+
+impl Iterator for Members {
+    type Item = Reg;
+
+    #[inline]
+    fn next(&mut self) -> Option<Reg> {
+        (!self.0.is_empty()).then(|| self.remove(self.0.0.trailing_zeros()))
+    }
+}
+
+impl DoubleEndedIterator for Members {
+    #[inline]
+    fn next_back(&mut self) -> Option<Reg> {
+        self.0.0.checked_ilog2().map(|position| self.remove(position))
     }
 }

@@ -1,9 +1,8 @@
 //! The operands of inline assembly. The selector has made sure that they can be met.
 
-use hardie_mir::{Binding, Fragment, Function, Inst, Reg, RegSet};
+use hardie_mir::{Binding, Function, Inst, Reg, RegSet};
 use regalloc2::{Allocation, Operand, OperandConstraint, OperandKind, OperandPos, Output};
 
-use crate::frame::Layout;
 use crate::registers::{ours, physical, virtual_reg};
 
 /// Appends the operands of `inst`, and gives its clobbers.
@@ -33,8 +32,8 @@ pub(crate) fn describe(function: &Function, inst: &Inst, operands: &mut Vec<Oper
     site.clobbers
 }
 
-/// Gives each statement its registers, and the places of its slots.
-pub(crate) fn apply(function: &mut Function, output: &Output, layout: &Layout) {
+/// Gives each statement its registers.
+pub(crate) fn apply(function: &mut Function, output: &Output) {
     if function.statements.is_empty() {
         return;
     }
@@ -43,11 +42,6 @@ pub(crate) fn apply(function: &mut Function, output: &Output, layout: &Layout) {
         let register = |allocation: &Allocation| ours(allocation.as_reg().expect("each operand asks for a register"));
         for (binding, allocation) in bindings.iter_mut().zip(output.inst_allocs(regalloc2::Inst::new(index))) {
             binding.physical = register(allocation);
-        }
-    }
-    for fragment in function.statements.iter_mut().flat_map(|statement| &mut statement.fragments) {
-        if let Fragment::Memory(address, _) = fragment {
-            layout.resolve(address);
         }
     }
 }

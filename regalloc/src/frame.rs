@@ -11,7 +11,9 @@
 //! ```
 
 use hardie_ir::{Align, IdVec};
-use hardie_mir::{Address, Base, Condition, Function, Inst, Op, Reg, RegSet, Slot, Width};
+use hardie_mir::{Address, Base, Condition, Fragment, Function, Inst, Op, Reg, RegSet, Slot, Span, Width};
+
+use crate::operands::Effects;
 
 const PAGE: i64 = 4096;
 const RED_ZONE: i64 = 128;
@@ -20,7 +22,54 @@ const MOST_UNROLLED_PROBES: i64 = 4;
 const STACK_ALIGN: Align = Align::of(16);
 
 #[derive(Default)]
-pub(crate) struct Layout {
+pub(crate) struct Framer {
+    layout: Layout,
+    insts: Vec<Inst>,
+}
+
+impl Framer {
+    /// Gives an allocated function its frame, and its slots their addresses.
+    pub fn add_frame(&mut self, function: &mut Function) {
+        self.layout.compute(function, saved_registers(function));
+        self.insts.clear();
+        self.layout.prologue(&mut self.insts);
+        let mut first = 0;
+        for block in function.blocks.iter_mut() {
+            for mut inst in function.insts[block.insts.range()].iter().copied() {
+                self.layout.resolve(&mut inst.address);
+                match inst.op {
+                    Op::Entry => {}
+                    Op::ProbeDown => probe_down(inst.regs[0], &mut self.insts),
+                    Op::Return | Op::TailCall => {
+                        self.layout.epilogue(&mut self.insts);
+                        self.insts.push(inst);
+                    }
+                    _ => self.insts.push(inst),
+                }
+            }
+            block.insts = Span::new(std::mem::replace(&mut first, self.insts.len()), self.insts.len());
+        }
+        std::mem::swap(&mut function.insts, &mut self.insts);
+        for fragment in function.statements.iter_mut().flat_map(|statement| &mut statement.fragments) {
+            if let Fragment::Memory(address, _) = fragment {
+                self.layout.resolve(address);
+            }
+        }
+    }
+}
+
+/// The registers that the function changes although it must preserve them.
+fn saved_registers(function: &Function) -> RegSet {
+    let frame = &function.frame;
+    let reserved =
+        frame.probe.then_some(Reg::R11).into_iter().chain(frame.base_pointer()).fold(RegSet::default(), RegSet::with);
+    let changed = function.insts.iter().map(|inst| Effects::of(function, inst).writes).fold(reserved, RegSet::union);
+    let saved = changed.intersection(frame.preserved);
+    if frame.frame_pointer { saved.without(Reg::RBP) } else { saved }
+}
+
+#[derive(Default)]
+struct Layout {
     /// Without `rbp`, if that points to the frame.
     saved: RegSet,
     /// The vector registers to preserve, which cannot be pushed, and where the first one goes.
@@ -40,7 +89,6 @@ pub(crate) struct Layout {
     /// Whether slots are addressed from `rbp`.
     from_top: bool,
     base_pointer: Option<Reg>,
-    spills: i32,
     slots: IdVec<Slot, i32>,
     order: Vec<Slot>,
 }
@@ -63,7 +111,7 @@ fn touch(register: Reg) -> Inst {
 }
 
 impl Layout {
-    pub fn compute(&mut self, function: &Function, saved: RegSet, spill_bytes: u64) {
+    fn compute(&mut self, function: &Function, saved: RegSet) {
         let frame = &function.frame;
         let mut received = function.sites.iter().flat_map(|site| &function.bindings[site.defs.range()]);
         self.argument_in_r11 = frame.probe && received.any(|binding| binding.physical == Reg::R11);
@@ -98,7 +146,6 @@ impl Layout {
             self.slots[slot] = place(frame.slots[slot].0.into(), frame.slots[slot].1);
         }
         self.vector_area = 0;
-        self.spills = if spill_bytes > 0 { place(spill_bytes, STACK_ALIGN) } else { 0 };
         if self.saved_vectors != RegSet::default() {
             self.vector_area = place(16 * self.saved_vectors.iter().count() as u64, STACK_ALIGN);
         }
@@ -115,7 +162,7 @@ impl Layout {
         };
         let fits_red_zone = frame.red_zone && !frame.calls && !self.floating && self.reserved <= RED_ZONE;
         let lowered = if fits_red_zone { std::mem::take(&mut self.reserved) as i32 } else { 0 };
-        for offset in self.slots.iter_mut().chain([&mut self.spills, &mut self.vector_area]) {
+        for offset in self.slots.iter_mut().chain([&mut self.vector_area]) {
             *offset = if from_top { 16 - *offset } else { *offset - lowered };
         }
     }
@@ -124,15 +171,9 @@ impl Layout {
         Base::Reg(self.base_pointer.unwrap_or(if self.from_top { Reg::RBP } else { Reg::RSP }))
     }
 
-    /// The spill slot that starts `index` words into the spill area.
-    #[inline]
-    pub fn spill(&self, index: usize) -> Address {
-        Address::at(self.slot_base(), self.spills + 8 * index as i32)
-    }
-
     /// Replaces a base in the frame by a register.
     #[inline]
-    pub fn resolve(&self, address: &mut Address) {
+    fn resolve(&self, address: &mut Address) {
         let (base, offset) = match address.base {
             Base::Slot(slot) => (self.slot_base(), self.slots[slot]),
             Base::Incoming if self.frame_pointer => (Base::Reg(Reg::RBP), 16),
@@ -150,7 +191,7 @@ impl Layout {
         }
     }
 
-    pub fn prologue(&self, out: &mut Vec<Inst>) {
+    fn prologue(&self, out: &mut Vec<Inst>) {
         let saved_at = |register, depth: i64| Inst::new(Op::CfiSaved, Width::Quad, &[register]).with(-depth);
         let mut depth = 8;
         if self.frame_pointer {
@@ -208,7 +249,7 @@ impl Layout {
         self.note_depth(self.pushed + bytes, out);
     }
 
-    pub fn epilogue(&self, out: &mut Vec<Inst>) {
+    fn epilogue(&self, out: &mut Vec<Inst>) {
         self.move_vectors(|register| Inst::new(Op::LoadVector, Width::Quad, &[register, Reg::MEMORY]), out);
         if self.pushed == 8 && self.reserved == 0 {
             return;
@@ -237,7 +278,7 @@ fn repeat_while_above(limit: Reg) -> [Inst; 2] {
 }
 
 /// Moves `rsp` down past `limit`, touching each page on the way and then `limit` itself.
-pub(crate) fn probe_down(limit: Reg, out: &mut Vec<Inst>) {
+fn probe_down(limit: Reg, out: &mut Vec<Inst>) {
     out.extend([Inst::bare(Op::Mark), touch(Reg::RSP), adjust(Op::SubImm, PAGE)]);
     out.extend(repeat_while_above(limit));
     out.push(touch(limit));

@@ -7,6 +7,8 @@ use hardie_ir::Id;
 use hardie_mir::{Base, Function, Inst, Op, Place, Reg, RegSet, Role, Span, Vectors};
 use regalloc2::{Block, InstRange, Operand, OperandConstraint, OperandKind, OperandPos, PRegSet, RegClass, VReg};
 
+use crate::graph::Graph;
+use crate::plan::{Passing, Passings};
 use crate::registers::{self, physical, virtual_reg};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +47,7 @@ pub(crate) struct Input {
 }
 
 impl Input {
-    pub fn describe(&mut self, function: &Function) {
+    pub fn describe(&mut self, function: &Function, graph: &Graph, passings: &Passings) {
         self.virtual_count = function.virtual_count as usize;
         self.vectors = function.vectors;
         self.block_regs.clear();
@@ -53,42 +55,29 @@ impl Input {
         self.insts.clear();
         self.operands.clear();
         for inst in &function.insts {
-            self.add_inst(function, inst);
+            self.add_inst(function, inst, passings);
         }
-        self.add_blocks(function);
+        self.add_blocks(function, graph);
     }
 
-    fn add_blocks(&mut self, function: &Function) {
+    fn add_blocks(&mut self, function: &Function, graph: &Graph) {
         self.successors.clear();
         self.successors.extend(function.edges.iter().map(|edge| Block::new(edge.index())));
         self.blocks.clear();
-        for block in function.blocks.iter() {
-            let hardie_mir::BlockData { insts, successors, params, arguments, cold, .. } = *block;
+        self.predecessors.clear();
+        for (block, data) in function.blocks.entries() {
+            let hardie_mir::BlockData { insts, successors, params, arguments, cold, .. } = *data;
             self.insts[insts.end as usize - 1].flow =
                 if successors.range().is_empty() { Flow::Return } else { Flow::Branch };
-            self.blocks.push(BlockData { insts, successors, predecessors: Span::default(), params, arguments, cold });
-        }
-        // Count the predecessors, lay out their lists, then fill them.
-        for target in &self.successors {
-            self.blocks[target.index()].predecessors.end += 1;
-        }
-        let mut next = 0;
-        for block in &mut self.blocks {
-            let count = std::mem::replace(&mut block.predecessors, Span { start: next, end: next }).end;
-            next += count;
-        }
-        self.predecessors.resize(next as usize, Block::invalid());
-        for source in 0..self.blocks.len() {
-            for target in &self.successors[self.blocks[source].successors.range()] {
-                let list = &mut self.blocks[target.index()].predecessors;
-                self.predecessors[list.end as usize] = Block::new(source);
-                list.end += 1;
-            }
+            let first = self.predecessors.len();
+            self.predecessors.extend(graph.predecessors(block).iter().map(|source| Block::new(source.index())));
+            let predecessors = Span::new(first, self.predecessors.len());
+            self.blocks.push(BlockData { insts, successors, predecessors, params, arguments, cold });
         }
     }
 
     #[inline]
-    fn add_inst(&mut self, function: &Function, inst: &Inst) {
+    fn add_inst(&mut self, function: &Function, inst: &Inst, passings: &Passings) {
         let first = self.operands.len();
         let row = inst.op.row().operands();
         for (position, (operand, &register)) in row.iter().zip(&inst.regs).enumerate() {
@@ -119,21 +108,25 @@ impl Input {
         if inst.address.index.is_virtual() {
             self.operands.push(Operand::reg_use(virtual_reg(inst.address.index)));
         }
-        let clobbers = if inst.op.has_site() { self.add_site(function, inst) } else { RegSet::default() };
+        let clobbers = if inst.op.has_site() { self.add_site(function, inst, passings) } else { RegSet::default() };
         self.insts.push(InstData { operands: Span::new(first, self.operands.len()), clobbers, flow: Flow::Straight });
         debug_assert!(inst.op != Op::Jump || first == self.operands.len());
     }
 
-    fn add_site(&mut self, function: &Function, inst: &Inst) -> RegSet {
+    fn add_site(&mut self, function: &Function, inst: &Inst, passings: &Passings) -> RegSet {
         if inst.op == Op::Assembly {
             return crate::assembly::describe(function, inst, &mut self.operands);
         }
         let site = function.sites[inst.immediate as usize];
-        let bindings = |span: Span| {
-            function.bindings[span.range()].iter().map(|each| (virtual_reg(each.value), physical(each.physical)))
-        };
-        self.operands.extend(bindings(site.uses).map(|(value, fixed)| Operand::reg_fixed_use(value, fixed)));
-        self.operands.extend(bindings(site.defs).map(|(value, fixed)| Operand::reg_fixed_def(value, fixed)));
+        for (at, binding) in site.uses.range().zip(&function.bindings[site.uses.range()]) {
+            self.operands.extend(match passings.of(at) {
+                Passing::Pinned => Some(Operand::reg_fixed_use(virtual_reg(binding.value), physical(binding.physical))),
+                _ => binding.value.is_virtual().then(|| Operand::any_use(virtual_reg(binding.value))),
+            });
+        }
+        let results = function.bindings[site.defs.range()].iter();
+        self.operands
+            .extend(results.map(|each| Operand::reg_fixed_def(virtual_reg(each.value), physical(each.physical))));
         site.clobbers
     }
 }

@@ -1,24 +1,30 @@
-//! Register allocation with regalloc2, and the work around it: frames and clean-up.
+//! Register allocation with regalloc2, and the work around it.
 //!
-//! `input` describes the function to regalloc2 from the instruction table. `rewrite` applies the answer, in a frame that
-//! `frame` lays out, leaving out the moves that `mirrors` finds needless, and `tidy` improves each finished block.
+//! `plan` decides by frequency what is spilled where. `input` describes the function to regalloc2 from the instruction
+//! table, and `rewrite` applies the answer. `clean` removes moves, `check` can prove all of that right, and `frame` adds the
+//! prologue and the epilogues.
 
 mod assembly;
+mod check;
+mod clean;
 mod frame;
+mod graph;
+mod groups;
 mod input;
-mod mirrors;
+mod operands;
+mod plan;
 mod registers;
 mod rewrite;
-mod tidy;
 mod upper;
 
-use hardie_mir::{Function, Vectors};
+use hardie_ir::Id;
+use hardie_mir::{Function, Inst, RegSet, Slot, Span, Vectors};
 use regalloc2::{Algorithm, RegallocOptions};
 
 /// How to allocate.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
-    /// Use the backtracking allocator, not the single-pass one.
+    /// Plan the spills, use the backtracking allocator and not the single-pass one, and clean up.
     pub optimize: bool,
     /// Check that the input is in SSA form, and prove the allocation. This is slow.
     pub check: bool,
@@ -29,9 +35,14 @@ pub struct Options {
 /// The register allocator. It holds scratch memory, so keep one for each thread.
 #[derive(Default)]
 pub struct Allocator {
+    graph: graph::Graph,
+    planner: plan::Planner,
+    passings: plan::Passings,
     input: input::Input,
     context: regalloc2::Ctx,
     rewriter: rewrite::Rewriter,
+    cleaner: clean::Cleaner,
+    framer: frame::Framer,
 }
 
 impl Allocator {
@@ -41,8 +52,35 @@ impl Allocator {
     ///
     /// If the function is malformed, or the check fails.
     pub fn allocate(&mut self, function: &mut Function, options: Options) {
-        self.input.describe(function);
-        let environment = registers::environment(function, options);
+        let selected = (options.check && options.optimize).then(|| function.clone());
+        let (registers, first_spill) =
+            (registers::allocatable(function, options), Slot::new(function.frame.slots.len()));
+        self.graph.find_predecessors(function);
+        self.passings.clear();
+        let mut left = registers;
+        if options.optimize {
+            self.graph.find_loops(function);
+            left = self.planner.plan(function, &self.graph, registers, &mut self.passings);
+        }
+        self.assign(function, left, options);
+        let context = options.optimize.then_some(clean::Context { graph: &self.graph, registers, first_spill });
+        if let Some(context) = context {
+            self.cleaner.remove_moves(function, context);
+        }
+        if let Some(Err(fault)) = selected.map(|selected| check::check(&selected, function, registers)) {
+            panic!("the allocation is wrong {fault}");
+        }
+        self.cleaner.tidy(function, context);
+        self.framer.add_frame(function);
+        if function.vectors == Vectors::Ymm {
+            upper::clear_upper_halves(function);
+        }
+    }
+
+    /// Runs regalloc2.
+    fn assign(&mut self, function: &mut Function, registers: RegSet, options: Options) {
+        self.input.describe(function, &self.graph, &self.passings);
+        let environment = registers::environment(registers);
         let algorithm = if options.optimize { Algorithm::Ion } else { Algorithm::Fastalloc };
         let settings = RegallocOptions { verbose_log: false, validate_ssa: options.check, algorithm };
         let output = regalloc2::run_with_ctx(&self.input, &environment, &settings, &mut self.context)
@@ -52,9 +90,16 @@ impl Allocator {
             checker.prepare(output);
             checker.run().unwrap_or_else(|errors| panic!("the allocation is wrong: {errors:?}"));
         }
-        self.rewriter.rewrite(function, &self.input, output, options.optimize);
-        if function.vectors == Vectors::Ymm {
-            upper::clear_upper_halves(function);
-        }
+        self.rewriter.rewrite(function, &self.passings, output);
     }
+}
+
+/// Gives `function` the instructions that are listed `backwards`. The spans of its blocks count from that list's start.
+fn turn_around(function: &mut Function, backwards: &[Inst]) {
+    let total = backwards.len() as u32;
+    for span in function.blocks.iter_mut().map(|data| &mut data.insts) {
+        *span = Span { start: total - span.end, end: total - span.start };
+    }
+    function.insts.clear();
+    function.insts.extend(backwards.iter().rev());
 }

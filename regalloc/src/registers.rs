@@ -42,27 +42,35 @@ pub(crate) const fn set(registers: RegSet) -> PRegSet {
     set
 }
 
-const INTS: PRegSet =
-    set(RegSet::of(&[Reg::RAX, Reg::RCX, Reg::RDX, Reg::RSI, Reg::RDI, Reg::R8, Reg::R9, Reg::R10, Reg::R11]));
-
-pub(crate) fn environment(function: &Function, options: Options) -> MachineEnv {
-    let vector_count = if options.few_registers && function.statements.is_empty() { 8 } else { 16 };
-    let vectors = (0..vector_count).map(|number| physical(Reg::xmm(number))).collect();
+/// The registers that may be given to the values of `function`.
+pub(crate) fn allocatable(function: &Function, options: Options) -> RegSet {
+    let mut registers = RegSet::CALLER_SAVED.with(Reg::RBX);
+    if options.few_registers && function.statements.is_empty() {
+        registers = (8..16).map(Reg::xmm).fold(registers, RegSet::without);
+    }
     // The single-pass allocator would use, and so have to save, every register that it is given.
     let is_bound = || {
         function.bindings.iter().any(|bound| {
             bound.physical.is_physical() && RegSet::CALLEE_SAVED.without(Reg::RBX).contains(bound.physical)
         })
     };
-    let mut saved = match ((options.optimize && !options.few_registers) || is_bound(), function.frame.frame_pointer) {
-        (false, _) => const { set(RegSet::of(&[Reg::RBX])) },
-        (true, true) => const { set(RegSet::CALLEE_SAVED.without(Reg::RBP)) },
-        (true, false) => const { set(RegSet::CALLEE_SAVED) },
-    };
-    function.frame.base_pointer().into_iter().for_each(|base| saved.remove(physical(base)));
+    if (options.optimize && !options.few_registers) || is_bound() {
+        registers = registers.union(RegSet::CALLEE_SAVED);
+    }
+    let reserved = function.frame.frame_pointer.then_some(Reg::RBP).into_iter().chain(function.frame.base_pointer());
+    reserved.fold(registers, RegSet::without)
+}
+
+pub(crate) fn environment(registers: RegSet) -> MachineEnv {
+    let preferred = [Class::Int, Class::Vector].map(|class| registers.minus(RegSet::CALLEE_SAVED).of_class(class));
+    let listed = |registers: RegSet| registers.iter().map(physical).collect();
     MachineEnv {
-        preferred_regs_by_class: [INTS, vectors, PRegSet::empty()],
-        non_preferred_regs_by_class: [saved, PRegSet::empty(), PRegSet::empty()],
+        preferred_regs_by_class: [listed(preferred[0]), listed(preferred[1]), PRegSet::empty()],
+        non_preferred_regs_by_class: [
+            listed(registers.intersection(RegSet::CALLEE_SAVED)),
+            PRegSet::empty(),
+            PRegSet::empty(),
+        ],
         scratch_by_class: [None; 3],
         fixed_stack_slots: Vec::new(),
     }

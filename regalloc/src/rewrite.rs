@@ -1,111 +1,143 @@
-//! Applies an allocation: physical registers, moves, spills and reloads, and the frame.
+//! Applies an allocation: physical registers, moves, spills and reloads, and the arguments that are passed loosely.
 
-use hardie_mir::{Base, Class, Function, Inst, Op, Reg, RegSet, Span, Vectors, Width};
+use hardie_ir::Align;
+use hardie_mir::{Address, Base, Binding, Class, Function, Inst, Op, Reg, RegSet, Slot, Span, Vectors};
 use regalloc2::{Allocation, Edit, Output, ProgPoint};
 
 use crate::assembly;
-use crate::frame::{self, Layout};
-use crate::input::Input;
-use crate::mirrors::Mirrors;
+use crate::operands::{self, Effects, copy, redirected, transfer};
+use crate::plan::{Passing, Passings};
 use crate::registers::ours;
-use crate::tidy::tidy;
 
 #[derive(Default)]
 pub(crate) struct Rewriter {
-    layout: Layout,
-    mirrors: Mirrors,
-    /// Whether `mirrors` is in use.
-    tracks: bool,
     insts: Vec<Inst>,
+    /// The destination and source of each copy that is still to be made, as if all at once.
+    copies: Vec<(Reg, Reg)>,
+    loads: Vec<Inst>,
+    /// The slot that holds all of regalloc2's spills.
+    spills: Option<Slot>,
+    vectors: Vectors,
 }
 
 impl Rewriter {
-    pub fn rewrite(&mut self, function: &mut Function, input: &Input, output: &Output, optimize: bool) {
-        self.tracks = optimize && output.num_spillslots > 0;
-        self.mirrors.clear();
-        self.layout.compute(function, saved_registers(function, output), 8 * output.num_spillslots as u64);
-        assembly::apply(function, output, &self.layout);
+    pub fn rewrite(&mut self, function: &mut Function, passings: &Passings, output: &Output) {
+        let bytes = 8 * output.num_spillslots as u32;
+        self.spills = (bytes > 0).then(|| function.frame.slots.add((bytes, Align::of(if bytes > 8 { 16 } else { 8 }))));
+        self.vectors = function.vectors;
+        assembly::apply(function, output);
         self.insts.clear();
         self.insts.reserve(function.insts.len() + output.edits.len());
-        self.layout.prologue(&mut self.insts);
-        let (mut edits, mut first) = (output.edits.iter().peekable(), 0);
-        for block in function.blocks.iter_mut() {
-            if self.tracks {
-                self.mirrors.enter(input);
-            }
-            for index in block.insts.range() {
+        let mut edits = output.edits.iter().peekable();
+        for block in function.blocks.ids() {
+            let (first, old) = (self.insts.len(), function.blocks[block].insts);
+            for index in old.range() {
                 let at = regalloc2::Inst::new(index);
                 while let Some((_, Edit::Move { from, to })) =
                     edits.next_if(|(point, _)| *point <= ProgPoint::before(at))
                 {
-                    self.add_move(*from, *to, function.vectors);
+                    self.insts.push(self.move_between(*from, *to));
                 }
-                self.add_inst(function.insts[index], output.inst_allocs(at));
-                if self.tracks {
-                    self.mirrors.execute(input, at, output.inst_allocs(at));
-                }
+                self.add_inst(function, passings, function.insts[index], output.inst_allocs(at));
             }
             // The single-pass allocator stores an `Invoke`'s results after it, and again where each successor starts.
-            while edits.next_if(|(point, _)| point.inst().index() < block.insts.end as usize).is_some() {}
-            tidy(&mut self.insts, first);
-            block.insts = Span::new(first, self.insts.len());
-            first = self.insts.len();
+            while edits.next_if(|(point, _)| point.inst().index() < old.end as usize).is_some() {}
+            function.blocks[block].insts = Span::new(first, self.insts.len());
         }
         std::mem::swap(&mut function.insts, &mut self.insts);
         function.virtual_count = 0;
     }
 
     #[inline]
-    fn add_inst(&mut self, mut inst: Inst, allocations: &[Allocation]) {
-        let mut allocations = allocations.iter();
-        let mut next = || *allocations.next().expect("an allocation for each operand");
-        for register in
-            inst.regs.iter_mut().take(inst.op.row().operands().len()).filter(|register| register.is_virtual())
-        {
-            let allocation = next();
-            *register = allocation.as_reg().map_or(Reg::MEMORY, ours);
-            if let Some(slot) = allocation.as_stack() {
-                inst.address = self.layout.spill(slot.index());
+    fn address_of(&self, allocation: Allocation) -> Option<Address> {
+        Some(Address::at(Base::Slot(self.spills?), 8 * allocation.as_stack()?.index() as i32))
+    }
+
+    /// A move may fall between a compare and its use, so it must keep the flags.
+    fn move_between(&self, from: Allocation, to: Allocation) -> Inst {
+        let [source, destination] = [from, to].map(|end| end.as_reg().map_or(Reg::MEMORY, ours));
+        transfer(
+            destination,
+            source,
+            self.address_of(from).or(self.address_of(to)).unwrap_or(Address::NONE),
+            self.vectors,
+        )
+    }
+
+    #[inline]
+    fn add_inst(&mut self, function: &Function, passings: &Passings, mut inst: Inst, allocations: &[Allocation]) {
+        let (mut allocations, mut folded) = (allocations.iter(), None);
+        operands::edit(&mut inst, |register| {
+            if register.is_virtual() {
+                let allocation = *allocations.next().expect("an allocation for each operand");
+                *register = allocation.as_reg().map_or(Reg::MEMORY, ours);
+                folded = folded.or(self.address_of(allocation));
             }
-        }
-        let base = if let Base::Reg(base) = &mut inst.address.base { Some(base) } else { None };
-        for register in base.into_iter().chain([&mut inst.address.index]).filter(|register| register.is_virtual()) {
-            *register = ours(next().as_reg().expect("an address takes registers"));
-        }
-        self.layout.resolve(&mut inst.address);
-        match inst.op {
-            Op::Entry | Op::UndefinedInt | Op::UndefinedVector => return,
-            Op::ProbeDown => return frame::probe_down(inst.regs[0], &mut self.insts),
-            Op::Return | Op::TailCall => self.layout.epilogue(&mut self.insts),
-            _ => {}
+        });
+        inst.address = folded.unwrap_or(inst.address);
+        if matches!(inst.op, Op::Call | Op::Invoke | Op::TailCall | Op::Return) {
+            self.pass_arguments(function, passings, &mut inst, allocations.copied());
         }
         self.insts.push(inst);
     }
 
-    /// A move may fall between a compare and its use, so it must keep the flags.
-    fn add_move(&mut self, from: Allocation, to: Allocation, vectors: Vectors) {
-        let Some(from) = (if self.tracks { self.mirrors.copy(from, to) } else { Some(from) }) else { return };
-        let [source, destination] = [from, to].map(|end| end.as_reg().map_or(Reg::MEMORY, ours));
-        let class = if source == Reg::MEMORY { destination.class() } else { source.class() };
-        let op = match (class, source, destination) {
-            _ if source == destination => return,
-            (Class::Int, _, Reg::MEMORY) => Op::Store,
-            (Class::Int, ..) => Op::Mov,
-            (Class::Vector, _, Reg::MEMORY) => vectors.widest(Op::StoreVector),
-            (Class::Vector, Reg::MEMORY, _) => vectors.widest(Op::LoadVector),
-            (Class::Vector, ..) => vectors.widest(Op::Movaps),
-        };
-        let inst = Inst::new(op, Width::Quad, &[destination, source]);
-        self.insts
-            .push(from.as_stack().or(to.as_stack()).map_or(inst, |slot| inst.at(self.layout.spill(slot.index()))));
+    fn pass_arguments(
+        &mut self,
+        function: &Function,
+        passings: &Passings,
+        inst: &mut Inst,
+        mut allocations: impl Iterator<Item = Allocation>,
+    ) {
+        let mut overwritten = RegSet::default();
+        for at in function.sites[inst.immediate as usize].uses.range() {
+            let Binding { value, physical: destination } = function.bindings[at];
+            if let Passing::Made(recipe) = passings.of(at) {
+                self.loads.push(redirected(passings.recipes[recipe as usize], destination));
+            } else if value.is_physical() {
+                self.copies.push((destination, value));
+            } else {
+                let allocation = allocations.next().expect("an allocation for each operand");
+                match (allocation.as_reg().map(ours), self.address_of(allocation)) {
+                    (Some(source), _) if source == destination => continue,
+                    (Some(source), _) => self.copies.push((destination, source)),
+                    (None, slot) => {
+                        let slot = slot.expect("an operand is in a register or a slot");
+                        self.loads.push(transfer(destination, Reg::MEMORY, slot, self.vectors));
+                    }
+                }
+            }
+            overwritten = overwritten.with(destination);
+        }
+        if overwritten.is_empty() {
+            return;
+        }
+        let mut spare = RegSet::CALLER_SAVED.minus(Effects::of(function, inst).reads);
+        // A tail call's target is one of its bindings.
+        if inst.op != Op::TailCall {
+            operands::edit(inst, |register| {
+                if overwritten.contains(*register) {
+                    let refuge = spare.of_class(Class::Int).iter().next_back().expect("the plan has left one");
+                    spare = spare.without(refuge);
+                    self.copies.push((refuge, std::mem::replace(register, refuge)));
+                }
+            });
+        }
+        self.order_copies(spare);
+        self.insts.append(&mut self.loads);
     }
-}
 
-/// The registers that the function changes although it must preserve them.
-fn saved_registers(function: &Function, output: &Output) -> RegSet {
-    let moved = output.edits.iter().map(|(_, Edit::Move { to, .. })| to);
-    let used = output.allocs.iter().chain(moved).filter_map(|allocation| allocation.as_reg()).map(ours);
-    let probe = function.frame.probe.then_some(Reg::R11);
-    let changed = used.chain(probe).chain(function.frame.base_pointer()).fold(RegSet::default(), RegSet::with);
-    function.sites.iter().map(|site| site.clobbers).fold(changed, RegSet::union).intersection(function.frame.preserved)
+    /// Once only cycles remain, no register in `spare` holds a source.
+    fn order_copies(&mut self, spare: RegSet) {
+        while let Some(&(_, first)) = self.copies.first() {
+            let sources = self.copies.iter().map(|&(_, source)| source).fold(RegSet::default(), RegSet::with);
+            if let Some(ready) = self.copies.iter().position(|&(destination, _)| !sources.contains(destination)) {
+                let (destination, source) = self.copies.remove(ready);
+                self.insts.push(copy(destination, source, self.vectors));
+            } else {
+                let refuge = spare.of_class(first.class()).iter().next().expect("the plan has left one");
+                self.insts.push(copy(refuge, first, self.vectors));
+                self.copies[0].1 = refuge;
+            }
+        }
+    }
 }

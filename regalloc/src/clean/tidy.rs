@@ -1,0 +1,235 @@
+//! Picks better forms for neighbouring instructions, walking backwards so that it knows which registers and flags are read
+//! later.
+//!
+//! ```text
+//! mov a, b; add c, b   =>  lea (a,c), b        sub b, a; cmp $0, a; je        =>  sub b, a; je
+//! mov $0, a            =>  xor a, a            mov (p), a; add b, a; mov a, (p)  =>  add b, (p)
+//! add $1, a            =>  inc a               cmp a, b; setl c; movzbl c, d  =>  xor d, d; cmp a, b; setl d
+//! ```
+//!
+//! Flags are never live from one block into the next.
+
+use hardie_mir::{Address, Base, Condition, FlagUse, Function, Inst, Op, Reg, RegSet, Span, Vectors, Width};
+
+use super::{Context, Liveness};
+use crate::operands::{self, Effects, redirected};
+
+/// Which flags are read before they are next written.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+enum Needed {
+    #[default]
+    Nothing,
+    /// What any arithmetic sets from its result alone.
+    ZeroOrSign,
+    All,
+}
+
+impl Needed {
+    #[inline]
+    fn before(self, inst: &Inst) -> Needed {
+        use Condition::{Equal, NoSign, NotEqual, Sign};
+        match inst.op.row().flags {
+            FlagUse::Keeps => self,
+            FlagUse::Writes => Needed::Nothing,
+            FlagUse::Reads if self < Needed::All && matches!(inst.condition, Equal | NotEqual | Sign | NoSign) => {
+                Needed::ZeroOrSign
+            }
+            FlagUse::Reads | FlagUse::Updates => Needed::All,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Tidier {
+    /// The finished instructions, backwards.
+    done: Vec<Inst>,
+    needed: Needed,
+    /// The registers that nothing reads before they are next written.
+    dead: RegSet,
+    vectors: Vectors,
+}
+
+/// How many instructions at the end of a list go, and up to three that take their place.
+type Replacement = (usize, [Option<Inst>; 3]);
+
+fn by(count: usize, inst: Inst) -> Option<Replacement> {
+    Some((count, [Some(inst), None, None]))
+}
+
+const NOTHING: Option<Replacement> = Some((1, [None; 3]));
+
+impl Tidier {
+    pub fn tidy(&mut self, function: &mut Function, known: Option<(Context, &Liveness)>) {
+        self.vectors = function.vectors;
+        self.done.clear();
+        for block in function.blocks.ids().rev() {
+            let (first, end) = (function.blocks[block].insts.start as usize, self.done.len());
+            self.needed = Needed::Nothing;
+            self.dead =
+                known.map_or(RegSet::default(), |(all, live)| all.registers.minus(live.on_exit(function, block)));
+            while let Some(&inst) = function.insts[first..].last() {
+                if let Some((count, new)) = self.improve(&function.insts[first..], known.map(|(context, _)| context)) {
+                    function.insts.truncate(function.insts.len() - count);
+                    function.insts.extend(new.into_iter().flatten());
+                    continue;
+                }
+                if let Some((context, _)) = known {
+                    let Effects { reads, writes } = Effects::of(function, &inst);
+                    self.dead = self.dead.union(writes).minus(reads).intersection(context.registers);
+                }
+                self.done.push(self.shorten(inst));
+                self.needed = self.needed.before(&inst);
+                function.insts.pop();
+            }
+            function.blocks[block].insts = Span::new(end, self.done.len());
+        }
+        crate::turn_around(function, &self.done);
+    }
+
+    fn is_dead(&self, register: Reg) -> bool {
+        register.is_physical() && self.dead.contains(register)
+    }
+
+    /// A replacement for the last instructions of `insts`, which is then looked at again.
+    #[inline]
+    fn improve(&self, insts: &[Inst], context: Option<Context>) -> Option<Replacement> {
+        let (inst, earlier) = insts.split_last()?;
+        let is_spill = |inst: &Inst| matches!((inst.address.base, context), (Base::Slot(slot), Some(context)) if slot >= context.first_spill);
+        let (is_copy, flags_are_free) = (operands::is_copy(inst, self.vectors), self.needed == Needed::Nothing);
+        let is_move =
+            || is_copy || operands::is_constant(inst) || (operands::is_transfer(inst, self.vectors) && is_spill(inst));
+        if operands::is_undefined(inst)
+            || (is_copy && inst.regs[0] == inst.regs[1])
+            || (self.is_dead(inst.regs[0]) && is_move())
+        {
+            return NOTHING;
+        }
+        match (inst.op, earlier) {
+            (Op::CmpImm, [.., previous]) if self.needed <= Needed::ZeroOrSign && sets_flags_like(previous, inst) => {
+                NOTHING
+            }
+            (Op::Cmp | Op::CmpImm | Op::TestImm, [.., load]) if is_spill(load) => by(2, self.fold_reload(load, inst)?),
+            (Op::Store, [.., load, update]) if is_spill(inst) && self.is_dead(inst.regs[1]) => {
+                by(3, update_in_place(load, update, inst)?)
+            }
+            (Op::Add | Op::AddImm | Op::ShlImm, [.., copy]) if flags_are_free => by(2, as_lea(copy, inst)?),
+            (Op::MovZxByte, [.., compare, set]) => self.clear_first(compare, set, inst),
+            _ => None,
+        }
+    }
+
+    /// A compare that reads a spill slot itself.
+    fn fold_reload(&self, load: &Inst, compare: &Inst) -> Option<Inst> {
+        let [loaded, other, ..] = compare.regs;
+        let is_only_use = load.regs[0] == loaded && other != loaded && other != Reg::MEMORY && self.is_dead(loaded);
+        let op = if compare.op == Op::Cmp { Op::CmpMemory } else { compare.op };
+        (load.op == Op::Mov && load.width == Width::Quad && is_only_use)
+            .then(|| Inst { op, ..redirected(*compare, Reg::MEMORY).at(load.address) })
+    }
+
+    /// `setcc` would wait for its register's old value, and the extension would then wait for that.
+    fn clear_first(&self, compare: &Inst, set: &Inst, extension: &Inst) -> Option<Replacement> {
+        let [result, bit, ..] = extension.regs;
+        let mut is_read = false;
+        operands::visit(compare, |register, _, _| is_read |= register == result);
+        let applies = set.op == Op::Set
+            && set.regs[0] == bit
+            && (bit == result || self.is_dead(bit))
+            && matches!(compare.op, Op::Cmp | Op::CmpImm | Op::CmpMemory | Op::Test | Op::TestImm)
+            && !is_read;
+        let clear = Inst::new(Op::MovImm, Width::Long, &[result]);
+        applies.then(|| (3, [clear, *compare, Inst { width: Width::Long, ..redirected(*set, result) }].map(Some)))
+    }
+
+    /// A form of `inst` with fewer bytes.
+    #[inline]
+    fn shorten(&self, inst: Inst) -> Inst {
+        let result = inst.regs[0];
+        let form = |op, width, regs: &[Reg]| {
+            let regs = Inst::new(op, width, regs).regs;
+            Inst { op, width, regs, address: Address::NONE, immediate: 0, ..inst }
+        };
+        match (inst.op, inst.immediate) {
+            (Op::MovImm, 0) if self.needed == Needed::Nothing => form(Op::Xor, Width::Long, &[result; 3]),
+            (Op::CmpImm, 0) if result != Reg::MEMORY => form(Op::Test, inst.width, &[result; 2]),
+            (Op::AddImm | Op::AddMemoryImm, step @ (1 | -1)) if self.needed <= Needed::ZeroOrSign => {
+                let ops = if step == 1 { [Op::Inc, Op::IncMemory] } else { [Op::Dec, Op::DecMemory] };
+                Inst { op: ops[usize::from(inst.op == Op::AddMemoryImm)], immediate: 0, ..inst }
+            }
+            (Op::Lea, _) if inst.address.displacement == 0 && matches!(inst.address.base, Base::Reg(_)) => {
+                match inst.address.registers() {
+                    (base, Reg::NONE, _) => form(Op::Mov, inst.width, &[result, base]),
+                    (base, other, 1) | (other, base, 1) if base == result && self.needed == Needed::Nothing => {
+                        form(Op::Add, inst.width, &[result, result, other])
+                    }
+                    _ => inst,
+                }
+            }
+            (Op::Mov, _) if inst.width == Width::Quad && inst.regs[1] != Reg::MEMORY && self.is_narrowed(result) => {
+                Inst { width: Width::Long, ..inst }
+            }
+            _ => inst,
+        }
+    }
+
+    /// Whether the next instruction overwrites `register` from its low half alone.
+    fn is_narrowed(&self, register: Reg) -> bool {
+        self.done.last().is_some_and(|next| {
+            next.width == Width::Long
+                && next.op.row().has_widths()
+                && next.regs[..2] == [register; 2]
+                && next.op.row().operands()[1].place == hardie_mir::Place::Tied
+                && next.address == Address::NONE
+        })
+    }
+}
+
+/// Whether `previous` leaves the zero and sign flags as `test` would, if that compares a register with zero.
+fn sets_flags_like(previous: &Inst, test: &Inst) -> bool {
+    use Op::*;
+    let sets_them = match previous.op {
+        ShlImm | ShrImm | SarImm => previous.immediate != 0,
+        op => matches!(op, Add | AddImm | Sub | SubImm | And | AndImm | Or | OrImm | Xor | XorImm | Neg | Andn),
+    };
+    sets_them && test.immediate == 0 && previous.width == test.width && test.regs[0] == previous.regs[0]
+}
+
+/// One instruction for arithmetic between a reload and a store to the same spill slot.
+fn update_in_place(load: &Inst, update: &Inst, store: &Inst) -> Option<Inst> {
+    let (value, other) = (store.regs[1], update.regs[2]);
+    let op = match update.op {
+        Op::Add => Op::AddMemory,
+        Op::Sub => Op::SubMemory,
+        Op::AddImm => Op::AddMemoryImm,
+        _ => return None,
+    };
+    let is_round_trip =
+        load.op == Op::Mov && load.address == store.address && load.regs[0] == value && update.regs[0] == value;
+    // A narrower update would not clear the upper half of the slot.
+    let is_whole = [load, update, store].iter().all(|inst| inst.width == Width::Quad);
+    let regs = [Reg::MEMORY, other, Reg::NONE, Reg::NONE, Reg::NONE, Reg::NONE];
+    (is_round_trip && is_whole && other != value && other != Reg::MEMORY).then(|| Inst {
+        op,
+        regs,
+        ..update.at(store.address)
+    })
+}
+
+/// One `lea` for a copy and the arithmetic on it.
+fn as_lea(copy: &Inst, arithmetic: &Inst) -> Option<Inst> {
+    let [destination, source, ..] = copy.regs;
+    let is_copy = copy.op == Op::Mov && copy.width == Width::Quad && source != Reg::MEMORY && source != destination;
+    if !is_copy || destination != arithmetic.regs[0] || arithmetic.width < Width::Long || source == Reg::RSP {
+        return None;
+    }
+    let from_source = Address::at(Base::Reg(source), 0);
+    let address = match (arithmetic.op, arithmetic.regs[2], arithmetic.immediate) {
+        (Op::AddImm, _, immediate) => from_source.plus(immediate as i32),
+        (Op::Add, Reg::MEMORY, _) => return None,
+        (Op::Add, other, _) => Address { index: if other == destination { source } else { other }, ..from_source },
+        (_, _, shift @ 1..=3) => Address { index: source, scale: 1 << shift, ..Address::NONE },
+        _ => return None,
+    };
+    let regs = Inst::new(Op::Lea, arithmetic.width, &[destination, Reg::MEMORY]).regs;
+    Some(Inst { op: Op::Lea, regs, address, immediate: 0, ..*arithmetic })
+}

@@ -1,0 +1,379 @@
+//! Where each virtual register is alive, and where more are alive than fit.
+//!
+//! Instruction `i` reads at point `2i` and writes at point `2i + 1`. The values that leave their blocks are numbered in the
+//! order of their definitions, so those of one block are a run of bits in the sets that flow between blocks.
+
+use hardie_ir::Id;
+use hardie_mir::{Block, Class, Function, Inst, Op, Reg, RegSet};
+
+use crate::graph::receivers;
+use crate::groups::{Groups, reset};
+use crate::operands::{self, Access, Effects};
+
+/// How many words of sets may be visited for each instruction, beyond a number that any function may take.
+const WORDS_PER_INST: usize = 512;
+const FREE_WORDS: usize = 1 << 16;
+const NONE: u32 = u32::MAX;
+
+/// The points from `start` up to `end`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Range {
+    pub start: u32,
+    pub end: u32,
+}
+
+/// Where an operand is kept.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Holder {
+    /// In the instruction's row or address.
+    Inst,
+    /// In the binding with this index, which only its own register can serve.
+    Binding(u32),
+    /// In the binding with this index, which can be served from anywhere.
+    LooseBinding(u32),
+    /// At this index of the arguments of jumps.
+    Argument(u32),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Mention {
+    pub register: Reg,
+    pub inst: u32,
+    pub access: Access,
+    pub holder: Holder,
+    /// The physical register that it must be in, or `NONE`.
+    pub fixed: Reg,
+    /// Whether the value is dead after the instruction.
+    pub dies: bool,
+}
+
+/// An instruction at which some values must be out of their registers, or a call that some live across.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Tight {
+    pub inst: u32,
+    /// How many.
+    pub excess: u32,
+    /// Whether the registers are lost only once it has read its operands, as at a call.
+    pub clobbers: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Liveness {
+    /// In the order of the instructions.
+    pub mentions: Vec<Mention>,
+    /// The block of each instruction.
+    pub blocks: Vec<Block>,
+    /// For each class, in order.
+    pub tight: [Vec<Tight>; 2],
+    /// How many registers of each class each instruction needs, with the values that live across it.
+    pub pressure: Vec<[u32; 2]>,
+    /// Whether some instruction leaves no register to spare.
+    pub is_ever_full: bool,
+    /// Whether some instruction needs more than there are.
+    pub has_excess: bool,
+    /// For each instruction and one more: how many tight ones of each class, and how many that clobber, come before it.
+    counts: Vec<([u32; 2], u32)>,
+    ranges: Groups<Range>,
+    /// The block that defines each value.
+    homes: Vec<Block>,
+    /// For each value its bit in the sets, or `NONE`.
+    bits: Vec<u32>,
+    crossing: Vec<Reg>,
+    /// The first bit of each block's definitions, and one more.
+    first_bits: Vec<u32>,
+    words: usize,
+    live_in: Vec<u64>,
+    live_out: Vec<u64>,
+    walk: Walk,
+}
+
+/// The state of the backward walk that makes ranges.
+#[derive(Default)]
+struct Walk {
+    /// For each value that is alive, the end of its range; otherwise 0.
+    ends: Vec<u32>,
+    alive: [u32; 2],
+    found: Vec<(usize, Range)>,
+}
+
+impl Walk {
+    /// Makes a value alive up to `end`, and says whether it was dead.
+    #[inline]
+    fn open(&mut self, register: Reg, end: u32) -> bool {
+        let own = &mut self.ends[register.virtual_index()];
+        let was_dead = *own == 0;
+        if was_dead {
+            *own = end;
+            self.alive[register.class() as usize] += 1;
+        }
+        was_dead
+    }
+
+    #[inline]
+    fn close(&mut self, register: Reg, start: u32) {
+        let end = std::mem::take(&mut self.ends[register.virtual_index()]);
+        self.alive[register.class() as usize] -= 1;
+        self.found.push((register.virtual_index(), Range { start, end }));
+    }
+}
+
+/// Whether the arguments of `inst` can be moved into place at the last moment, which takes spare registers.
+fn takes_loose_arguments(function: &Function, inst: &Inst) -> bool {
+    let Effects { reads, writes } = Effects::of_site(function, inst);
+    let disposable = match inst.op {
+        Op::Call | Op::Invoke => writes,
+        Op::Return | Op::TailCall => RegSet::CALLER_SAVED.minus(function.frame.preserved),
+        _ => return false,
+    };
+    let mut spares = 1;
+    operands::visit(inst, |register, _, _| spares += u32::from(register.is_virtual()));
+    RegSet::CALLER_SAVED.minus(disposable).is_empty()
+        && reads.minus(RegSet::CALLER_SAVED).is_empty()
+        && RegSet::CALLER_SAVED.of_class(Class::Int).minus(reads).len() >= spares
+}
+
+impl Liveness {
+    /// Gives up, with false, if that would take too long.
+    pub fn compute(&mut self, function: &Function, registers: RegSet) -> bool {
+        self.find_mentions(function);
+        self.number_crossing_values(function);
+        let is_solved = self.solve(function);
+        if is_solved {
+            self.find_ranges(function, registers);
+            self.count(function);
+        }
+        is_solved
+    }
+
+    /// In ascending order.
+    #[inline]
+    pub fn ranges(&self, value: usize) -> &[Range] {
+        self.ranges.get(value)
+    }
+
+    pub fn value_count(&self) -> usize {
+        self.homes.len()
+    }
+
+    /// The phi or the result that the mention at `index` flows to, if it is an argument of a jump or tied.
+    #[inline]
+    pub fn receiver(&self, function: &Function, index: usize) -> Option<Reg> {
+        let mention = &self.mentions[index];
+        if let Holder::Argument(at) = mention.holder {
+            let block = self.blocks[mention.inst as usize];
+            return Some(receivers(function, block)[(at - function.blocks[block].arguments.start) as usize]);
+        }
+        (mention.access == Access::Tied).then(|| self.mentions[index - 1].register)
+    }
+
+    /// The positions in [`Self::tight`] of the instructions that read within `range`.
+    #[inline]
+    pub fn tight_within(&self, class: Class, range: Range) -> std::ops::Range<usize> {
+        let before = |point: u32| self.counts[point.div_ceil(2) as usize].0[class as usize] as usize;
+        before(range.start)..before(range.end)
+    }
+
+    /// Whether a value is alive on both sides of an instruction that clobbers registers.
+    pub fn crosses_call(&self, ranges: &[Range]) -> bool {
+        let crosses =
+            |range: &Range| self.counts[range.end as usize / 2].1 > self.counts[range.start.div_ceil(2) as usize].1;
+        ranges.iter().any(crosses)
+    }
+
+    fn find_mentions(&mut self, function: &Function) {
+        self.mentions.clear();
+        self.blocks.clear();
+        reset(&mut self.homes, function.virtual_count as usize, Block::NONE);
+        for (block, data) in function.blocks.entries() {
+            function.block_regs[data.params.range()].iter().for_each(|param| self.homes[param.virtual_index()] = block);
+            self.blocks.resize(data.insts.end as usize, block);
+            let mut add = |inst: usize, register: Reg, access: Access, holder, fixed| {
+                if register.is_virtual() {
+                    self.mentions.push(Mention { register, inst: inst as u32, access, holder, fixed, dies: false });
+                    if access.writes() {
+                        self.homes[register.virtual_index()] = block;
+                    }
+                }
+            };
+            for index in data.insts.range() {
+                let inst = &function.insts[index];
+                operands::visit(inst, |register, access, fixed| add(index, register, access, Holder::Inst, fixed));
+                if !inst.op.has_site() {
+                    continue;
+                }
+                let site = &function.sites[inst.immediate as usize];
+                let used = if takes_loose_arguments(function, inst) { Holder::LooseBinding } else { Holder::Binding };
+                for at in site.uses.range() {
+                    let binding = function.bindings[at];
+                    add(index, binding.value, Access::Read, used(at as u32), binding.physical);
+                }
+                for at in site.defs.range() {
+                    let binding = function.bindings[at];
+                    add(index, binding.value, Access::Write, Holder::Binding(at as u32), binding.physical);
+                }
+            }
+            for at in data.arguments.range() {
+                let jump = data.insts.end as usize - 1;
+                add(jump, function.block_regs[at], Access::Read, Holder::Argument(at as u32), Reg::NONE);
+            }
+        }
+    }
+
+    fn is_foreign(&self, mention: &Mention) -> bool {
+        self.homes[mention.register.virtual_index()] != self.blocks[mention.inst as usize]
+    }
+
+    fn number_crossing_values(&mut self, function: &Function) {
+        reset(&mut self.bits, self.homes.len(), NONE);
+        reset(&mut self.first_bits, function.blocks.len() + 2, 0);
+        let mut found = Vec::new();
+        for mention in &self.mentions {
+            let value = mention.register.virtual_index();
+            if self.is_foreign(mention) && self.bits[value] == NONE {
+                self.bits[value] = 0;
+                self.first_bits[self.homes[value].index() + 2] += 1;
+                found.push(mention.register);
+            }
+        }
+        (1..self.first_bits.len()).for_each(|index| self.first_bits[index] += self.first_bits[index - 1]);
+        reset(&mut self.crossing, found.len(), Reg::NONE);
+        for register in found {
+            let next = &mut self.first_bits[self.homes[register.virtual_index()].index() + 1];
+            (self.bits[register.virtual_index()], self.crossing[*next as usize]) = (*next, register);
+            *next += 1;
+        }
+        self.words = self.crossing.len().div_ceil(64);
+    }
+
+    fn set_of(&self, block: Block) -> std::ops::Range<usize> {
+        block.index() * self.words..(block.index() + 1) * self.words
+    }
+
+    fn find_live_out(&mut self, function: &Function, block: Block) {
+        reset(&mut self.live_out, self.words, 0);
+        for &successor in function.successors(block) {
+            let theirs = &self.live_in[self.set_of(successor)];
+            self.live_out.iter_mut().zip(theirs).for_each(|(own, theirs)| *own |= theirs);
+        }
+    }
+
+    fn solve(&mut self, function: &Function) -> bool {
+        let round = self.words * (function.blocks.len() + function.edges.len());
+        let rounds = (FREE_WORDS + WORDS_PER_INST * function.insts.len()) / round.max(1);
+        if rounds < 2 {
+            return false;
+        }
+        reset(&mut self.live_in, self.words * function.blocks.len(), 0);
+        for mention in &self.mentions {
+            if self.is_foreign(mention) {
+                let bit = self.bits[mention.register.virtual_index()] as usize;
+                self.live_in[self.blocks[mention.inst as usize].index() * self.words + bit / 64] |= 1 << (bit % 64);
+            }
+        }
+        (0..rounds).any(|_| !self.flow_backward(function))
+    }
+
+    /// One round, which says whether another is needed.
+    fn flow_backward(&mut self, function: &Function) -> bool {
+        let (mut has_grown, mut has_cycle) = (0, false);
+        for block in function.blocks.ids().rev() {
+            self.find_live_out(function, block);
+            has_cycle |= function.successors(block).first().is_some_and(|&next| next <= block);
+            for bit in self.first_bits[block.index()] as usize..self.first_bits[block.index() + 1] as usize {
+                self.live_out[bit / 64] &= !(1 << (bit % 64));
+            }
+            let set = self.set_of(block);
+            for (own, &passing) in self.live_in[set].iter_mut().zip(&self.live_out) {
+                has_grown |= passing & !*own;
+                *own |= passing;
+            }
+        }
+        has_grown != 0 && has_cycle
+    }
+
+    fn find_ranges(&mut self, function: &Function, registers: RegSet) {
+        reset(&mut self.walk.ends, self.homes.len(), 0);
+        self.walk.found.clear();
+        self.tight.iter_mut().for_each(Vec::clear);
+        reset(&mut self.pressure, function.insts.len(), [0; 2]);
+        (self.is_ever_full, self.has_excess) = (false, false);
+        let mut end = self.mentions.len();
+        for (block, data) in function.blocks.entries().rev() {
+            self.enter_from_below(function, block);
+            for index in data.insts.range().rev() {
+                let count = self.mentions[..end].iter().rev().take_while(|each| each.inst as usize == index).count();
+                self.step(function, index, end - count..end, registers);
+                end -= count;
+            }
+            for &param in &function.block_regs[data.params.range()] {
+                self.walk.open(param, 2 * data.insts.start + 1);
+                self.walk.close(param, 2 * data.insts.start);
+            }
+        }
+        self.tight.iter_mut().for_each(|list| list.reverse());
+        self.ranges.fill(self.homes.len(), self.walk.found.iter().rev().copied());
+    }
+
+    /// Goes from the start of the block after `block` to the end of `block`.
+    fn enter_from_below(&mut self, function: &Function, block: Block) {
+        self.find_live_out(function, block);
+        let (point, below) = (2 * function.blocks[block].insts.end, self.set_of(block).end);
+        for (word, &live) in self.live_out.iter().enumerate() {
+            let mut changed = live ^ self.live_in.get(below + word).copied().unwrap_or(0);
+            while changed != 0 {
+                let register = self.crossing[64 * word + changed.trailing_zeros() as usize];
+                changed &= changed - 1;
+                if !self.walk.open(register, point) {
+                    self.walk.close(register, point);
+                }
+            }
+        }
+    }
+
+    /// Walks back over an instruction.
+    #[inline]
+    fn step(&mut self, function: &Function, index: usize, own: std::ops::Range<usize>, registers: RegSet) {
+        let (walk, mentions, point) = (&mut self.walk, &mut self.mentions[own], 2 * index as u32);
+        let mut results = [0; 2];
+        for mention in mentions.iter_mut().filter(|mention| mention.access.writes()) {
+            mention.dies = walk.open(mention.register, point + 2);
+            walk.close(mention.register, point + 1);
+            results[mention.register.class() as usize] += 1;
+        }
+        let (through, mut copies) = (walk.alive, [0; 2]);
+        for mention in mentions.iter_mut().filter(|mention| !mention.access.writes()) {
+            walk.open(mention.register, point + 1);
+            mention.dies = walk.ends[mention.register.virtual_index()] == point + 1;
+            let is_copied = !mention.dies && (mention.access == Access::Tied || mention.fixed != Reg::NONE);
+            copies[mention.register.class() as usize] += u32::from(is_copied);
+        }
+        let inst = &function.insts[index];
+        let lost = if inst.op.has_site() { Effects::of_site(function, inst).writes } else { RegSet::default() };
+        for class in [Class::Int, Class::Vector] {
+            let (at, clobbers) = (class as usize, inst.op.has_site());
+            let needed =
+                if clobbers { through[at] } else { (walk.alive[at] + copies[at]).max(through[at] + results[at]) };
+            let room = registers.minus(lost).of_class(class).len();
+            let excess = needed.saturating_sub(room);
+            self.pressure[index][at] = needed.max(walk.alive[at]);
+            self.is_ever_full |= needed >= room && room > 0;
+            self.has_excess |= excess > 0;
+            if excess > 0 || (clobbers && needed > 0) {
+                self.tight[at].push(Tight { inst: index as u32, excess, clobbers });
+            }
+        }
+    }
+
+    fn count(&mut self, function: &Function) {
+        self.counts.clear();
+        let (mut tight, mut calls) = ([0; 2], 0);
+        for (index, inst) in function.insts.iter().enumerate() {
+            self.counts.push((tight, calls));
+            calls += u32::from(inst.op.has_site());
+            for (count, list) in tight.iter_mut().zip(&self.tight) {
+                *count += u32::from(list.get(*count as usize).is_some_and(|next| next.inst as usize == index));
+            }
+        }
+        self.counts.push((tight, calls));
+    }
+}

@@ -1,0 +1,126 @@
+//! Keeps long lives clear of fixed registers.
+//!
+//! regalloc2 merges the values that phis and tied operands connect, and one fixed operand pins all of them to its register.
+//! If they cross a call or have a second pin it cuts them apart, and after two cuts leaves them in memory. So only a
+//! value that can simply stay in the fixed register is pinned. Any other is copied at the last moment, and the clean-up
+//! removes the copies that it can.
+
+use hardie_mir::{Function, Op, Reg, RegSet};
+
+use super::edits::{Edits, Moment};
+use super::liveness::{Holder, Liveness, Mention};
+use super::{Passing, Passings};
+use crate::groups::{Partition, reset};
+use crate::operands::{self, copy};
+
+/// A life of at most this many points is unlikely to meet another that wants the same register.
+const SHORT_LIFE: u32 = 12;
+
+/// Values that regalloc2 may merge.
+#[derive(Clone, Copy)]
+struct Bundle {
+    crosses_call: bool,
+    points: u32,
+    pin: Reg,
+}
+
+#[derive(Default)]
+pub(super) struct Pins {
+    partition: Partition,
+    bundles: Vec<Bundle>,
+    /// The registers that instructions other than calls insist on.
+    contested: RegSet,
+}
+
+impl Pins {
+    fn survey(&mut self, function: &Function, live: &Liveness, edits: &Edits) {
+        let count = live.value_count();
+        self.partition.reset(count);
+        self.contested = RegSet::default();
+        for (index, mention) in live.mentions.iter().enumerate() {
+            if mention.holder == Holder::Inst && mention.fixed != Reg::NONE {
+                self.contested = self.contested.with(mention.fixed);
+            }
+            if let Some(receiver) = live.receiver(function, index)
+                && (mention.dies || mention.holder != Holder::Inst)
+                && !edits.is_assigned(receiver)
+                && !edits.is_assigned(mention.register)
+            {
+                self.partition.join(receiver.virtual_index(), mention.register.virtual_index());
+            }
+        }
+        reset(&mut self.bundles, count, Bundle { crosses_call: false, points: 0, pin: Reg::NONE });
+        for value in (0..count).filter(|&value| !live.ranges(value).is_empty()) {
+            let bundle = &mut self.bundles[self.partition.find(value)];
+            bundle.crosses_call |= live.crosses_call(live.ranges(value));
+            bundle.points += live.ranges(value).iter().map(|range| range.end - range.start).sum::<u32>();
+        }
+    }
+
+    pub fn loosen(&mut self, function: &mut Function, live: &Liveness, edits: &mut Edits, passings: &mut Passings) {
+        self.survey(function, live, edits);
+        make_constants_late(live, edits, passings);
+        for mention in live.mentions.iter().filter(|mention| mention.fixed != Reg::NONE) {
+            let op = function.insts[mention.inst as usize].op;
+            match mention.holder {
+                Holder::LooseBinding(at) if passings.bindings[at as usize] == Passing::Pinned => {
+                    if !self.pin(mention, edits) {
+                        passings.bindings[at as usize] = Passing::Loose;
+                    }
+                }
+                Holder::Binding(at) if mention.access.writes() && matches!(op, Op::Entry | Op::Call) => {
+                    if !self.pin(mention, edits) {
+                        let received = edits.new_reg(function, mention.register.class());
+                        function.bindings[at as usize].value = received;
+                        edits.insert(
+                            mention.inst + 1,
+                            Moment::Result,
+                            copy(mention.register, received, function.vectors),
+                        );
+                    }
+                }
+                Holder::Inst if !self.pin(mention, edits) => separate(function, edits, mention),
+                _ => {}
+            }
+        }
+    }
+
+    /// Pins the bundle of an operand to its fixed register, if that does no harm.
+    fn pin(&mut self, mention: &Mention, edits: &Edits) -> bool {
+        let bundle = &mut self.bundles[self.partition.find(mention.register.virtual_index())];
+        let is_harmless = !bundle.crosses_call
+            && !edits.is_assigned(mention.register)
+            && (bundle.pin == Reg::NONE || bundle.pin == mention.fixed)
+            && (bundle.points <= SHORT_LIFE || !self.contested.contains(mention.fixed));
+        if is_harmless {
+            bundle.pin = mention.fixed;
+        }
+        is_harmless
+    }
+}
+
+/// Takes the constants among the arguments away from regalloc2.
+pub(super) fn make_constants_late(live: &Liveness, edits: &Edits, passings: &mut Passings) {
+    for mention in &live.mentions {
+        if let Holder::LooseBinding(at) = mention.holder
+            && let Some(recipe) = edits.recipe(mention.register)
+        {
+            passings.bindings[at as usize] = Passing::Made(recipe);
+        }
+    }
+}
+
+/// Gives a fixed operand in an instruction's row a register of its own.
+fn separate(function: &mut Function, edits: &mut Edits, mention: &Mention) {
+    let (own, vectors) = (edits.new_reg(function, mention.register.class()), function.vectors);
+    let inst = &mut function.insts[mention.inst as usize];
+    let is_it = |operand: &hardie_mir::Operand| {
+        operands::fixed_register(operand) == mention.fixed && operand.defines_register() == mention.access.writes()
+    };
+    let position = inst.op.row().operands().iter().position(is_it).expect("the operand is in the row");
+    let value = std::mem::replace(&mut inst.regs[position], own);
+    match mention.access.writes() {
+        true => edits.insert(mention.inst + 1, Moment::Result, copy(value, own, vectors)),
+        false => edits.insert(mention.inst, Moment::Operand, copy(own, value, vectors)),
+    }
+}
