@@ -15,6 +15,8 @@ use crate::operands::{self, Effects, redirected};
 enum Location {
     Register(usize),
     Spill(Slot, i32),
+    /// Where the phis are that equal this constant.
+    Made(Name),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,6 +42,11 @@ impl State {
 
     fn names(&self, location: Location) -> Vec<Name> {
         self.facts.range((location, Name::Value(0))..=(location, Name::Undefined)).map(|&(_, name)| name).collect()
+    }
+
+    /// A constant, and the phis that equal it.
+    fn equals(&self, constant: Name) -> Vec<Name> {
+        [vec![constant], self.names(Location::Made(constant))].concat()
     }
 
     fn set(&mut self, location: Location, names: &[Name]) {
@@ -149,8 +156,8 @@ impl Checker<'_> {
                 continue;
             }
             let names = match inst.op {
-                Op::StoreImm => vec![Name::Number(inst.immediate)],
-                _ if operands::is_constant(inst) => vec![self.constant(inst)],
+                Op::StoreImm => state.equals(Name::Number(inst.immediate)),
+                _ if operands::is_constant(inst) => state.equals(self.constant(inst)),
                 _ => self.location(inst, inst.regs[1]).map(|source| state.names(source)).unwrap_or_default(),
             };
             state.set(self.location(inst, inst.regs[0]).ok_or_else(|| format!("{inst:?} writes nowhere"))?, &names);
@@ -218,6 +225,9 @@ impl Checker<'_> {
         for (param, argument) in params.zip(arguments.iter().map(|&argument| self.name(argument))) {
             if argument == Name::Undefined || before.undefined.contains(&argument) {
                 state.undefined.insert(param);
+            }
+            if matches!(argument, Name::Number(_) | Name::Constant(_)) {
+                state.facts.insert((Location::Made(argument), param));
             }
             state.facts.extend(before.facts.iter().filter(|fact| fact.1 == argument).map(|fact| (fact.0, param)));
         }
