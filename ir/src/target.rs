@@ -81,6 +81,21 @@ impl Target {
         crate::x86::spell(features)
     }
 
+    /// Whether an address can multiply its index by `factor` for nothing.
+    pub fn is_scale(&self, factor: i64) -> bool {
+        matches!(factor, 1 | 2 | 4 | 8)
+    }
+
+    /// Whether an address can add `offset` for nothing.
+    pub fn is_displacement(&self, offset: i64) -> bool {
+        offset.unsigned_abs() < 1 << 28
+    }
+
+    /// How many integers can be kept in registers, in code that makes calls or in code that does not.
+    pub fn integer_registers(&self, across_calls: bool) -> u32 {
+        if across_calls { 6 } else { 15 }
+    }
+
     /// Whether arithmetic on integers of `bits` bits takes one instruction.
     pub fn is_native_int(&self, bits: u32) -> bool {
         matches!(bits, 8 | 16 | 32 | 64)

@@ -57,6 +57,18 @@ passes! {
     Rotate "rotate" loops::rotate::run,
     /// Moves invariant code out of loops.
     Hoist "hoist" loops::hoist::run,
+    /// Unrolls short loops completely.
+    Unroll "unroll" loops::unroll::run_early,
+    /// Moves invariant branches out of loops.
+    Unswitch "unswitch" loops::unswitch::run,
+    /// Removes the checks that a loop's counters cannot fail.
+    Checks "checks" loops::checks::run,
+    /// Replaces loops, or parts of them, by their results and by `memset` and `memcpy`.
+    Induction "induction" loops::induction::run,
+    /// Unrolls what the vectorizer has left, completely or in part.
+    UnrollLate "unroll-late" loops::unroll::run_late,
+    /// Chooses the counters of loops.
+    Reduce "reduce" loops::reduce::run,
     /// Turns division by constants into multiplication.
     Divide "divide" divide::run,
     /// Puts calls in tail position next to a return.
@@ -71,6 +83,10 @@ pub(crate) enum Step {
     Then(Pass, &'static [Step]),
     /// Runs these steps.
     All(&'static [Step]),
+    /// Runs the first steps and, if any of them changed something, the second.
+    Any(&'static [Step], &'static [Step]),
+    /// Runs the first steps on a function that has loops, and the second on any other.
+    IfLoops(&'static [Step], &'static [Step]),
 }
 
 use Pass::*;
@@ -95,11 +111,23 @@ pub(crate) const LATE: &[Step] = &[
     Run(Rotate),
     Run(Divide),
     Run(Simplify),
-    Run(Hoist),
     Run(Cfg),
-    Run(Dce),
+    Step::IfLoops(LOOPS, &[Run(Dce)]),
     Run(Returns),
 ];
+
+/// Checks go before the passes that want a single exit, and counters are chosen last, for the loops as they will stay.
+const LOOPS: &[Step] = &[
+    Run(Dce),
+    Run(Hoist),
+    Then(Unroll, &[Run(Simplify), Run(Cfg), Then(Unroll, TIDY), Then(Sroa, TIDY), Run(Hoist)]),
+    Step::Any(&[Then(Unswitch, &[Run(Unswitch)]), Run(Checks)], &[Step::All(TIDY), Run(Dce), Run(Hoist)]),
+    Step::Any(&[Run(Induction), Run(UnrollLate)], &[Run(Divide), Step::All(TIDY), Run(Dce)]),
+    Then(Reduce, &[Run(Dce)]),
+    Run(Cfg),
+];
+
+const TIDY: &[Step] = &[Run(Simplify), Run(Cfg)];
 
 /// The whole pipeline of `-O0`.
 pub(crate) const UNOPTIMIZED: &[Step] = &[Run(AlwaysInline)];
@@ -112,12 +140,16 @@ impl Pass {
 
     /// Whether it leaves the dominator tree valid, or else discards it itself.
     pub(crate) fn keeps_dominators(self) -> bool {
-        matches!(self, Scopes | Sroa | Expect | Simplify | Dce | Lower | Divide)
+        matches!(self, Scopes | Sroa | Expect | Simplify | Dce | Lower | Divide | Reduce)
     }
 
     /// Whether the standard pipeline of `level` has it.
     pub(crate) fn belongs_to(self, level: Level) -> bool {
-        level != Level::O1 || !matches!(self, Scopes | Rotate | Hoist | Thread)
+        level != Level::O1
+            || !matches!(
+                self,
+                Scopes | Rotate | Hoist | Thread | Unroll | Unswitch | Checks | Induction | UnrollLate | Reduce
+            )
     }
 }
 

@@ -176,14 +176,14 @@ impl Body<'_> {
     }
 
     /// Builds code that runs up to `times` times as often.
-    fn repeated(&self, times: u64, build: impl FnOnce()) {
+    pub fn repeated(&self, times: u64, build: impl FnOnce()) {
         let outer = self.weight.replace(self.weight.get() * times);
         build();
         self.weight.set(outer);
     }
 
     /// How many iterations a loop here may have; `None` if there is no room for one.
-    fn iterations(&self) -> Option<u64> {
+    pub fn iterations(&self) -> Option<u64> {
         let most = (HEAVIEST / self.weight.get()).min(self.pick(&[3, 4, 7, 8, 15, 31]));
         (most >= 3 && self.depth.get() < DEEPEST).then_some(most)
     }

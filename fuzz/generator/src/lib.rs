@@ -15,6 +15,7 @@ mod call;
 mod compound;
 mod constant;
 mod control;
+mod counting;
 mod entropy;
 mod exception;
 mod float;

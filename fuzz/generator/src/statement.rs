@@ -36,6 +36,7 @@ const RECIPES: &[(u8, Recipe)] = &[
     (1, |body| body.hint_statement()),
     (8, |body| body.fan()),
     (5, |body| body.counted_loop()),
+    (6, |body| body.simulated_loop()),
     (2, |body| body.web()),
     (1, |body| body.chain_of_tests()),
     (3, |body| body.early_exit()),

@@ -82,6 +82,12 @@ impl Place {
         Self { offset: -(UNBOUNDED as i64) / 2, ..Self::new(function, root_of(function, address), UNBOUNDED) }
     }
 
+    /// All that a `Load` or `Store` may access, however often it runs.
+    pub fn around_access(function: &Function, unit: &Unit, access: Value) -> Self {
+        let Self { alias_type, .. } = Self::of_access(function, unit, access);
+        Self { alias_type, ..Self::around(function, function.operand(access, 0)) }
+    }
+
     /// The same bytes, as an access of any type sees them.
     pub fn untyped(self) -> Self {
         Self { alias_type: None, ..self }

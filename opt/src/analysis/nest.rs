@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use hardie_ir::{Block, Dominators, Function, IdVec, Loop, Loops, Opcode, Predecessor, Value};
+use hardie_ir::{Block, Dominators, Flags, Function, IdVec, Loop, Loops, Opcode, Predecessor, Value};
 use smallvec::SmallVec;
 
 /// A loop with more blocks gets no [`Outline`], which keeps deep nests linear.
@@ -91,6 +91,23 @@ impl Nest {
     /// All instructions of the loop, each after those that dominate it.
     pub fn instructions<'a>(&'a self, function: &'a Function, of: Loop) -> impl Iterator<Item = Value> + Clone {
         self.loops.blocks(of).iter().flat_map(|&block| function.instructions(block))
+    }
+
+    /// The blocks of the loop that are in no inner one, each after those that dominate it.
+    pub fn own_blocks(&self, of: Loop) -> impl Iterator<Item = Block> {
+        self.loops.blocks(of).iter().copied().filter(move |&block| self.loops.innermost(block) == Some(of))
+    }
+
+    /// Whether the loop has no call, nor anything else that might not come back or that another thread might wait for.
+    pub fn runs_through(&self, function: &Function, of: Loop) -> bool {
+        use Opcode::*;
+        self.instructions(function, of).all(|value| match function.opcode(value) {
+            Load | Store => function.stored(value).is_plain_access(),
+            Memcpy | Memmove | Memset => !function.flags(value).contains(Flags::VOLATILE),
+            opcode => {
+                !matches!(opcode, Call | Invoke | OpaqueIntrinsic | Trap | DebugTrap | AtomicRmw | CmpXchg | Fence)
+            }
+        })
     }
 
     /// Whether every iteration that goes round passes `block`.

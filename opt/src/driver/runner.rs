@@ -136,6 +136,18 @@ impl<'a> Runner<'a> {
             let (pass, after) = match *step {
                 Step::Run(pass) => (pass, &[][..]),
                 Step::Then(pass, after) => (pass, after),
+                Step::Any(steps, after) => {
+                    if self.run(steps, function, unit) {
+                        self.run(after, function, unit);
+                        changed = true;
+                    }
+                    continue;
+                }
+                Step::IfLoops(with, without) => {
+                    let steps = if crate::loops::has_loops(function, unit) { with } else { without };
+                    changed |= self.run(steps, function, unit);
+                    continue;
+                }
                 Step::All(steps) => {
                     changed |= self.run(steps, function, unit);
                     continue;

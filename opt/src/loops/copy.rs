@@ -11,7 +11,8 @@ use crate::unit::Unit;
 pub fn size(function: &Function, unit: &Unit, nest: &Nest, outline: &Outline) -> Option<usize> {
     use Opcode::*;
     let cost = |value| match function.opcode(value) {
-        Phi | Offset | Jump | Trunc | Freeze | PtrToInt | IntToPtr | LifetimeStart | LifetimeEnd | Assume => Some(0),
+        Phi | Offset | Jump | Trunc | Freeze | PtrToInt | IntToPtr | LifetimeStart | LifetimeEnd | Assume
+        | ScopeStart => Some(0),
         Call => {
             let is_unique = Attributes::NO_DUPLICATE | Attributes::RETURNS_TWICE;
             let is_copyable = !unit.call(function, value).attributes.intersects(is_unique)
@@ -78,6 +79,12 @@ impl Copier {
                 add_edge_with(function, self.blocks[block], self.block(edge.block), edge.weight, operands);
             }
         }
+    }
+
+    /// Ends a pass that has copied loops or cut their edges.
+    pub fn finish(self, function: &mut Function, unit: &mut Unit) {
+        function.remove_unreachable_blocks();
+        unit.tree = None;
     }
 
     fn copy_instruction(&self, function: &mut Function, original: Value, block: Block) -> Value {

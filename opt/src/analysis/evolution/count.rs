@@ -90,6 +90,53 @@ impl Evolution<'_> {
         Some(affine)
     }
 
+    /// What must hold for an ordering `test` to be `holds` in all iterations up to and including the `i64` `last`.
+    pub fn stays_until(
+        &mut self,
+        function: &Function,
+        test: Value,
+        holds: bool,
+        of: Loop,
+        last: Expr,
+    ) -> Option<[Relation; 2]> {
+        let node = Some(function.node(test))
+            .filter(|node| node.opcode == Opcode::ICmp && !node.int_predicate().is_equality())?;
+        let [left, right] = [0, 1].map(|index| self.affine_of(function, node.operands()[index], of));
+        let (left, right) = (left?, right?);
+        let predicate = if holds { node.int_predicate() } else { node.int_predicate().inverse() };
+        let first = Relation { predicate, left: self.integer(left.start), right: self.integer(right.start) };
+        let (first, step) = match (left.step.as_signed()?, right.step.as_signed()?) {
+            (step, 0) => (first, step),
+            (0, step) => (first.swapped(), step),
+            _ => return None,
+        };
+        let is_below = matches!(first.predicate.unsigned(), IntPredicate::Ult | IntPredicate::Ule);
+        if step == 0 {
+            return Some([first; 2]);
+        }
+        if is_below != (step > 0) {
+            let moving = Affine { start: first.left, step: Expr::int(first.left.ty, step) };
+            return Some([first, self.no_wrap(moving, predicate.is_signed(), last)]);
+        }
+        let is_strict = matches!(first.predicate.unsigned(), IntPredicate::Ult | IntPredicate::Ugt);
+        let gap = self.subtract(first.right, first.left);
+        let room = self.scale(gap, step.signum()).plus(-i64::from(is_strict));
+        Some([first, self.fits(last, step, room)])
+    }
+
+    /// That `count` steps cover at most the unsigned `room`.
+    fn fits(&mut self, count: Expr, step: i64, room: Expr) -> Relation {
+        let room = self.extend_opaquely(room, false);
+        Relation::at_most(count, self.divide(room, Expr::int(Type::I64, step.wrapping_abs())), false)
+    }
+
+    /// That a recurrence with a constant step does not wrap up to iteration `last`.
+    fn no_wrap(&mut self, moving: Affine, signed: bool, last: Expr) -> Relation {
+        let above_least = moving.start.plus(i64::from(signed) << (moving.start.ty.bits() - 1));
+        let room = if moving.step.offset() < 0 { above_least } else { self.scale(above_least, -1).plus(-1) };
+        self.fits(last, moving.step.offset(), room)
+    }
+
     /// `expr` as it would be if the narrow recurrences in it did not wrap, and those recurrences.
     fn unwrapped(&mut self, expr: Expr, of: Loop) -> Option<(Affine, Vec<(Affine, bool)>)> {
         let mut narrow = Vec::new();
@@ -111,12 +158,7 @@ impl Evolution<'_> {
     }
 
     fn assume_no_wrap(&mut self, narrow: Affine, signed: bool, backedges: Expr, assumptions: &mut Vec<Relation>) {
-        let (ty, step) = (narrow.start.ty, narrow.step.offset());
-        let above_least = narrow.start.plus(i64::from(signed) << (ty.bits() - 1));
-        let room = if step < 0 { above_least } else { self.scale(above_least, -1).plus(-1) };
-        let room = self.extend_opaquely(room, false);
-        let steps = self.divide(room, Expr::int(Type::I64, step.abs()));
-        let assumption = Relation::at_most(backedges, steps, false);
+        let assumption = self.no_wrap(narrow, signed, backedges);
         if !assumptions.contains(&assumption) {
             assumptions.push(assumption);
         }
@@ -155,16 +197,7 @@ impl Evolution<'_> {
     }
 
     fn search(&mut self, function: &Function, outline: &Outline, assumptions: Option<&mut Vec<Relation>>) -> Counts {
-        let may_stop = |value| match function.opcode(value) {
-            Opcode::Load | Opcode::Store => !function.stored(value).is_plain_access(),
-            opcode => matches!(
-                opcode,
-                Opcode::Call | Opcode::Invoke | Opcode::OpaqueIntrinsic | Opcode::Trap | Opcode::DebugTrap
-            ),
-        };
-        let is_sole = outline.exits.len() == 1
-            && outline.is_innermost
-            && !self.nest.instructions(function, outline.of).any(may_stop);
+        let is_sole = outline.exits.len() == 1 && outline.is_innermost && self.nest.runs_through(function, outline.of);
         let mut search = Search { outline, facts: Facts::new(), is_sole, assumptions };
         let mut counts = Counts::default();
         for (position, &exit) in outline.exits.iter().enumerate() {

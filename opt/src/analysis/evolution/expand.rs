@@ -14,18 +14,24 @@ use super::{Core, Evolution, Expr, Form, Relation, Terms};
 pub struct Expander {
     /// The source location of what is built.
     pub location: Location,
+    freezes: bool,
     built: IdVec<Core, Value>,
 }
 
 impl Default for Expander {
     fn default() -> Self {
-        Self { location: Location::NONE, built: IdVec::default() }
+        Self { location: Location::NONE, freezes: false, built: IdVec::default() }
     }
 }
 
 impl Expander {
-    /// Computes `expr` at the end of `block`'s body, or earlier. Its opaque values must be available there, and each
-    /// loop whose iterations it counts needs an outline, for a counter.
+    /// An expander that freezes each opaque value, so that nothing it builds is poison.
+    pub fn freezing() -> Self {
+        Self { freezes: true, ..Self::default() }
+    }
+
+    /// Computes `expr` at the end of `block`'s body, or earlier. Its opaque values must be available there. Each loop
+    /// whose iterations it counts gets a counter.
     pub fn expand(&mut self, function: &mut Function, evolution: &mut Evolution, expr: Expr, block: Block) -> Value {
         if expr.core == Core::NONE {
             return function.constant(expr.ty, expr.offset);
@@ -103,7 +109,13 @@ impl Expander {
         }
         let ty = evolution.cores[core].ty;
         let value = match evolution.cores[core].form.clone() {
-            Form::Value(value) => return function.resolve(value),
+            Form::Value(value) => {
+                let value = function.resolve(value);
+                if !self.freezes || matches!(function.opcode(value), Opcode::Slot | Opcode::Freeze | Opcode::Const) {
+                    return value;
+                }
+                self.builder(function, evolution, core, block).apply(Opcode::Freeze, &[value])
+            }
             Form::Global(global) => return function.global(global, 0),
             Form::Iteration(of) => {
                 let one = function.constant(ty, 1);

@@ -175,9 +175,28 @@ impl<'a> Evolution<'a> {
         expr.core == Core::NONE || self.is_invariant_core(expr.core, of)
     }
 
-    /// A measure of the work to compute `expr`: 0 for a constant, 1 for a value that is at hand.
+    /// How many parts `expr` has: 0 for a constant, 1 for a value that is at hand.
     pub fn size(&self, expr: Expr) -> u32 {
         expr.core.some().map_or(0, |core| self.cores[core].size)
+    }
+
+    /// Roughly how many cycles its expansion takes.
+    pub fn cost(&self, expr: Expr) -> u32 {
+        let Some(core) = expr.core.some() else { return 0 };
+        let of = |core: Core| self.cost(self.whole(core));
+        let own = match &self.cores[core].form {
+            Form::Value(_) | Form::Global(_) | Form::Iteration(_) | Form::Triangle(_) => 0,
+            Form::Sum(terms) => terms.iter().map(|&(atom, _)| of(atom) + 1).sum::<u32>().max(2) - 1,
+            Form::Product(factors) => factors.iter().map(|&factor| of(factor) + 2).sum::<u32>() - 2,
+            &Form::Unary(opcode, operand) => {
+                self.cost(operand) + u32::from(matches!(opcode, Opcode::SExt | Opcode::ZExt))
+            }
+            &Form::Binary(Opcode::UDiv, left, right) => {
+                self.cost(left) + right.as_bits().map_or(20, |divisor| if divisor.is_power_of_two() { 1 } else { 6 })
+            }
+            &Form::Binary(_, left, right) => self.cost(left) + self.cost(right) + 3,
+        };
+        own + u32::from(expr.offset != 0)
     }
 
     fn is_invariant_core(&self, core: Core, of: Loop) -> bool {

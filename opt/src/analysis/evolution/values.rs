@@ -131,6 +131,11 @@ impl Evolution<'_> {
         if let Form::Value(value) = *self.form(expr)? { Some(value) } else { None }
     }
 
+    /// The global whose address `expr` is.
+    pub fn as_global(&self, expr: Expr) -> Option<hardie_ir::Global> {
+        if let Form::Global(global) = *self.form(expr)? { Some(global) } else { None }
+    }
+
     /// Whether flags promise that `value`, which is affine with a constant step, moves by the signed meaning of that step
     /// and never passes from one end of the signed or unsigned numbers to the other, until it is poison for the first time.
     pub fn never_wraps(&mut self, function: &Function, mut value: Value, of: Loop, signed: bool) -> bool {
@@ -286,7 +291,7 @@ impl Evolution<'_> {
         if function.opcode(phi) != Opcode::Phi || !self.nest.knows(block) {
             return None;
         }
-        let of = loops.innermost(block).filter(|&of| loops.header(of) == block)?;
+        let of = self.nest.outline(loops.innermost(block)?).filter(|outline| outline.header == block)?.of;
         let &[first, second] = function.predecessors(block) else { return None };
         let is_inside = |source| self.nest.knows(source) && loops.contains(of, source);
         let entry = usize::from(is_inside(first.block));
