@@ -17,7 +17,7 @@ pub fn is_copyable(function: &Function, block: Block, limit: usize) -> bool {
         opcode.is_pure() || matches!(opcode, Load | Store | LifetimeStart | LifetimeEnd | Assume | ScopeStart)
     };
     let is_free = |&value: &Value| matches!(function.opcode(value), LifetimeStart | LifetimeEnd | Offset);
-    matches!(function.opcode(function.terminator(block)), Branch | Switch)
+    matches!(function.opcode(function.terminator(block)), Jump | Branch | Switch)
         && function.body(block).nth(2 * limit).is_none()
         && function.body(block).all(is_simple)
         && function.body(block).filter(|value| !is_free(value)).count() <= limit

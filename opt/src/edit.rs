@@ -2,7 +2,7 @@
 
 use std::ops::DerefMut;
 
-use hardie_ir::{Block, Builder, Function, Node, Opcode, Predecessor, Successor, Type, Value};
+use hardie_ir::{Block, Builder, Facts, Flags, Function, Node, Opcode, Predecessor, Successor, Type, Value};
 use smallvec::SmallVec;
 
 /// A copy of `instruction` that is in no block.
@@ -68,6 +68,25 @@ where
     };
     let cast = build(builder, Node::new(opcode, &[value]), next);
     reinterpret(builder, cast, ty, build)
+}
+
+/// Prepares a load for running where it did not before.
+pub fn strip_promises(function: &mut Function, load: Value) {
+    function.set_flags(load, function.flags(load) & Flags::BYTEWISE);
+    function.set_facts(load, Facts::default());
+}
+
+/// An earlier load that also serves for `later` must be no more poisonous.
+pub fn share_facts(function: &mut Function, earlier: Value, later: Value) {
+    let flags = function.flags(earlier);
+    if function.opcode(earlier) == Opcode::Load && !flags.contains(Flags::NO_UNDEF) {
+        let wanted = function.flags(later);
+        function.set_flags(earlier, (flags - (Flags::NON_NULL - wanted)) | (wanted & Flags::BYTEWISE));
+        let facts = function.facts(earlier);
+        if facts.range != function.facts(later).range {
+            function.set_facts(earlier, Facts { range: None, ..facts });
+        }
+    }
 }
 
 /// What the phis of its target get along `edge`.
@@ -152,4 +171,18 @@ pub fn expand(
         }
     }
     !blocks.is_empty()
+}
+
+/// Puts instructions that are in no list first in `block`, but after a landing pad.
+pub fn prepend(function: &mut Function, block: Block, instructions: impl IntoIterator<Item = Value>) {
+    let mut body = Vec::new();
+    function.take_body(block, &mut body);
+    let pads = usize::from(body.first().is_some_and(|&first| function.opcode(first) == Opcode::LandingPad));
+    let (before, after) = body.split_at(pads);
+    before
+        .iter()
+        .copied()
+        .chain(instructions)
+        .chain(after.iter().copied())
+        .for_each(|value| function.append(block, value));
 }

@@ -8,7 +8,10 @@ use std::str::FromStr;
 use hardie_ir::Function;
 
 use crate::unit::Unit;
-use crate::{Level, cfg, dce, divide, expect, inline, loops, lower, returns, scopes, simplify, sroa, thread};
+use crate::{
+    Level, cfg, common, dce, divide, expect, inline, loops, lower, memory, propagate, reassociate, recursion, returns,
+    scopes, simplify, sink, sroa, thread,
+};
 
 macro_rules! passes {
     ($($(#[$doc:meta])* $pass:ident $name:literal $run:path,)*) => {
@@ -49,6 +52,22 @@ passes! {
     Thread "thread" thread::run,
     /// Cleans up the control-flow graph.
     Cfg "cfg" cfg::run,
+    /// Lets a temporary be the memory that it is copied from or to.
+    Copies "copies" memory::copies::run,
+    /// Turns a function's last calls of itself into a loop.
+    Recursion "recursion" recursion::run,
+    /// Finds the constants that only hold by induction over a loop.
+    Propagate "propagate" propagate::run,
+    /// Removes the loads that are redundant on all paths, or on all but one.
+    Loads "loads" memory::partial::run,
+    /// Keeps one copy of the code that several paths share.
+    Common "common" common::run,
+    /// Reorders and balances sums and products.
+    Reassociate "reassociate" reassociate::run,
+    /// Merges stores to neighbouring addresses.
+    Stores "stores" memory::merge::run,
+    /// Moves computations into the branches that need them.
+    Sink "sink" sink::run,
     /// Removes dead code.
     Dce "dce" dce::run,
     /// Drops assumptions, answers open questions, and turns small copies into loads and stores.
@@ -69,6 +88,8 @@ passes! {
     UnrollLate "unroll-late" loops::unroll::run_late,
     /// Chooses the counters of loops.
     Reduce "reduce" loops::reduce::run,
+    /// Keeps in a register what a loop stores to one address.
+    Promote "promote" loops::promote::run,
     /// Turns division by constants into multiplication.
     Divide "divide" divide::run,
     /// Puts calls in tail position next to a return.
@@ -94,11 +115,15 @@ use Step::{Run, Then};
 
 /// Runs on each body as it is loaded, so that whole-module facts and inlining costs are those of clean code.
 pub(crate) const EARLY: &[Step] =
-    &[Run(Sroa), Run(Expect), Run(Simplify), Then(Sroa, &[Run(Simplify)]), Run(Thread), Run(Cfg)];
+    &[Run(Sroa), Run(Expect), Run(Simplify), Then(Sroa, &[Run(Simplify)]), Run(Thread), Run(Cfg), Run(Recursion)];
 
 /// Runs on each function, callees first.
-pub(crate) const MAIN: &[Step] =
-    &[Then(AlwaysInline, INLINED), Then(Inline, &[Step::All(INLINED), Then(Inline, INLINED)]), Run(Scopes)];
+pub(crate) const MAIN: &[Step] = &[
+    Then(AlwaysInline, INLINED),
+    Then(Inline, &[Step::All(INLINED), Then(Inline, INLINED)]),
+    Run(Copies),
+    Run(Scopes),
+];
 
 /// Inlining frees slots, whose values may then free more slots, decide branches and make calls direct.
 const INLINED: &[Step] = &[Run(Sroa), Run(Simplify), Then(Sroa, &[Run(Simplify)]), Run(Thread), Run(Cfg), Run(Dce)];
@@ -107,24 +132,29 @@ const INLINED: &[Step] = &[Run(Sroa), Run(Simplify), Then(Sroa, &[Run(Simplify)]
 pub(crate) const LATE: &[Step] = &[
     Run(Sroa),
     Run(Lower),
+    Run(Recursion),
+    Run(Propagate),
     Run(Thread),
     Run(Rotate),
-    Run(Divide),
+    Run(Loads),
     Run(Simplify),
-    Run(Cfg),
-    Step::IfLoops(LOOPS, &[Run(Dce)]),
+    Step::Any(&[Run(Thread), Run(Common), Run(Cfg), Step::IfLoops(LOOPS, &[]), Run(Reassociate), Run(Divide)], TIDY),
+    Run(Stores),
+    Run(Dce),
+    Step::IfLoops(&[Then(Reduce, &[Run(Dce)]), Run(Cfg)], &[]),
+    Run(Sink),
     Run(Returns),
 ];
 
-/// Checks go before the passes that want a single exit, and counters are chosen last, for the loops as they will stay.
+/// Checks go before the passes that want a single exit.
 const LOOPS: &[Step] = &[
     Run(Dce),
     Run(Hoist),
+    Then(Promote, &[Run(Sroa)]),
     Then(Unroll, &[Run(Simplify), Run(Cfg), Then(Unroll, TIDY), Then(Sroa, TIDY), Run(Hoist)]),
     Step::Any(&[Then(Unswitch, &[Run(Unswitch)]), Run(Checks)], &[Step::All(TIDY), Run(Dce), Run(Hoist)]),
-    Step::Any(&[Run(Induction), Run(UnrollLate)], &[Run(Divide), Step::All(TIDY), Run(Dce)]),
-    Then(Reduce, &[Run(Dce)]),
-    Run(Cfg),
+    Run(Induction),
+    Run(UnrollLate),
 ];
 
 const TIDY: &[Step] = &[Run(Simplify), Run(Cfg)];
@@ -141,6 +171,7 @@ impl Pass {
     /// Whether it leaves the dominator tree valid, or else discards it itself.
     pub(crate) fn keeps_dominators(self) -> bool {
         matches!(self, Scopes | Sroa | Expect | Simplify | Dce | Lower | Divide | Reduce)
+            || matches!(self, Copies | Propagate | Reassociate | Stores | Sink)
     }
 
     /// Whether the standard pipeline of `level` has it.
@@ -149,7 +180,7 @@ impl Pass {
             || !matches!(
                 self,
                 Scopes | Rotate | Hoist | Thread | Unroll | Unswitch | Checks | Induction | UnrollLate | Reduce
-            )
+            ) && !matches!(self, Promote | Propagate | Loads | Common | Reassociate)
     }
 }
 

@@ -278,6 +278,9 @@ impl Body<'_> {
             if self.one_in(2) {
                 return self.tail_call(start, own, arguments, self.one_in(3));
             }
+            if own.signature.result.ty.is_int() && self.one_in(2) {
+                return self.accumulate(start, own, &arguments);
+            }
             self.use_results(
                 self.plain_call(self.address(own.global, 0), &own.signature, &arguments),
                 &own.signature,
@@ -288,6 +291,16 @@ impl Body<'_> {
         self.finish(self.scope_size());
         self.cost.set(4 * self.cost.get());
         true
+    }
+
+    /// Returns the result of a call, combined with one more value.
+    fn accumulate(&self, start: usize, callee: &Callee, arguments: &[Value]) {
+        let other = self.operand(callee.signature.result.ty);
+        self.settle(start, arguments);
+        self.publish_hash();
+        let inner = self.plain_call(self.address(callee.global, 0), &callee.signature, arguments);
+        let result = self.apply(self.pick(&[Add, Mul, Xor, And, Or, Sub]), &[other, inner]);
+        self.build(|builder| builder.ret(Some(result)));
     }
 
     /// Copies a raw variable to an exported one.

@@ -24,6 +24,7 @@ mod integer;
 mod intrinsic;
 mod memory;
 mod palette;
+mod redundancy;
 mod statement;
 mod world;
 

@@ -6,8 +6,8 @@
 use std::rc::Rc;
 
 use hardie_ir::{
-    AliasType, Flags, Function, Global, GlobalKind, Loop, Loops, MemoryEffects, Opcode, Ordering, ParamFlags, Type,
-    Value,
+    AliasType, Block, Builder, Flags, Function, Global, GlobalKind, Loop, Loops, MemoryEffects, Node, Opcode, Ordering,
+    ParamFlags, Type, Value,
 };
 
 use super::scopes::TrustedScopes;
@@ -93,6 +93,68 @@ impl Place {
         Self { alias_type: None, ..self }
     }
 
+    /// As many bytes, `distance` further on.
+    pub fn moved(self, distance: i64) -> Self {
+        Self { offset: self.offset.wrapping_add(distance), ..self }
+    }
+
+    /// Another number of bytes from the same start.
+    pub fn resized(self, size: u64) -> Self {
+        Self { size: size.min(UNBOUNDED), ..self }
+    }
+
+    fn parts(&self) -> [Value; 2] {
+        [if let Object::Value(root) = self.object { root } else { Value::NONE }, self.variable.0]
+    }
+
+    /// Whether `block` computes something that the address is made of.
+    pub fn depends_on(&self, function: &Function, block: Block) -> bool {
+        self.parts().iter().any(|&part| part != Value::NONE && function.block_of(part) == block)
+    }
+
+    /// The same bytes, named as they are at the end of predecessor `position` of `block`.
+    pub fn translated(&self, function: &Function, block: Block, position: usize) -> Option<Place> {
+        let before = |part: Value| match part.some().filter(|&part| function.block_of(part) == block) {
+            Some(own) => (function.opcode(own) == Opcode::Phi).then(|| Some(function.operand(own, position))),
+            None => Some(None),
+        };
+        let (mut place, [base, index]) = (*self, self.parts().map(before));
+        if let Some(mut index) = index? {
+            let mut addend = 0;
+            if let Some(number) = function.as_signed(index) {
+                (index, addend) = (Value::NONE, number);
+            } else if function.opcode(index) == Opcode::Add
+                && let Some(number) = function.as_signed(function.operand(index, 1))
+            {
+                (index, addend) = (function.operand(index, 0), number);
+            }
+            place = place.moved(addend.wrapping_mul(self.variable.1.into()));
+            place.variable = if index == Value::NONE { (index, 0) } else { (index, self.variable.1) };
+        }
+        let Some(base) = base? else { return Some(place) };
+        let inner = Place::new(function, base, 0);
+        let variable = match (place.variable.0.some(), inner.variable.0.some()) {
+            (Some(_), Some(_)) => return None,
+            (Some(_), None) => place.variable,
+            (None, _) => inner.variable,
+        };
+        Some(Place { object: inner.object, variable, ..place.moved(inner.offset) })
+    }
+
+    /// Computes its address.
+    pub fn address(&self, builder: &mut Builder) -> Value {
+        let base = match self.object {
+            Object::Value(root) => root,
+            Object::Global(global) => builder.global(global, 0),
+        };
+        let indexed = match self.variable {
+            (Value::NONE, _) => base,
+            (whole, 0) => whole,
+            (index, scale) => builder.push(Node::index(base, index, scale), Type::PTR),
+        };
+        builder.offset(indexed, self.offset)
+    }
+
     pub fn constant_offset(&self) -> Option<i64> {
         (self.variable.0 == Value::NONE).then_some(self.offset)
     }
@@ -157,6 +219,16 @@ impl<'a> Aliases<'a> {
 
     fn source(&self, function: &Function, object: Object) -> Object {
         if let Object::Value(root) = object { Object::Value(self.touches.source(function, root)) } else { object }
+    }
+
+    /// The slot, parameter or call that a root lies in, or else the root itself.
+    pub fn source_of(&self, function: &Function, root: Value) -> Value {
+        self.touches.source(function, root)
+    }
+
+    /// Whether a root may point even into objects that have not escaped.
+    pub fn is_untraced(&self, function: &Function, root: Value) -> bool {
+        is_derivation(function.opcode(root)) || (is_choice(function.opcode(root)) && !self.touches.has_seen(root))
     }
 
     /// What the function does with a slot or a parameter.
@@ -228,10 +300,7 @@ impl<'a> Aliases<'a> {
 
     fn objects_may_alias(&self, function: &Function, first: Object, second: Object, kind: Touch) -> bool {
         use Origin::*;
-        let is_untraced = |object| {
-            let Object::Value(root) = object else { return false };
-            is_derivation(function.opcode(root)) || (is_choice(function.opcode(root)) && !self.touches.has_seen(root))
-        };
+        let is_untraced = |object| matches!(object, Object::Value(root) if self.is_untraced(function, root));
         let is_related = || is_untraced(first) || is_untraced(second);
         self.source(function, first) == self.source(function, second)
             || match (self.origin(function, first), self.origin(function, second)) {

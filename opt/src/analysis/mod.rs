@@ -1,9 +1,12 @@
 //! Analyses that several passes share.
 
 pub mod alias;
+pub mod bytes;
 pub mod cold;
 pub mod evolution;
 pub mod nest;
+pub mod order;
+pub mod ranges;
 pub mod region;
 pub mod scopes;
 pub mod ssa;

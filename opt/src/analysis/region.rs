@@ -15,6 +15,35 @@ impl Region {
         Self { start: 0, count: 1 << width, width }
     }
 
+    pub fn empty(width: u32) -> Self {
+        Self { start: 0, count: 0, width }
+    }
+
+    pub fn exactly(number: u64, width: u32) -> Self {
+        Self::between(number, number, width)
+    }
+
+    pub fn width(self) -> u32 {
+        self.width
+    }
+
+    pub fn count(self) -> u128 {
+        self.count
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.count == 0
+    }
+
+    /// Its number, if it has just one.
+    pub fn only(self) -> Option<u64> {
+        (self.count == 1).then_some(self.start)
+    }
+
+    pub fn contains(self, number: u64) -> bool {
+        u128::from(number.wrapping_sub(self.start) & mask(self.width)) < self.count
+    }
+
     /// From `first` up to and including `last`.
     pub fn between(first: u64, last: u64, width: u32) -> Self {
         Self { start: first & mask(width), count: u128::from(last.wrapping_sub(first) & mask(width)) + 1, width }
@@ -42,7 +71,7 @@ impl Region {
             return None;
         }
         let (subject, bound) = (function.operand(condition, 0), function.as_bits(function.operand(condition, 1))?);
-        let bound = Self::between(bound, bound, function.ty(subject).bits());
+        let bound = Self::exactly(bound, function.ty(subject).bits());
         let region = Self::allowed(function.stored(condition).int_predicate(), bound);
         if function.opcode(subject) == Opcode::Add
             && let Some(addend) = function.as_bits(function.operand(subject, 1))
@@ -91,6 +120,19 @@ impl Region {
     /// A region that holds the common numbers, and perhaps more.
     pub fn narrowed(self, other: Self) -> Self {
         self.intersection(other).unwrap_or(if other.count < self.count { other } else { self })
+    }
+
+    /// The smallest region that holds the numbers of both.
+    pub fn hull(self, other: Self) -> Self {
+        let from = |first: Self, second: Self| {
+            let end = u128::from(second.start.wrapping_sub(first.start) & mask(self.width)) + second.count;
+            Self { count: end.max(first.count).min(1 << self.width), ..first }
+        };
+        match (self.is_empty(), other.is_empty()) {
+            (true, _) => other,
+            (_, true) => self,
+            _ => std::cmp::min_by_key(from(self, other), from(other, self), |region| region.count),
+        }
     }
 
     /// Whether `x predicate y` is the same for all `x` in `self` and `y` in `other`.
@@ -164,6 +206,7 @@ mod tests {
             if let Some(both) = left.intersection(right) {
                 assert!(members(both).eq(members(left).filter(|&number| members(right).any(|own| own == number))));
             }
+            assert!(members(left).chain(members(right)).all(|number| left.hull(right).contains(number)));
             for &predicate in IntPredicate::ALL {
                 let answers = members(left).flat_map(|x| members(right).map(move |y| compare(predicate, x, y, WIDTH)));
                 assert_eq!(left.decides(predicate, right), verdict(answers), "{left:?} {predicate:?} {right:?}");

@@ -20,12 +20,21 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     if function.successors(Block::ENTRY).is_empty() {
         return false;
     }
+    let mut changed = false;
+    for block in function.block_ids() {
+        let is_switch = function.is_terminated(block) && function.opcode(function.terminator(block)) == Opcode::Switch;
+        changed |= is_switch && switch::branch_on_order(function, block);
+    }
+    if changed {
+        function.remove_unreachable_blocks();
+        unit.tree = None;
+    }
     let order = unit.reverse_postorder(function);
     let is_header = find_headers(function, &order);
-    let mut changed = join_and_gather(function, &order);
+    changed |= join_and_gather(function, &order);
     let mut reshaped = false;
     for &block in order.iter().rev() {
-        while function.is_terminated(block) && reshape(function, block, &is_header) {
+        while function.is_terminated(block) && reshape(function, unit, block, &is_header) {
             reshaped = true;
         }
     }
@@ -47,6 +56,17 @@ pub fn find_headers(function: &Function, order: &[Block]) -> IdVec<Block, bool> 
     is_header
 }
 
+/// Joins each block that only one jump leads to with the block before it.
+pub fn join_lines(function: &mut Function, order: &[Block]) -> bool {
+    let mut changed = false;
+    for &block in order {
+        while join(function, block, usize::MAX) {
+            changed = true;
+        }
+    }
+    changed
+}
+
 fn join_and_gather(function: &mut Function, order: &[Block]) -> bool {
     let mut changed = false;
     for &block in order {
@@ -61,13 +81,14 @@ fn join_and_gather(function: &mut Function, order: &[Block]) -> bool {
     changed
 }
 
-fn reshape(function: &mut Function, block: Block, is_header: &IdVec<Block, bool>) -> bool {
+fn reshape(function: &mut Function, unit: &Unit, block: Block, is_header: &IdVec<Block, bool>) -> bool {
     match function.opcode(function.terminator(block)) {
         Opcode::Jump => join(function, block, MAX_REJOINED) || bypass(function, block, is_header),
         Opcode::Branch => {
             drop_impossible_edge(function, block)
                 || diamond::merge_range_tests(function, block)
-                || diamond::to_selects(function, block)
+                || diamond::to_selects(function, unit, block)
+                || diamond::merge_conditions(function, unit, block)
         }
         Opcode::Invoke => drop_idle_cleanup(function, block),
         _ => false,
@@ -136,7 +157,7 @@ fn is_impossible(function: &Function, block: Block) -> bool {
 }
 
 fn is_marker(function: &Function, value: Value) -> bool {
-    matches!(function.opcode(value), Opcode::LifetimeStart | Opcode::LifetimeEnd | Opcode::Assume)
+    matches!(function.opcode(value), Opcode::LifetimeStart | Opcode::LifetimeEnd | Opcode::Assume | Opcode::ScopeStart)
 }
 
 /// Turns a branch into a jump if one edge cannot be taken, or if both are alike.

@@ -5,8 +5,10 @@ use hashbrown::HashSet;
 
 use super::diamond::is_bare_test;
 use super::{is_impossible, remove_if_orphan};
+use crate::analysis::order::Order;
 use crate::analysis::region::Region;
 use crate::edit::{add_edge_with, are_alike, incoming};
+use crate::fold::taken_successor;
 
 /// The fewest equality tests that make a switch.
 const MIN_CHAIN: usize = 3;
@@ -66,6 +68,45 @@ fn rebuild(function: &mut Function, block: Block, node: Node, edges: &[Successor
     for (edge, operands) in edges.iter().zip(operands) {
         add_edge_with(function, block, edge.block, edge.weight, operands);
     }
+}
+
+/// Gives the switch of `block` another subject and some of its cases. Says whether an edge went with the others.
+pub fn set_cases(function: &mut Function, block: Block, subject: Value, mut cases: Vec<Case>) -> bool {
+    let old = function.successors(block).to_vec();
+    let (mut edges, mut positions) = (vec![old[0]], vec![None; old.len()]);
+    positions[0] = Some(0);
+    for case in &mut cases {
+        case.successor = *positions[case.successor as usize].get_or_insert_with(|| {
+            edges.push(old[case.successor as usize]);
+            edges.len() as u32 - 1
+        });
+    }
+    let node = function.switch_node(subject, cases);
+    rebuild(function, block, node, &edges);
+    edges.len() < old.len()
+}
+
+/// Turns a switch on the result of a three-way compare into two branches.
+pub fn branch_on_order(function: &mut Function, block: Block) -> bool {
+    let switch = function.terminator(block);
+    let Some(order) = Order::of(function, function.operand(switch, 0)) else { return false };
+    let edge = |result| function.successors(block)[taken_successor(function, switch, result).expect("it is a switch")];
+    let [less, equal, greater] = order.results.map(edge);
+    let (rest, location) = (function.add_block(), function.location(switch));
+    let test = |function: &mut Function, block, accepted| {
+        let mut builder = Builder::new(function, block);
+        builder.location = location;
+        let predicate = order.predicate(accepted).expect("one outcome is accepted");
+        Node::new(Opcode::Branch, &[builder.icmp(predicate, order.left, order.right)])
+    };
+    let (first, second) = (test(function, block, [false, true, false]), test(function, rest, [true, false, false]));
+    let branch = function.create(second, Type::VOID);
+    function.set_location(branch, location);
+    function.set_terminator(rest, branch);
+    rebuild(function, rest, second, &[less, greater]);
+    rebuild(function, block, first, &[equal]);
+    function.add_edge(block, rest, less.weight.saturating_add(greater.weight));
+    true
 }
 
 /// If `block` ends in a switch, merges its like edges and drops its impossible ones. What remains may be a branch.

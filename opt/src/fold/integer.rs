@@ -136,3 +136,33 @@ pub fn evaluate<N: Number>(node: &Node, [a, b, c]: [N; 3], width: u32) -> Option
 fn reverse<N: Number>(number: N, width: u32, group: u32) -> N {
     (0..width / group).fold(0.into(), |result, index| result << group | (number.clone() >> (index * group)).wrap(group))
 }
+
+/// Whether operands that are not poison give poison.
+#[cfg(test)]
+pub fn breaks_promise(node: Node, [a, b, _]: [u64; 3], source: u32, result: u64, width: u32) -> bool {
+    use hardie_ir::{Flags, sign_extend};
+    let unsigned = [a, b, result].map(i128::from);
+    let signed = [sign_extend(a, source), sign_extend(b, source), sign_extend(result, width)].map(i128::from);
+    let wraps = |[left, right, result]: [i128; 3]| match node.opcode {
+        Opcode::Add => left + right != result,
+        Opcode::Sub => left - right != result,
+        Opcode::Mul => left * right != result,
+        Opcode::Shl => left << b != result,
+        Opcode::Abs => left.abs() != result,
+        _ => left != result,
+    };
+    let is_inexact = || match node.opcode {
+        Opcode::UDiv => a % b != 0,
+        Opcode::SDiv => signed[0] % signed[1] != 0,
+        _ => a.trailing_zeros() < b as u32,
+    };
+    let has = |flag| node.flags.contains(flag);
+    (matches!(node.opcode, Opcode::Shl | Opcode::LShr | Opcode::AShr) && b >= width.into())
+        || (has(Flags::NUW) && wraps(unsigned))
+        || (has(Flags::NSW) && wraps(signed))
+        || (has(Flags::EXACT) && is_inexact())
+        || (has(Flags::DISJOINT) && a & b != 0)
+        || (has(Flags::NON_NEGATIVE) && signed[0] < 0)
+        || (has(Flags::SAME_SIGN) && (signed[0] < 0) != (signed[1] < 0))
+        || (has(Flags::NON_ZERO) && a == 0)
+}

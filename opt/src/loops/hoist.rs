@@ -3,11 +3,11 @@
 //! Each hoisted value holds a register throughout the loop. So only so many leave one loop, and a large loop gives up
 //! only what every iteration computes.
 
-use hardie_ir::{Block, Builder, Dominators, Facts, Flags, Function, Loop, Loops, Opcode, Value};
+use hardie_ir::{Block, Builder, Dominators, Function, Loop, Loops, Opcode, Value};
 
 use crate::analysis::alias::{Aliases, Place, is_write};
-use crate::analysis::values::is_dereferenceable;
-use crate::edit::{gather, set_incoming};
+use crate::analysis::values::{goes_on, is_dereferenceable};
+use crate::edit::{gather, set_incoming, strip_promises};
 use crate::unit::Unit;
 
 const MAX_HOISTED: usize = 32;
@@ -38,7 +38,7 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     changed
 }
 
-fn preheader(function: &Function, loops: &Loops, of: Loop) -> Option<Block> {
+pub fn preheader(function: &Function, loops: &Loops, of: Loop) -> Option<Block> {
     let &[entry] = &super::entries(function, loops, of, |block| block)?[..] else { return None };
     (function.opcode(function.terminator(entry.block)) == Opcode::Jump).then_some(entry.block)
 }
@@ -109,26 +109,17 @@ impl<'a> Hoister<'a> {
             for &instruction in &body {
                 let moves = left > 0 && self.can_hoist(function, instruction, is_sure);
                 if moves && !is_sure && function.opcode(instruction) == Opcode::Load {
-                    function.set_flags(instruction, function.flags(instruction) & Flags::BYTEWISE);
-                    function.set_facts(instruction, Facts::default());
+                    strip_promises(function, instruction);
                 }
                 function.append(if moves { preheader } else { block }, instruction);
                 left -= usize::from(moves && !is_free(function.opcode(instruction)));
-                is_sure &= self.goes_on(function, instruction);
+                is_sure &= goes_on(function, self.unit, instruction);
             }
             if is_sure && let &[edge] = function.successors(block) {
                 sure_block = Some(edge.block);
             }
         }
         left < MAX_HOISTED
-    }
-
-    fn goes_on(&self, function: &Function, instruction: Value) -> bool {
-        match function.opcode(instruction) {
-            Opcode::Call => self.unit.call(function, instruction).always_returns(),
-            Opcode::Load | Opcode::Store => !function.flags(instruction).contains(Flags::VOLATILE),
-            opcode => !matches!(opcode, Opcode::Trap | Opcode::DebugTrap),
-        }
     }
 
     fn can_hoist(&self, function: &Function, instruction: Value, is_sure: bool) -> bool {

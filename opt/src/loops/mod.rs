@@ -6,6 +6,7 @@ pub mod copy;
 pub mod hoist;
 mod idioms;
 pub mod induction;
+pub mod promote;
 pub mod reduce;
 pub mod rotate;
 pub mod unroll;
@@ -26,7 +27,7 @@ pub fn goes_backward(function: &Function, block: Block) -> bool {
 }
 
 /// The dominators and loops of a function that has any loops.
-fn find(function: &Function, unit: &mut Unit) -> Option<(Rc<Dominators>, Loops)> {
+pub fn find(function: &Function, unit: &mut Unit) -> Option<(Rc<Dominators>, Loops)> {
     let may_loop = function.block_ids().any(|block| goes_backward(function, block));
     let dominators = may_loop.then(|| unit.dominators(function))?;
     let loops = Loops::new(function, &dominators);

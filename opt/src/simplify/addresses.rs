@@ -55,14 +55,12 @@ impl Simplifier<'_> {
             let offset = Node::offset(base, number.wrapping_mul(scale.into()));
             return Some(self.build(offset.with_flags(node.flags), Type::PTR));
         }
-        if self.use_count(index) != 1 {
-            return None;
-        }
         if let Some((variable, addend)) = self.split_addend(index) {
             let indexed = self.build(Node::index(base, variable, scale), Type::PTR);
             return Some(self.offset(indexed, addend.wrapping_mul(scale.into())));
         }
-        let amount = (self.opcode(index) == Opcode::Shl).then(|| self.as_bits(self.operand(index, 1)))??;
+        let is_shift = self.opcode(index) == Opcode::Shl && self.use_count(index) == 1;
+        let amount = is_shift.then(|| self.as_bits(self.operand(index, 1)))??;
         let scale = Some(u64::from(scale) << amount.min(8)).filter(|&scale| scale <= MAX_FREE_SCALE)?;
         Some(self.build(Node::index(base, self.operand(index, 0), scale as u32), Type::PTR))
     }
@@ -71,18 +69,30 @@ impl Simplifier<'_> {
     fn split_addend(&mut self, index: Value) -> Option<(Value, i64)> {
         let (opcode, flags) = (self.opcode(index), self.flags(index));
         let sum = if matches!(opcode, Opcode::SExt | Opcode::ZExt) { self.operand(index, 0) } else { index };
-        if self.opcode(sum) != Opcode::Add || self.use_count(sum) != 1 {
+        if !matches!(self.opcode(sum), Opcode::Add | Opcode::Or) {
             return None;
         }
+        let variable = self.operand(sum, 0);
         let addend = self.as_signed(self.operand(sum, 1)).filter(|addend| addend.unsigned_abs() < 1 << 16)?;
+        let is_disjoint =
+            self.flags(sum).contains(Flags::DISJOINT) || addend as u64 & !self.known_bits(variable).zeros == 0;
+        let no_wrap = match self.opcode(sum) {
+            Opcode::Or => is_disjoint.then_some(Flags::NUW | Flags::NSW)?,
+            _ => self.flags(sum),
+        };
+        // A sum that stays for others would keep two registers busy, as a counter does after its step.
+        let is_step = self.opcode(variable) == Opcode::Phi && self.operands(variable).take(4).any(|next| next == sum);
+        if is_step || (sum != index && self.use_count(sum) != 1) {
+            return None;
+        }
         let is_signed = opcode == Opcode::SExt || flags.contains(Flags::NON_NEGATIVE);
         let extension = match opcode {
-            Opcode::Add => return Some((self.operand(sum, 0), addend)),
-            _ if is_signed && self.flags(sum).contains(Flags::NSW) => Opcode::SExt,
-            Opcode::ZExt if addend > 0 && self.flags(sum).contains(Flags::NUW) => Opcode::ZExt,
+            _ if sum == index => return Some((variable, addend)),
+            Opcode::ZExt if addend > 0 && no_wrap.contains(Flags::NUW) => Opcode::ZExt,
+            _ if is_signed && no_wrap.contains(Flags::NSW) => Opcode::SExt,
             _ => return None,
         };
-        Some((self.apply(extension, &[self.operand(sum, 0)], Type::I64), addend))
+        Some((self.apply(extension, &[variable], Type::I64), addend))
     }
 
     fn pointer_difference(&mut self, end: Value, start: Value) -> Option<Value> {
@@ -93,7 +103,8 @@ impl Simplifier<'_> {
         if node.opcode != Opcode::Index || node.operands()[0] != start {
             return None;
         }
-        let flags = if node.flags.contains(Flags::INBOUNDS) { Flags::NSW } else { Flags::empty() };
+        let flags =
+            (node.flags & Flags::NUW) | if node.flags.contains(Flags::INBOUNDS) { Flags::NSW } else { Flags::empty() };
         let scale = self.function.constant(Type::I64, node.immediate().into());
         Some(self.build(Node::new(Opcode::Mul, &[node.operands()[1], scale]).with_flags(flags), Type::I64))
     }

@@ -1,21 +1,33 @@
 //! Compares that can be decided, and pairs of them that can be one.
 
-use hardie_ir::{IntPredicate, Linkage, Node, Opcode, Type, UnnamedAddress, Value};
+use hardie_ir::{Flags, IntPredicate, Linkage, Node, Opcode, Type, UnnamedAddress, Value};
 
 use super::Simplifier;
 use crate::analysis::alias::{Object, Place};
+use crate::analysis::order::Order;
 use crate::analysis::region::{Region, implication};
-use crate::analysis::values::{is_never_poison, is_non_null};
+use crate::analysis::values::is_non_null_given;
 use crate::fold;
 
 impl Simplifier<'_> {
-    pub(super) fn simplify_compare(&mut self, node: Node, ty: Type) -> Option<Value> {
+    pub(super) fn simplify_compare(&mut self, value: Value, node: Node, ty: Type) -> Option<Value> {
         let (predicate, &[left, right]) = (node.int_predicate(), node.operands()) else { return None };
         if ty.is_vector() {
             return None;
         }
         if let Some(holds) = self.decide(predicate, left, right) {
             return Some(self.truth(holds));
+        }
+        let simpler = match self.opcode(left) {
+            Opcode::Phi => self.fold_into_phi(node, ty),
+            Opcode::Select => self.compare_arms(predicate, left, right).or_else(|| self.as_one_compare(value)),
+            Opcode::Sub | Opcode::Add | Opcode::ICmp => self.as_one_compare(value),
+            Opcode::Offset | Opcode::Index => self.compare_offsets(predicate, left, right),
+            _ if self.opcode(right) == Opcode::Index => self.compare_offsets(predicate.swapped(), right, left),
+            _ => None,
+        };
+        if simpler.is_some() {
+            return simpler;
         }
         // A cast between a pointer and an integer changes no bits.
         let uncast = |this: &mut Self, value: Value, cast: Opcode, ty: Type| match this.as_bits(value) {
@@ -28,7 +40,47 @@ impl Simplifier<'_> {
         Some(self.build(Node::icmp(predicate, left, right), ty))
     }
 
-    fn decide(&self, predicate: IntPredicate, left: Value, right: Value) -> Option<bool> {
+    /// The one compare that a condition stands for, if it only depends on how two numbers compare.
+    pub(super) fn as_one_compare(&mut self, condition: Value) -> Option<Value> {
+        let order = Order::of(self, condition)?;
+        Some(match order.predicate(order.results.map(|result| result != 0)) {
+            Some(predicate) => self.build(Node::icmp(predicate, order.left, order.right), Type::I1),
+            None => self.truth(order.results[0] != 0),
+        })
+    }
+
+    /// The end of a slice is its start only if it is empty.
+    fn compare_offsets(&mut self, predicate: IntPredicate, end: Value, start: Value) -> Option<Value> {
+        let node = self.function.node(end);
+        let is_end = node.opcode == Opcode::Index && node.operands()[0] == start && node.immediate() != 0;
+        if !is_end || !predicate.is_equality() || !node.flags.intersects(Flags::INBOUNDS | Flags::NSW | Flags::NUW) {
+            return None;
+        }
+        let zero = self.function.zero(Type::I64);
+        Some(self.build(Node::icmp(predicate, node.operands()[1], zero), Type::I1))
+    }
+
+    /// An overflow test whose operands' ranges decide it.
+    pub(super) fn decide_overflow(&mut self, value: Value) -> Option<Value> {
+        self.range(value).only().map(|holds| self.truth(holds != 0))
+    }
+
+    /// A division of small numbers is done narrow, which is faster.
+    pub(super) fn simplify_division(&mut self, node: Node, ty: Type) -> Option<Value> {
+        let &[left, right] = node.operands() else { return None };
+        if self.decide(IntPredicate::Ult, left, right) == Some(true) {
+            return Some(if node.opcode == Opcode::URem { left } else { self.function.zero(ty) });
+        }
+        let is_small = |operand| self.range(operand).bounds().1 <= u32::MAX.into();
+        if ty != Type::I64 || self.opcode(right).is_constant() || !is_small(left) || !is_small(right) {
+            return None;
+        }
+        let operands = [left, right].map(|operand| self.apply(Opcode::Trunc, &[operand], Type::I32));
+        let narrow = self.apply(node.opcode, &operands, Type::I32);
+        Some(self.apply(Opcode::ZExt, &[narrow], ty))
+    }
+
+    pub(super) fn decide(&self, predicate: IntPredicate, left: Value, right: Value) -> Option<bool> {
         let ty = self.ty(left);
         if left == right {
             return implication(IntPredicate::Eq, predicate);
@@ -48,12 +100,18 @@ impl Simplifier<'_> {
         if is_sign_test && self.is_non_negative(left) {
             return Some(predicate == IntPredicate::Sgt);
         }
-        (ty.bits() <= 64).then(|| self.range(left).decides(predicate, self.range(right))).flatten()
+        if ty.bits() > 64 {
+            return None;
+        }
+        let by_order = || self.as_bits(right).is_none().then(|| self.decide_order(predicate, left, right)).flatten();
+        self.range(left).decides(predicate, self.range(right)).or_else(by_order)
     }
 
     fn decide_pointers(&self, predicate: IntPredicate, left: Value, right: Value) -> Option<bool> {
         if self.is_zero(right) {
-            return is_non_null(self, self.unit, left).then(|| implication(IntPredicate::Ne, predicate)).flatten();
+            let is_tested = |pointer| self.implied(IntPredicate::Ne, pointer, right).filter(|&holds| holds);
+            return is_non_null_given(self, self.unit, left, &is_tested)
+                .then(|| implication(IntPredicate::Ne, predicate))?;
         }
         let (first, second) = (Place::new(self, left, 0), Place::new(self, right, 0));
         let inside = |place: &Place| {
@@ -112,18 +170,5 @@ impl Simplifier<'_> {
             false => first.complement().intersection(second.complement())?.complement(),
         };
         Some(merged.test(subject, self, Self::build))
-    }
-
-    /// A select may ignore an undefined arm, unless that would let poison in.
-    pub(super) fn simplify_select(&mut self, node: Node) -> Option<Value> {
-        let &[condition, first, second] = node.operands() else { return None };
-        if matches!(self.opcode(condition), Opcode::Undef | Opcode::Poison) {
-            return Some(second);
-        }
-        let absorbs = |&(own, other): &(Value, Value)| match self.opcode(other) {
-            Opcode::Undef => is_never_poison(self, self.unit, own),
-            opcode => opcode == Opcode::Poison,
-        };
-        [(first, second), (second, first)].into_iter().find(absorbs).map(|(own, _)| own)
     }
 }

@@ -1,21 +1,27 @@
 //! What the branches and assumptions above the current instruction say about values.
 
-use hardie_ir::{Flags, Function, IntPredicate, Node, Opcode, Type, Value, mask};
+use hardie_ir::{Case, Flags, Function, IntPredicate, Node, Opcode, Type, Value};
+use smallvec::SmallVec;
 
 use super::{Simplifier, Table};
+use crate::analysis::ranges;
 use crate::analysis::region::{Region, implication};
 
 /// How many facts about one value a query looks at.
 const MAX_FACTS: usize = 6;
 /// How deep `and` and `or` are taken apart, and how many levels of operands a sign is traced through.
 const MAX_DEPTH: u32 = 3;
+/// The largest switch whose edges are learned from, and the largest phi whose operands are looked at.
+const MAX_CASES: usize = 16;
+const MAX_OPERANDS: usize = 4;
 const NO_FACT: u32 = u32::MAX;
 
-/// `subject predicate other` holds. For a floating-point subject, `other` is a compare of it, which holds if the predicate
+/// `subject + addend predicate other` holds. For a floating-point subject, `other` is a compare of it, which holds if the predicate
 /// is `Eq`.
 #[derive(Clone, Copy)]
 struct Fact {
     subject: Value,
+    addend: u64,
     predicate: IntPredicate,
     other: Value,
     /// The previous fact about the same subject.
@@ -35,6 +41,12 @@ impl Conditions {
         Self { facts: Vec::new(), latest: Table::new(function, NO_FACT) }
     }
 
+    fn truncate(&mut self, length: usize) {
+        for fact in self.facts.drain(length..).rev() {
+            self.latest.set(fact.subject, fact.previous);
+        }
+    }
+
     #[inline]
     fn about(&self, subject: Value) -> impl Iterator<Item = &Fact> {
         let first = self.facts.get(self.latest.get(subject) as usize);
@@ -46,23 +58,42 @@ impl Simplifier<'_> {
     /// Forgets what does not hold in the current block, and learns from the edge into it.
     pub(super) fn update_conditions(&mut self) {
         let depth = self.dominators.depth(self.block);
-        while let Some(fact) = self.conditions.facts.pop_if(|fact| fact.depth >= depth) {
-            self.conditions.latest.set(fact.subject, fact.previous);
-        }
+        self.conditions.truncate(self.conditions.facts.partition_point(|fact| fact.depth < depth));
         let &[edge] = self.predecessors(self.block) else { return };
         let terminator = self.terminator(edge.block);
         match self.opcode(terminator) {
             Opcode::Branch => self.assume(self.operand(terminator, 0), edge.index == 0, MAX_DEPTH),
-            Opcode::Switch if edge.index != 0 && self.cases(terminator).len() <= 16 => {
-                let mut cases = self.cases(terminator).iter().filter(|case| case.successor == edge.index);
-                if let (Some(&case), None) = (cases.next(), cases.next()) {
-                    let subject = self.operand(terminator, 0);
-                    let number = self.function.constant(self.function.ty(subject), case.value);
-                    self.add_fact(subject, IntPredicate::Eq, number);
-                }
-            }
+            Opcode::Switch if self.cases(terminator).len() <= MAX_CASES => self.assume_case(terminator, edge.index),
             _ => {}
         }
+    }
+
+    fn assume_case(&mut self, switch: Value, successor: u32) {
+        let subject = self.operand(switch, 0);
+        let is_told = |case: &&Case| (case.successor == successor) != (successor == 0);
+        let numbers: SmallVec<[u64; MAX_CASES]> =
+            self.cases(switch).iter().filter(is_told).map(|case| case.value).collect();
+        let mut add = |addend, predicate, number| {
+            let number = self.function.constant(self.function.ty(subject), number);
+            self.add_sum_fact(subject, addend, predicate, number);
+        };
+        match numbers[..] {
+            _ if successor == 0 => {
+                numbers.iter().take(MAX_FACTS - 2).for_each(|&number| add(0, IntPredicate::Ne, number))
+            }
+            [only] => add(0, IntPredicate::Eq, only),
+            [first, .., last] => add(first.wrapping_neg(), IntPredicate::Ule, last - first),
+            [] => {}
+        }
+    }
+
+    /// Asks a question as if `condition` had this outcome.
+    pub(super) fn assuming<T>(&mut self, condition: Value, holds: bool, ask: impl FnOnce(&Self) -> T) -> T {
+        let length = self.conditions.facts.len();
+        self.assume(condition, holds, MAX_DEPTH);
+        let answer = ask(self);
+        self.conditions.truncate(length);
+        answer
     }
 
     pub(super) fn visit_assume(&mut self, assume: Value) {
@@ -83,6 +114,16 @@ impl Simplifier<'_> {
             let (left, right) = (node.operands()[0], node.operands()[1]);
             self.add_fact(left, predicate, right);
             self.add_fact(right, predicate.swapped(), left);
+            if self.opcode(left) == Opcode::Add
+                && !predicate.is_equality()
+                && let Some(addend) = self.as_bits(self.operand(left, 1))
+            {
+                self.add_sum_fact(self.operand(left, 0), addend, predicate, right);
+            }
+        } else if node.opcode == Opcode::Trunc && self.is_one_bit(node) {
+            let source = node.operands()[0];
+            let number = self.function.constant(self.function.ty(source), holds.into());
+            self.add_fact(source, IntPredicate::Eq, number);
         } else if node.opcode == Opcode::FCmp {
             let predicate = if holds { IntPredicate::Eq } else { IntPredicate::Ne };
             node.operands().iter().for_each(|&subject| self.add_fact(subject, predicate, condition));
@@ -94,10 +135,21 @@ impl Simplifier<'_> {
         }
     }
 
+    /// Whether a truncation to a condition loses nothing.
+    fn is_one_bit(&self, truncation: Node) -> bool {
+        let source = truncation.operands()[0];
+        let width = self.ty(source).bits();
+        width <= 64 && (truncation.flags.contains(Flags::NUW) || self.known_bits(source).max(width) <= 1)
+    }
+
     fn add_fact(&mut self, subject: Value, predicate: IntPredicate, other: Value) {
+        self.add_sum_fact(subject, 0, predicate, other);
+    }
+
+    fn add_sum_fact(&mut self, subject: Value, addend: u64, predicate: IntPredicate, other: Value) {
         if !self.opcode(subject).is_constant() {
             let (depth, Conditions { facts, latest }) = (self.dominators.depth(self.block), &mut self.conditions);
-            facts.push(Fact { subject, predicate, other, previous: latest.get(subject), depth });
+            facts.push(Fact { subject, addend, predicate, other, previous: latest.get(subject), depth });
             latest.set(subject, facts.len() as u32 - 1);
         }
     }
@@ -127,10 +179,13 @@ impl Simplifier<'_> {
 
     /// What an earlier compare of the same two values says.
     pub(super) fn implied(&self, predicate: IntPredicate, left: Value, right: Value) -> Option<bool> {
-        self.conditions
-            .about(left)
-            .filter(|fact| fact.other == right)
-            .find_map(|fact| implication(fact.predicate, predicate))
+        self.relations(left).filter(|&(_, other)| other == right).find_map(|(known, _)| implication(known, predicate))
+    }
+
+    /// The values that `subject` is known to stand in some relation to.
+    #[inline]
+    pub(super) fn relations(&self, subject: Value) -> impl Iterator<Item = (IntPredicate, Value)> {
+        self.conditions.about(subject).filter(|fact| fact.addend == 0).map(|fact| (fact.predicate, fact.other))
     }
 
     /// The compares of a float whose outcomes are known, with those outcomes.
@@ -142,36 +197,36 @@ impl Simplifier<'_> {
 
     /// The numbers that a scalar of at most 64 bits can be here.
     pub(super) fn range(&self, value: Value) -> Region {
-        let allowed = |fact: &Fact| Region::allowed(fact.predicate, self.own_range(fact.other));
-        self.conditions.about(value).map(allowed).fold(self.own_range(value), Region::narrowed)
+        self.range_within(value, MAX_DEPTH, true)
     }
 
-    /// The numbers that it can be anywhere.
-    fn own_range(&self, value: Value) -> Region {
-        let (width, known) = (self.ty(value).bits(), self.known_bits(value));
-        let by_bits = Region::between(known.ones, known.max(width), width);
-        let second = || self.as_bits(self.operand(value, 1)).filter(|&bits| bits != 0);
-        let (first, last) = match self.opcode(value) {
-            Opcode::SExt => {
-                let greatest = mask(self.ty(self.operand(value, 0)).bits()) >> 1;
-                (!greatest, greatest)
-            }
-            Opcode::URem if let Some(divisor) = second() => (0, divisor - 1),
-            Opcode::UMin if let Some(limit) = second() => (0, limit),
-            Opcode::UMax if let Some(limit) = second() => (limit, u64::MAX),
-            Opcode::Add if let Some(addend) = second() => {
-                let inner = self.known_bits(self.operand(value, 0));
-                (inner.ones.wrapping_add(addend), inner.max(width).wrapping_add(addend))
-            }
-            Opcode::Load
-                if self.flags(value).contains(Flags::NO_UNDEF)
-                    && let Some((low, high)) = self.facts(value).range =>
-            {
-                (low, high.wrapping_sub(1))
-            }
-            _ => return by_bits,
+    /// Facts are about this iteration, so they do not hold below a phi.
+    fn range_within(&self, value: Value, depth: u32, uses_facts: bool) -> Region {
+        let width = self.ty(value).bits();
+        if let Some(number) = self.as_bits(value) {
+            return Region::exactly(number, width);
+        }
+        let operand = |operand, uses_facts| match depth {
+            0 => self.range_of_bits(operand),
+            _ => self.range_within(operand, depth - 1, uses_facts),
         };
-        by_bits.narrowed(Region::between(first, last, width))
+        let computed = match self.opcode(value) {
+            Opcode::Phi if self.operands(value).len() <= MAX_OPERANDS && uses_facts => self
+                .operands(value)
+                .map(|own| self.range_within(own, 0, false))
+                .fold(Region::empty(width), Region::hull),
+            _ => ranges::of_value(self, value, |own| operand(own, uses_facts)),
+        };
+        let allowed = |fact: &Fact| {
+            Region::allowed(fact.predicate, self.range_within(fact.other, 0, false)).shifted(fact.addend.wrapping_neg())
+        };
+        let facts = self.conditions.about(value).take(if uses_facts { MAX_FACTS } else { 0 });
+        facts.map(allowed).fold(computed.narrowed(self.range_of_bits(value)), Region::narrowed)
+    }
+
+    fn range_of_bits(&self, value: Value) -> Region {
+        let (width, known) = (self.ty(value).bits(), self.known_bits(value));
+        Region::between(known.ones, known.max(width), width)
     }
 
     /// Whether an integer of at most 64 bits is poison or not negative here.
@@ -186,7 +241,7 @@ impl Simplifier<'_> {
         }
         // Facts are about this iteration, and a phi's operands come from the one before.
         let has_facts = assumed == Value::NONE && self.conditions.latest.get(value) != NO_FACT;
-        if has_facts && self.range(value).bounds().1 >> (self.ty(value).bits() - 1) == 0 {
+        if has_facts && ranges::is_non_negative(self.range_within(value, 0, true)) {
             return true;
         }
         let mut operands = self.operands(value);

@@ -1,13 +1,9 @@
 //! Phis, terminators, and the blocks that folding leaves unreachable.
 
-use hardie_ir::{Attributes, Block, Builder, Flags, Node, Opcode, Value};
+use hardie_ir::{Attributes, Block, Builder, Case, Flags, Node, Opcode, Value, mask};
 
 use super::Simplifier;
-use crate::analysis::values::is_never_poison;
-use crate::{edit, fold};
-
-/// How many earlier phis of its block a phi is compared with.
-const MAX_SIBLINGS: usize = 8;
+use crate::{cfg, edit, fold};
 
 impl Simplifier<'_> {
     /// Starts on `block`, unless it turns out to be unreachable. Then it goes at once, so that later phis shrink.
@@ -29,49 +25,6 @@ impl Simplifier<'_> {
         self.forget_bulks();
         self.update_conditions();
         true
-    }
-
-    pub(super) fn visit_phis(&mut self) {
-        for position in 0..self.stored_phis(self.block).len() {
-            let phi = self.stored_phis(self.block)[position];
-            if self.is_gone(phi) {
-                continue;
-            }
-            let known = self.only_operand(phi).or_else(|| self.equal_sibling(phi, position));
-            match known.or_else(|| self.ty(phi).is_int().then(|| self.learn_bits(phi)).flatten()) {
-                Some(value) => self.substitute(phi, value),
-                None => self.released.push(phi),
-            }
-        }
-        self.remove_released();
-    }
-
-    /// The one value that `phi` merges with itself, or with undefined values.
-    fn only_operand(&mut self, phi: Value) -> Option<Value> {
-        let (mut only, mut has_undef) = (None, false);
-        for operand in self.operands(phi).filter(|&operand| operand != phi) {
-            match self.opcode(operand) {
-                Opcode::Poison => {}
-                Opcode::Undef => has_undef = true,
-                _ if *only.get_or_insert(operand) == operand => {}
-                _ => return None,
-            }
-        }
-        let Some(only) = only else { return Some(self.function.undef(self.function.ty(phi))) };
-        let is_available = match self.block_of(only).some() {
-            None => true,
-            // An invoke's result exists on one edge only.
-            Some(_) if self.opcode(only) == Opcode::Invoke => {
-                self.operands(phi).all(|operand| operand == only) && self.operands(phi).len() == 1
-            }
-            Some(home) => home != self.block && self.dominators.dominates(home, self.block),
-        };
-        (is_available && (!has_undef || is_never_poison(self, self.unit, only))).then_some(only)
-    }
-
-    fn equal_sibling(&self, phi: Value, position: usize) -> Option<Value> {
-        let mut siblings = self.stored_phis(self.block)[..position].iter().copied().rev().take(MAX_SIBLINGS);
-        siblings.find(|&other| !self.is_gone(other) && self.operands(other).eq(self.operands(phi)))
     }
 
     /// Whether `instruction` is a call that the rest of its block cannot follow.
@@ -119,6 +72,7 @@ impl Simplifier<'_> {
                         self.function.keep_successor(block, taken);
                         self.removed_edges = true;
                     }
+                    None if self.opcode(terminator) == Opcode::Switch => self.simplify_switch(terminator, operand),
                     None => self.strip_negation(terminator, operand),
                 }
             }
@@ -130,11 +84,34 @@ impl Simplifier<'_> {
         }
     }
 
+    /// Drops the cases that cannot be, and switches on the value before an extension or a constant addend.
+    fn simplify_switch(&mut self, switch: Value, subject: Value) {
+        let (range, known) = (self.range(subject), self.known_bits(subject));
+        let node = self.function.node(subject);
+        let (inner, addend) = match node.opcode {
+            Opcode::ZExt if self.ty(node.operands()[0]).bits() >= 8 => (node.operands()[0], 0),
+            Opcode::Add if let Some(addend) = self.as_bits(node.operands()[1]) => (node.operands()[0], addend),
+            _ => (subject, 0),
+        };
+        let (inner, addend) = if self.use_count(subject) == 1 { (inner, addend) } else { (subject, 0) };
+        let all = mask(self.ty(inner).bits());
+        let is_possible = |case: &&Case| {
+            range.contains(case.value)
+                && case.value & known.zeros == 0
+                && !case.value & known.ones == 0
+                && case.value <= all
+        };
+        if inner == subject && self.cases(switch).iter().all(|case| is_possible(&case)) {
+            return;
+        }
+        let moved = |case: &Case| Case { value: case.value.wrapping_sub(addend) & all, ..*case };
+        let cases = self.cases(switch).iter().filter(is_possible).map(moved).collect();
+        self.release_operands(switch);
+        self.removed_edges |= cfg::switch::set_cases(self.function, self.block, inner, cases);
+    }
+
     fn strip_negation(&mut self, terminator: Value, condition: Value) {
-        if self.opcode(terminator) == Opcode::Branch
-            && self.opcode(condition) == Opcode::Xor
-            && self.as_bits(self.operand(condition, 1)) == Some(1)
-        {
+        if self.opcode(condition) == Opcode::Xor && self.as_bits(self.operand(condition, 1)) == Some(1) {
             self.update(terminator, Node::new(Opcode::Branch, &[self.operand(condition, 0)]));
             self.function.swap_successors(self.block, 0, 1);
         }

@@ -3,15 +3,17 @@
 //! Addresses are numbered like other values, so an earlier access is found by its address in a table. Only then are
 //! the writes in between examined: a load without a candidate costs next to nothing.
 
-use hardie_ir::{AliasType, Align, Block, Flags, Function, Node, Opcode, Type, Value};
+use hardie_ir::{
+    AliasType, Align, Block, Builder, Facts, Flags, Function, KnownBits, Node, Opcode, Ordering, Type, Value,
+};
 use smallvec::SmallVec;
 
 use super::writes::Point;
 use super::{Simplifier, Table};
 use crate::analysis::alias::{Object, Place};
 use crate::analysis::touches::root_of;
-use crate::analysis::values::is_dereferenceable;
-use crate::edit::reinterpret;
+use crate::analysis::values::is_place_dereferenceable;
+use crate::edit::{reinterpret, share_facts};
 use crate::fold;
 
 /// How many earlier accesses of an address, and how many earlier copies and fills, a query considers.
@@ -98,7 +100,7 @@ impl Simplifier<'_> {
             .forward(load, parent)
             .or_else(|| self.forward_from_bulk(load))
             .or_else(|| self.merge_predecessors(load))
-            .or_else(|| self.load_both_choices(load));
+            .or_else(|| self.load_each_choice(load));
         if known.is_none() && self.flags(load).contains(Flags::NO_UNDEF) {
             self.learn_bits(load);
         }
@@ -119,7 +121,7 @@ impl Simplifier<'_> {
         if !self.still_holds(load, entry.point, self.here()) {
             return None;
         }
-        self.share_facts(value, load);
+        share_facts(self.function, value, load);
         Some(reinterpret(self, value, ty, Self::build))
     }
 
@@ -130,15 +132,40 @@ impl Simplifier<'_> {
             || self.is_unchanged(&place, from, to)
     }
 
-    /// An earlier load that also serves for `later` must be no more poisonous.
-    fn share_facts(&mut self, earlier: Value, later: Value) {
-        let flags = self.flags(earlier);
-        if self.opcode(earlier) == Opcode::Load && !flags.contains(Flags::NO_UNDEF) {
-            self.function
-                .set_flags(earlier, (flags - Flags::NON_NULL) | (self.function.flags(later) & Flags::BYTEWISE));
-            let facts = hardie_ir::Facts { range: None, ..self.facts(earlier) };
-            self.function.set_facts(earlier, facts);
+    /// Whether memory still holds what `load` gave.
+    pub(super) fn is_current(&mut self, load: Value) -> bool {
+        self.current_value(load, self.operand(load, 0)) == Some(load)
+    }
+
+    /// The value that a load like `load` would give at `address` here, if an earlier access tells.
+    fn current_value(&mut self, load: Value, address: Value) -> Option<Value> {
+        let entry = *self.available.entries.get(self.dominating_entry(address) as usize)?;
+        let value = self.value_of(&entry).filter(|&value| self.ty(value) == self.ty(load))?;
+        let place = Place::new(self, address, self.unit.module.context.store_size(self.ty(load)));
+        self.is_unchanged(&place, entry.point, self.here()).then_some(value)
+    }
+
+    /// Gives a load the type that its only user casts it to.
+    pub(super) fn retype_load(&mut self, cast: Node, ty: Type) -> Option<Value> {
+        let load = cast.operands()[0];
+        let is_copy = self.flags(load).contains(Flags::BYTEWISE);
+        if self.use_count(load) != 1 || !self.can_access_as(load, self.ty(load), ty) || (ty == Type::PTR && !is_copy) {
+            return None;
         }
+        self.function.set_type(load, ty);
+        self.function.set_facts(load, Facts { range: None, ..self.function.facts(load) });
+        self.known.set(load, KnownBits::default());
+        Some(load)
+    }
+
+    /// Whether a load or store of `from` may become one of `to`, which has the same size.
+    fn can_access_as(&self, access: Value, from: Type, to: Type) -> bool {
+        let is_atomic = self.stored(access).access().ordering != Ordering::NotAtomic;
+        let is_bytes = |ty: Type| ty.element().bits().is_power_of_two() && ty.element().bits() >= 8;
+        is_bytes(from)
+            && is_bytes(to)
+            && !self.flags(access).contains(Flags::VOLATILE)
+            && (!is_atomic || (to.is_scalar() && to.bits() <= 64 && (to.is_int() || to.bits() >= 32)))
     }
 
     /// A phi of what each predecessor knows, if they all know.
@@ -164,29 +191,80 @@ impl Simplifier<'_> {
         {
             return None;
         }
-        let phi = self.function.add_phi(block, ty);
-        for (index, &(value, ..)) in found.iter().enumerate() {
-            self.share_facts(value, load);
-            self.function.set_operand(phi, index, value);
-        }
-        Some(phi)
+        found.iter().for_each(|&(value, ..)| share_facts(self.function, value, load));
+        let operands: SmallVec<[Value; MAX_MERGED]> = found.iter().map(|&(value, ..)| value).collect();
+        Some(self.add_phi_of(block, &operands))
     }
 
-    /// Turns a load from a choice between slots into a choice between loads, so that the slots can become registers.
-    fn load_both_choices(&mut self, load: Value) -> Option<Value> {
-        let (node, ty) = (self.function.node(load), self.ty(load));
-        let choice = self.function.node(node.operands()[0]);
-        let &[condition, first, second] = (choice.opcode == Opcode::Select).then(|| choice.operands())? else {
-            return None;
+    /// Turns a load from a choice between addresses into a choice between values. That frees slots to become registers,
+    /// and saves the load where both values are at hand, as after `std::max`.
+    fn load_each_choice(&mut self, load: Value) -> Option<Value> {
+        let address = self.operand(load, 0);
+        let (choice, offset) = match self.opcode(address) {
+            Opcode::Offset => (self.operand(address, 0), self.stored(address).displacement()),
+            _ => (address, 0),
         };
-        let size = self.unit.module.context.store_size(ty);
-        let is_safe = |address| is_dereferenceable(self, self.unit, address, size, node.align());
-        let is_slot = |address| self.opcode(root_of(self, address)) == Opcode::Slot;
-        if !(is_slot(first) || is_slot(second)) || !is_safe(first) || !is_safe(second) {
+        match self.opcode(choice) {
+            Opcode::Select => self.load_both_arms(load, self.function.node(choice), offset),
+            Opcode::Phi if self.block_of(choice) == self.block => self.load_in_predecessors(load, choice, offset),
+            _ => None,
+        }
+    }
+
+    fn is_in_slot(&self, address: Value) -> bool {
+        self.opcode(root_of(self, address)) == Opcode::Slot
+    }
+
+    fn load_both_arms(&mut self, load: Value, select: Node, offset: i64) -> Option<Value> {
+        let (&[condition, first, second], ty) = (select.operands(), self.ty(load)) else { return None };
+        let (size, align) = (self.unit.module.context.store_size(ty), self.stored(load).align());
+        let known = [first, second].map(|base| if offset == 0 { self.current_value(load, base) } else { None });
+        let is_safe =
+            |base| is_place_dereferenceable(self, self.unit, &Place::new(self, base, size).moved(offset), align);
+        let frees_slot = self.is_in_slot(first) || self.is_in_slot(second);
+        if ![first, second].iter().zip(known).all(|(&base, known)| known.is_some() || (frees_slot && is_safe(base))) {
             return None;
         }
-        let [first, second] = [first, second].map(|address| self.reload(load, address, node.align()));
+        let [first, second] = [(first, known[0]), (second, known[1])].map(|(base, known)| {
+            let value = known.unwrap_or_else(|| {
+                let address = self.offset(base, offset);
+                self.reload(load, address, align)
+            });
+            share_facts(self.function, value, load);
+            value
+        });
         Some(self.apply(Opcode::Select, &[condition, first, second], ty))
+    }
+
+    fn load_in_predecessors(&mut self, load: Value, phi: Value, offset: i64) -> Option<Value> {
+        let (block, node, ty) = (self.block, *self.stored(load), self.ty(load));
+        let size = self.unit.module.context.store_size(ty);
+        if self.operands(phi).len() > MAX_MERGED || !self.operands(phi).any(|base| self.is_in_slot(base)) {
+            return None;
+        }
+        let ways: SmallVec<[(Block, Value); MAX_MERGED]> =
+            self.predecessors(block).iter().map(|edge| edge.block).zip(self.operands(phi)).collect();
+        let is_first = self.is_before_any_write();
+        let can_load = |&(source, base): &(Block, Value)| {
+            let place = Place::new(self, base, size).moved(offset);
+            let opcode = self.opcode(self.terminator(source));
+            !self.dominators.dominates(block, source)
+                && opcode != Opcode::Invoke
+                && ((is_first && opcode == Opcode::Jump)
+                    || is_place_dereferenceable(self, self.unit, &place, node.align()))
+        };
+        if !ways.iter().all(can_load) || !self.still_holds(load, self.start_of(block), self.here()) {
+            return None;
+        }
+        let location = self.location;
+        let reload = |&(source, base): &(Block, Value)| {
+            let mut builder = Builder::new(self.function, source);
+            builder.location = location;
+            let address = builder.offset(base, offset);
+            builder.push(Node::load(address, node.access()).with_flags(node.flags & Flags::BYTEWISE), ty)
+        };
+        let operands: SmallVec<[Value; MAX_MERGED]> = ways.iter().map(reload).collect();
+        Some(self.add_phi_of(block, &operands))
     }
 
     /// A load like `load` from another address.
@@ -226,7 +304,14 @@ impl Simplifier<'_> {
         if !self.stored(store).is_plain_access() {
             return;
         }
-        let (address, value) = (self.operand(store, 0), self.operand(store, 1));
+        let (address, mut value) = (self.operand(store, 0), self.operand(store, 1));
+        if self.opcode(value) == Opcode::Bitcast
+            && self.can_access_as(store, self.ty(value), self.ty(self.operand(value, 0)))
+        {
+            self.release_operands(store);
+            value = self.operand(value, 0);
+            self.function.set_operand(store, 1, value);
+        }
         let parent = self.dominating_entry(address);
         let entry = self.available.entries.get(parent as usize).copied();
         let repeats = entry

@@ -13,10 +13,15 @@ mod compares;
 mod conditions;
 mod control;
 mod dead_stores;
+mod demanded;
 mod floats;
 mod loads;
 mod numbering;
+mod orders;
+mod phis;
 mod rules;
+mod selects;
+mod words;
 mod writes;
 
 use std::ops::{Deref, DerefMut};
@@ -24,6 +29,7 @@ use std::ops::{Deref, DerefMut};
 use hardie_ir::{Block, Dominators, Function, KnownBits, Location, Node, Opcode, Shape, Type, Value, mask};
 
 use crate::analysis::alias::Aliases;
+use crate::analysis::ranges::has_range;
 use crate::analysis::values::{is_never_poison, is_removable};
 use crate::unit::Unit;
 use crate::{cfg, fold};
@@ -106,6 +112,7 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
             simplifier.visit_block(&mut body);
         }
     }
+    simplifier.remove_dead_stores();
     let Simplifier { changed, removed_edges, .. } = simplifier;
     if removed_edges {
         function.remove_unreachable_blocks();
@@ -152,9 +159,6 @@ impl Simplifier<'_> {
             }
         }
         self.visit_terminator();
-        if self.writes.has_any(block) {
-            self.remove_dead_stores();
-        }
         self.remove_released();
     }
 
@@ -221,7 +225,7 @@ impl Simplifier<'_> {
         {
             return Some(constant);
         }
-        if let Some(simpler) = self.simplify_by_opcode(node, ty) {
+        if let Some(simpler) = self.simplify_by_opcode(value, node, ty) {
             return Some(simpler);
         }
         if ty.is_int()
@@ -231,16 +235,38 @@ impl Simplifier<'_> {
             return Some(constant);
         }
         let simpler = if ty.is_vector() { None } else { rules::rewrite(self, value) };
-        simpler.or_else(|| self.find_equal(value, node, ty))
+        simpler.or_else(|| self.simplify_tree(value, node, ty)).or_else(|| self.find_equal(value, node, ty))
     }
 
-    fn simplify_by_opcode(&mut self, node: Node, ty: Type) -> Option<Value> {
+    /// The searches through operands, which come last as they cost most.
+    fn simplify_tree(&mut self, value: Value, node: Node, ty: Type) -> Option<Value> {
+        use Opcode::*;
+        if !ty.is_int() {
+            return None;
+        }
+        let is_narrow = || has_range(self, node.operands()[0]);
+        match node.opcode {
+            And | Or | Xor | Select if ty == Type::I1 => self.as_one_compare(value),
+            Trunc => self.fold_into_phi(node, ty).or_else(|| self.simplify_demanded(node, ty)),
+            Or => self.simplify_word(value, node, ty).or_else(|| self.simplify_demanded(node, ty)),
+            Add | Xor => self.simplify_word(value, node, ty),
+            And | Shl | LShr | AShr => self.simplify_demanded(node, ty),
+            UMin | UMax | SMin | SMax | USubSat if is_narrow() => self.simplify_extreme(node, ty),
+            UDiv | URem if is_narrow() => self.simplify_division(node, ty),
+            opcode if opcode.shape() == Shape::Overflow => self.decide_overflow(value),
+            _ => None,
+        }
+    }
+
+    fn simplify_by_opcode(&mut self, value: Value, node: Node, ty: Type) -> Option<Value> {
         use Opcode::*;
         match node.opcode {
             FCmp if ty == Type::I1 => self.decide_floats(node).map(|holds| self.truth(holds)),
-            ICmp => self.simplify_compare(node, ty),
-            And | Or | Select if ty == Type::I1 => self.merge_tests(node),
-            Select => self.simplify_select(node),
+            ICmp => self.simplify_compare(value, node, ty),
+            And | Or if ty == Type::I1 => self.merge_tests(node),
+            Select if ty == Type::I1 => self.merge_tests(node).or_else(|| self.simplify_select(node, ty)),
+            Select => self.simplify_select(node, ty),
+            Bitcast | IntToPtr if self.opcode(node.operands()[0]) == Load => self.retype_load(node, ty),
             Offset | Index | PtrToInt | IntToPtr | Sub => self.simplify_address(node, ty),
             ExtractValue | InsertValue | ExtractElement | Bitcast => self.simplify_part(node, ty),
             Expect => Some(node.operands()[0]),

@@ -1,6 +1,6 @@
 //! The instructions that may write memory, and whether any between two points changes a place.
 
-use hardie_ir::{Block, Function, IdVec, Value};
+use hardie_ir::{Block, Function, IdVec, Opcode, Value};
 
 use super::Simplifier;
 use crate::analysis::alias::{Place, is_write};
@@ -21,6 +21,8 @@ pub struct Writes {
     /// Where each block's writes start in `all`, and then its length.
     starts: Vec<u32>,
     next: u32,
+    /// Whether any is a store, a copy or a fill.
+    pub has_stores: bool,
     /// The last search that saw each block.
     seen: IdVec<Block, u32>,
     search: u32,
@@ -43,7 +45,9 @@ impl Writes {
             }
         }
         starts.push(all.len() as u32);
-        Self { all, starts, next: 0, seen: IdVec::filled(function.block_count(), 0), search: 0, pending: Vec::new() }
+        let is_store = |&write: &Value| (Opcode::Store..=Opcode::Memset).contains(&function.opcode(write));
+        let (has_stores, seen) = (all.iter().any(is_store), IdVec::filled(function.block_count(), 0));
+        Self { all, starts, next: 0, has_stores, seen, search: 0, pending: Vec::new() }
     }
 
     pub fn enter(&mut self, block: Block) {
@@ -64,10 +68,6 @@ impl Writes {
         self.next += u32::from(self.all.get(self.next as usize) == Some(&instruction));
     }
 
-    pub fn has_any(&self, block: Block) -> bool {
-        self.start(block) != self.end(block)
-    }
-
     fn start(&self, block: Block) -> u32 {
         self.starts[block.0 as usize]
     }
@@ -81,6 +81,11 @@ impl Simplifier<'_> {
     /// Just before the instruction at hand.
     pub(super) fn here(&self) -> Point {
         Point { block: self.block, next_write: self.writes.next }
+    }
+
+    /// Whether the block has no write, and so no call, before the instruction at hand.
+    pub(super) fn is_before_any_write(&self) -> bool {
+        self.writes.next == self.writes.start(self.block)
     }
 
     /// Just after the write at hand.

@@ -6,11 +6,11 @@
 
 use std::collections::HashMap;
 
-use hardie_ir::{Flags, IntPredicate, Node, Opcode, Shape, Type, Value, mask, sign_extend};
+use hardie_ir::{Flags, IntPredicate, Node, Opcode, Shape, Type, Value, mask};
 use hardie_rules::{Operation, Predicate, Term, TypeTest};
 
 use super::{Rewriter, rewrite};
-use crate::fold::integer::evaluate;
+use crate::fold::integer::{breaks_promise, evaluate};
 
 const WIDTHS: &[u32] = &[1, 2, 3, 4];
 const BYTE_SWAP_WIDTHS: &[u32] = &[16];
@@ -207,34 +207,6 @@ fn node(operation: &Operation, operands: &[Value], mut choice: u64) -> Node {
         None => Node::new(operation.opcode, operands),
     }
     .with_flags(flags)
-}
-
-/// Whether operands that are not poison give poison.
-fn breaks_promise(node: Node, [a, b, _]: [u64; 3], source: u32, result: u64, width: u32) -> bool {
-    let unsigned = [a, b, result].map(i128::from);
-    let signed = [sign_extend(a, source), sign_extend(b, source), sign_extend(result, width)].map(i128::from);
-    let wraps = |[left, right, result]: [i128; 3]| match node.opcode {
-        Opcode::Add => left + right != result,
-        Opcode::Sub => left - right != result,
-        Opcode::Mul => left * right != result,
-        Opcode::Shl => left << b != result,
-        Opcode::Abs => left.abs() != result,
-        _ => left != result,
-    };
-    let is_inexact = || match node.opcode {
-        Opcode::UDiv => a % b != 0,
-        Opcode::SDiv => signed[0] % signed[1] != 0,
-        _ => a.trailing_zeros() < b as u32,
-    };
-    let has = |flag| node.flags.contains(flag);
-    (matches!(node.opcode, Opcode::Shl | Opcode::LShr | Opcode::AShr) && b >= width.into())
-        || (has(Flags::NUW) && wraps(unsigned))
-        || (has(Flags::NSW) && wraps(signed))
-        || (has(Flags::EXACT) && is_inexact())
-        || (has(Flags::DISJOINT) && a & b != 0)
-        || (has(Flags::NON_NEGATIVE) && signed[0] < 0)
-        || (has(Flags::SAME_SIGN) && (signed[0] < 0) != (signed[1] < 0))
-        || (has(Flags::NON_ZERO) && a == 0)
 }
 
 impl Rewriter for Prover {
