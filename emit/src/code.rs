@@ -75,7 +75,11 @@ impl Assembler {
         for &step in layout.steps() {
             match step {
                 Step::Align => self.relaxation.add_padding(self.length),
-                Step::Block(block) => self.relaxation.start_block(self.length, block),
+                Step::Block(block) => {
+                    self.relaxation.start_block(self.length, block);
+                    let here = self.here();
+                    self.tracker.enter(block, |change| self.frame_changes.push((here, change)));
+                }
                 Step::Label(label) => self.labels.push((label, self.here())),
                 Step::Run(span) => {
                     for inst in &job.function.insts[span.range()] {
@@ -104,7 +108,7 @@ impl Assembler {
         self.fields.clear();
         self.labels.clear();
         self.calls.clear();
-        self.tracker = frame::Tracker::default();
+        self.tracker.start(job.function);
         self.frame_changes.clear();
         self.bytes.clear();
         self.relocations.clear();
@@ -203,7 +207,7 @@ impl Assembler {
             Op::BranchToMark => self.branch_to_mark(inst),
             Op::TailCall | Op::JumpIndirect => self.transfer(job, inst, 0xe9, &Form::INDIRECT_JUMP),
             Op::Return => self.put(&[0xc3]),
-            Op::CfiFrame | Op::CfiSaved | Op::CfiRemember => {}
+            Op::CfiFrame | Op::CfiSaved | Op::CfiRestored => {}
             _ => unreachable!("{inst:?} has no encoding"),
         }
         if let Some(change) = self.tracker.after(inst) {

@@ -29,19 +29,11 @@ impl Function {
                 new.set_operand(values[phi], index, operand);
             }
         }
-        new.locations = std::mem::take(&mut self.locations);
-        let mut variables = std::mem::take(&mut self.variables);
-        variables.retain_mut(|record| {
-            record.value = match record.value.some().map(|value| self.resolve(value)) {
-                Some(constant) if self.opcode(constant).is_constant() => {
-                    self.renumbered(constant, &mut new, &mut values)
-                }
-                other => other.map_or(Value::NONE, |value| values[value]),
-            };
-            record.position = values[record.position];
-            record.position != Value::NONE
-        });
-        *self = Function { variables, ..new };
+        if self.source.is_present() {
+            let locations = new.values.iter_mut().map(|data| &mut data.location);
+            new.source = self.transfer_source(locations, |value| values[value].some());
+        }
+        *self = new;
     }
 
     fn copy_block(

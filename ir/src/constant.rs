@@ -133,6 +133,7 @@ impl Function {
 
     /// Refers to each global by the number that `renumbered` gives it. No two may get the same one.
     pub fn renumber_globals(&mut self, renumbered: impl Fn(Global) -> Global) {
+        self.source.renumber_globals(&renumbered);
         let values = &mut self.values;
         let addresses: Vec<Value> =
             self.constants.extract_if(|&mut value| values[value].node.opcode == Opcode::Global).collect();

@@ -9,6 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use hashbrown::HashMap;
 
 use crate::assembly::{Assembly, AssemblyId};
+use crate::debug::Metadata;
 use crate::{Aggregate, Align, Scopes, Signature, SignatureId, Type, define_id};
 
 struct Interner<K, T> {
@@ -64,6 +65,8 @@ pub struct Context {
     alias_types: Interner<AliasTypeData, AliasTypeData>,
     assemblies: Interner<Assembly, Assembly>,
     wide_int_align: Align,
+    /// The nodes of debug information.
+    pub metadata: Metadata,
 }
 
 impl Default for Context {
@@ -81,6 +84,7 @@ impl Context {
             alias_types: Interner::new(),
             assemblies: Interner::new(),
             wide_int_align,
+            metadata: Metadata::default(),
         }
     }
 

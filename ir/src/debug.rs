@@ -1,10 +1,53 @@
-//! Source locations and variable records. Both sit beside the instructions, so they cannot change the code.
+//! Debug information: the module's metadata, source locations, and the values of source variables.
+//!
+//! The [`Metadata`] of the context describes types, scopes and variables. A function's [`Source`] ties its instructions
+//! to them. Each instruction has a [`Location`], and a location names a point of the *source* program in full: its line,
+//! its chain of inlined calls, and the [`State`] of the variables there. So nothing marks where an assignment happens,
+//! and nothing has to be mended when instructions move or blocks are merged, skipped or removed. Wherever an instruction
+//! ends up, a debugger shows its line together with the values that the variables have on that line.
+//!
+//! Invariants:
+//!
+//! - **It never changes the code.** It makes no [`Value`], is no use of one, and no decision looks at it.
+//! - **A value never changes its meaning.** A state refers to values by number. [`Function::replace`] and
+//!   [`Function::set_node`] must therefore keep all bits of a value; to compute something else, make a new instruction.
+//! - **A removed value is computed or lost, never guessed.** A removed instruction keeps its operands, from which a
+//!   [`Term`] is made.
+//! - **A state may name a value that has not been computed yet**, as after hoisting. The emitter finds values by following
+//!   the final machine code, so such a variable is just not found.
+//! - **A value has one definition.** Whoever copies instructions within a function calls [`Function::follow_copies`], or
+//!   [`Function::forget_values`] for the blocks that no longer run every time that the source says. Leading an edge past
+//!   a block does the latter by itself.
+//! - **Memory is shown only while it is kept up to date.** Removing a write to a variable's memory, without making
+//!   another with the same location, hides those bytes. [`Function::discard`] is for writes that never run.
 
-use crate::{Function, Id, Value, define_id};
+mod assign;
+mod copies;
+mod metadata;
+pub mod names;
+mod stale;
+mod state;
+mod term;
+mod transfer;
 
-define_id! {
-    /// A node of the module's debug metadata: a scope, a variable or an expression.
-    DebugNode, "!"
+pub use assign::Assignment;
+pub use metadata::{DebugNode, Entry, Field, Flag, Key, Kind, Metadata, SubprogramFlag};
+pub use stale::StaleBytes;
+pub use state::{Binding, Cursor, State};
+pub use term::{Term, TermData, Terms};
+pub use transfer::Inlining;
+
+use crate::{Block, Function, Global, IdVec, Value, define_id};
+
+/// Where a module's debug information starts.
+#[derive(Clone, Debug, Default)]
+pub struct DebugInfo {
+    /// The version of DWARF that it asks for. It gets 5 from 5 on, and otherwise 4.
+    pub version: u16,
+    /// Its [`Kind::CompileUnit`]s.
+    pub units: Vec<DebugNode>,
+    /// The [`Kind::GlobalExpression`]s that describe its variables.
+    pub variables: Vec<(Global, DebugNode)>,
 }
 
 define_id! {
@@ -12,32 +55,101 @@ define_id! {
     Location, "location"
 }
 
-/// A place in the source, and the chain of calls that it was inlined through.
+define_id! {
+    /// A source variable or label of one inlined call, or a fragment of such a variable.
+    Local, "local"
+}
+
+/// A point of the source program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LocationData {
-    /// The line, from 1.
+    /// The line, from 1; 0 if the code belongs to none.
     pub line: u32,
     /// The column, from 1; 0 if unknown.
     pub column: u32,
-    /// The lexical scope.
+    /// The subprogram or lexical block.
     pub scope: DebugNode,
-    /// The call that this code was inlined at: an earlier location, or none.
+    /// The call that this code was inlined at: an earlier location, or none. Its number tells that call from all others.
     pub inlined_at: Location,
+    /// The values of the variables.
+    pub state: State,
 }
 
-/// From `position` on, a source variable is found by applying `expression` to `value`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct VariableRecord {
-    /// The variable.
-    pub variable: DebugNode,
-    /// How to get from the value to the variable.
-    pub expression: DebugNode,
-    /// Its scope and inlining chain.
-    pub location: Location,
-    /// The instruction that the record precedes.
-    pub position: Value,
-    /// Not a use: it keeps nothing alive, and is [`Value::NONE`] once the value is gone.
-    pub value: Value,
+/// Some of a variable's bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[allow(missing_docs)]
+pub struct Fragment {
+    pub offset: u32,
+    pub size: u32,
+}
+
+/// What a [`Local`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LocalData {
+    /// A [`Kind::LocalVariable`] or [`Kind::Label`].
+    pub node: DebugNode,
+    /// The call that it was inlined at, or none.
+    pub inlined_at: Location,
+    /// `None` for all of it.
+    pub fragment: Option<Fragment>,
+    /// Its address, if it lives in memory throughout. Otherwise states give its value.
+    pub home: Term,
+}
+
+/// The debug information of one function.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// Its [`Kind::Subprogram`]; none if it has no debug information.
+    pub subprogram: DebugNode,
+    /// The locations that its instructions name.
+    pub locations: IdVec<Location, LocationData>,
+    /// Its variables and labels.
+    pub locals: IdVec<Local, LocalData>,
+    /// The tree of states. A parent comes before its children.
+    pub states: IdVec<State, Binding>,
+    /// The expressions that states and homes refer to.
+    pub terms: Terms,
+    /// The state before the first instruction.
+    pub entry: State,
+    removed_writes: Vec<stale::Write>,
+    /// The values that the present terms must not be trusted about, and the block whose values were added last.
+    forgotten: (Vec<bool>, Block),
+}
+
+impl Default for Source {
+    fn default() -> Self {
+        Self {
+            subprogram: DebugNode::NONE,
+            locations: IdVec::default(),
+            locals: IdVec::default(),
+            states: IdVec::default(),
+            terms: Terms::default(),
+            entry: State::NONE,
+            removed_writes: Vec::new(),
+            forgotten: (Vec::new(), Block::NONE),
+        }
+    }
+}
+
+impl Source {
+    /// Whether the function has debug information.
+    #[inline]
+    pub fn is_present(&self) -> bool {
+        self.subprogram != DebugNode::NONE
+    }
+
+    /// A location at which no variable has been assigned yet.
+    #[inline]
+    pub fn add_location(&mut self, line: u32, column: u32, scope: DebugNode, inlined_at: Location) -> Location {
+        self.locations.add(LocationData { line, column, scope, inlined_at, state: State::NONE })
+    }
+
+    /// Adds the function's own variable `node`, which lives at `address` throughout. With [`Value::NONE`], give it its
+    /// values through [`Function::assign_locals`].
+    pub fn declare(&mut self, node: DebugNode, address: Value) -> Local {
+        let home = address.some().map_or(Term::NONE, |address| self.terms.add(TermData::Value(address)));
+        self.locals.add(LocalData { node, inlined_at: Location::NONE, fragment: None, home })
+    }
 }
 
 impl Function {
@@ -51,14 +163,5 @@ impl Function {
     #[inline]
     pub fn set_location(&mut self, value: Value, location: Location) {
         self.values[value].location = location;
-    }
-
-    /// Copies all of `callee`'s locations as inlined at `call`, and returns the map from its numbers to ours.
-    pub fn inline_locations(&mut self, callee: &Function, call: Location) -> impl Fn(Location) -> Location + use<> {
-        let base = self.locations.len();
-        let map = move |location: Location| location.some().map_or(call, |own| Location::new(base + own.index()));
-        let inlined = callee.locations.iter().map(|data| LocationData { inlined_at: map(data.inlined_at), ..*data });
-        self.locations.extend(inlined);
-        map
     }
 }

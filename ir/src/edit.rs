@@ -200,12 +200,29 @@ impl Function {
     /// Removes an instruction or a slot. Whatever still uses it must be removed too.
     #[inline]
     pub fn remove(&mut self, value: Value) {
+        if self.source.is_present() {
+            self.note_removal(value);
+        }
+        self.discard(value);
+    }
+
+    /// Like [`Self::remove`], for an instruction that never runs or whose memory goes with it.
+    #[inline]
+    pub fn discard(&mut self, value: Value) {
         debug_assert!(!self.is_gone(value) && !self.opcode(value).is_constant());
-        self.set_node(value, Node::raw(Opcode::Removed, [0; 3]));
+        // Debug information may still need what it computed, so its opcode waits in its flags.
+        let node = self.values[value].node;
+        self.set_node(
+            value,
+            Node { opcode: Opcode::Removed, flags: Flags::from_bits_retain(node.opcode as u8), ..node },
+        );
     }
 
     /// Drops what is gone from the lists, and points all operands straight at their values. Linear in the function.
     pub fn sweep(&mut self) {
+        if self.has_forgotten_values() {
+            self.settle_terms();
+        }
         for value in self.values() {
             self.shorten_forward(value);
         }

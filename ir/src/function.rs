@@ -11,11 +11,9 @@
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
+use crate::debug::Source;
 use crate::opcode::LIST;
-use crate::{
-    AliasType, Context, Flags, Global, IdVec, Location, LocationData, Node, Opcode, SignatureId, Type, VariableRecord,
-    define_id,
-};
+use crate::{AliasType, Context, Flags, Global, IdVec, Location, Node, Opcode, SignatureId, Type, define_id};
 
 define_id! {
     /// An instruction and its result, a constant, a parameter or a stack slot.
@@ -99,10 +97,8 @@ const FACTS_IN_TABLE: u32 = 1 << 31;
 pub struct Function {
     /// Its type and attributes.
     pub signature: SignatureId,
-    /// The source locations that its instructions name.
-    pub locations: IdVec<Location, LocationData>,
-    /// Where its source variables are.
-    pub variables: Vec<VariableRecord>,
+    /// Its debug information.
+    pub source: Source,
     pub(crate) values: IdVec<Value, ValueData>,
     pub(crate) blocks: IdVec<Block, BlockData>,
     pub(crate) params: Vec<Value>,
@@ -130,8 +126,7 @@ impl Function {
     pub(crate) fn empty(signature: SignatureId) -> Self {
         Self {
             signature,
-            locations: IdVec::default(),
-            variables: Vec::new(),
+            source: Source::default(),
             values: IdVec::default(),
             blocks: IdVec::default(),
             params: Vec::new(),
@@ -245,6 +240,15 @@ impl Function {
     #[inline]
     pub fn stored(&self, value: Value) -> &Node {
         &self.values[value].node
+    }
+
+    /// The node that `value` had before it was removed. Only the opcode of a list is left.
+    pub(crate) fn last_node(&self, value: Value) -> Node {
+        let node = self.values[value].node;
+        match node.opcode {
+            Opcode::Removed => Node { opcode: Opcode::ALL[usize::from(node.flags.bits())], ..node },
+            _ => node,
+        }
     }
 
     /// A copy of the node, with its inline operands resolved.

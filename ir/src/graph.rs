@@ -39,6 +39,10 @@ impl Function {
     /// Leads successor `index` of `from` to `to`, and returns its position among the predecessors there.
     /// Each phi there gets poison for it.
     pub fn redirect_edge(&mut self, from: Block, index: usize, to: Block) -> usize {
+        // A block that is still open will lead to the old target, or is a copy of it.
+        if self.is_terminated(to) {
+            self.forget_values(self.successors(from)[index].block);
+        }
         self.unlink(self.successors(from)[index]);
         let position = self.link(Predecessor { block: from, index: index as u32 }, to);
         let successor = &mut self.blocks[from].successors[index];
@@ -98,7 +102,7 @@ impl Function {
         let data = &mut self.blocks[block];
         for value in std::mem::take(&mut data.phis).into_iter().chain(std::mem::take(&mut data.body)) {
             if !self.is_gone(value) {
-                self.remove(value);
+                self.discard(value);
             }
         }
     }

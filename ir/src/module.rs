@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bstr::BString;
 
+use crate::debug::DebugInfo;
 use crate::{Align, Attributes, Context, Error, Features, Function, IdVec, Signature, SignatureId, Target, define_id};
 
 define_id! {
@@ -272,6 +273,8 @@ pub struct Module {
     pub runtime_calls_use_got: bool,
     /// The flags about hardening.
     pub hardening: Hardening,
+    /// Its debug information, apart from that of its functions.
+    pub debug: DebugInfo,
 }
 
 impl Module {

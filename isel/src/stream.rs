@@ -4,7 +4,7 @@
 //! reverses that sequence, so the whole stream reads backwards and is turned once at the end. Assembling also splits
 //! critical edges and applies the renamings of virtual registers.
 
-use hardie_ir::{Global, Id, IdVec, define_id};
+use hardie_ir::{Global, Id, IdVec, Location, define_id};
 use hardie_mir::{Base, Block, BlockData, Class, Function, Inst, JumpTable, Op, Reg, Span};
 
 use crate::frequency::Heat;
@@ -120,9 +120,12 @@ impl Stream {
         self.exits.last_mut().expect("just added").arguments = arguments;
     }
 
-    /// Places all that was emitted since the last call before everything emitted earlier.
+    /// Places all that was emitted since the last call before everything emitted earlier, and gives it `location`.
     #[inline]
-    pub fn finish_group(&mut self) {
+    pub fn finish_group(&mut self, location: Location) {
+        if location != Location::NONE {
+            self.insts[self.finished[0]..].iter_mut().for_each(|inst| inst.origin.location = location);
+        }
         self.insts[self.finished[0]..].reverse();
         self.starts[self.finished[1]..].reverse();
         self.exits[self.finished[2]..].reverse();

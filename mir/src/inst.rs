@@ -1,6 +1,6 @@
 //! One machine instruction.
 
-use hardie_ir::Global;
+use hardie_ir::{Global, Location};
 
 use crate::{Constant, JumpTable, Op, Reg, Slot};
 
@@ -184,6 +184,29 @@ pub struct Inst {
     pub address: Address,
     /// The immediate, sign-extended from the width; or the index of a [`Site`](crate::Site) or a jump table.
     pub immediate: i64,
+    /// Keep it in an instruction that replaces this one and has the same result.
+    pub origin: Origin,
+}
+
+/// What debug information knows of an instruction. All origins are equal, so that none can change the code.
+#[derive(Clone, Copy, Debug, Eq)]
+pub struct Origin {
+    /// Without one, an instruction counts with the one before it.
+    pub location: Location,
+    /// Once allocated: the virtual register that its first result was, or [`Reg::NONE`].
+    pub result: Reg,
+}
+
+impl Origin {
+    /// Of an instruction that stands for nothing in the source.
+    pub const NONE: Origin = Origin { location: Location::NONE, result: Reg::NONE };
+}
+
+impl PartialEq for Origin {
+    #[inline]
+    fn eq(&self, _: &Origin) -> bool {
+        true
+    }
 }
 
 impl Inst {
@@ -192,7 +215,15 @@ impl Inst {
     pub fn new(op: Op, width: Width, operands: &[Reg]) -> Inst {
         debug_assert_eq!(operands.len(), op.row().operands().len(), "operands of {op:?}");
         let regs = std::array::from_fn(|index| operands.get(index).copied().unwrap_or(Reg::NONE));
-        Inst { op, width, condition: Condition::Overflow, regs, address: Address::NONE, immediate: 0 }
+        Inst {
+            op,
+            width,
+            condition: Condition::Overflow,
+            regs,
+            address: Address::NONE,
+            immediate: 0,
+            origin: Origin::NONE,
+        }
     }
 
     /// An instruction with no operands.
@@ -213,6 +244,12 @@ impl Inst {
         Inst { immediate, ..self }
     }
 
+    /// The same, as a replacement of `other` that has its result.
+    #[inline]
+    pub fn replacing(self, other: &Inst) -> Inst {
+        Inst { origin: other.origin, ..self }
+    }
+
     /// The same with this condition.
     #[inline]
     pub fn when(self, condition: Condition) -> Inst {
@@ -220,4 +257,4 @@ impl Inst {
     }
 }
 
-const _: () = assert!(size_of::<Inst>() == 56);
+const _: () = assert!(size_of::<Inst>() == 64);

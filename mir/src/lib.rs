@@ -15,7 +15,7 @@ pub use function::{
     Binding, Block, BlockData, Clause, Constant, Frame, Function, Handler, JumpTable, Literal, Site, Slot, Span,
     Vectors,
 };
-pub use inst::{Address, Base, Condition, Inst, Reference, Width};
+pub use inst::{Address, Base, Condition, Inst, Origin, Reference, Width};
 pub use register::{Class, Reg, RegSet};
 pub use row::{Encoding, FlagUse, Immediate, Map, ModRm, Operand, Place, Role, Row};
 pub use statement::{Fragment, Statement};

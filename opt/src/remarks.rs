@@ -38,7 +38,7 @@ impl Unit<'_> {
     #[cold]
     fn spell_remark(&self, function: &Function, about: Value, message: &dyn Display) -> String {
         let mut text = format!("remark: {}", self.name(self.global));
-        let line = function.location(about).some().map_or(0, |location| function.locations[location].line);
+        let line = function.location(about).some().map_or(0, |location| function.source.locations[location].line);
         if line != 0 {
             _ = write!(text, ", line {line}");
         }

@@ -254,7 +254,7 @@ impl Layout {
         if self.pushed == 8 && self.reserved == 0 {
             return;
         }
-        out.push(Inst::bare(Op::CfiRemember));
+        let pop = |register| [Op::Pop, Op::CfiRestored].map(|op| Inst::new(op, Width::Quad, &[register]));
         if self.floating {
             out.push(lea(Reg::RSP, Reg::RBP, 16 - self.pushed));
         } else if self.reserved > 0 {
@@ -264,11 +264,11 @@ impl Layout {
         let mut depth = self.pushed;
         for register in self.saved.iter().rev() {
             depth -= 8;
-            out.push(Inst::new(Op::Pop, Width::Quad, &[register]));
+            out.extend(pop(register));
             self.note_depth(depth, out);
         }
         if self.frame_pointer {
-            out.extend([Inst::new(Op::Pop, Width::Quad, &[Reg::RBP]), frame_is_at(Reg::RSP, 8)]);
+            out.extend(pop(Reg::RBP).into_iter().chain([frame_is_at(Reg::RSP, 8)]));
         }
     }
 }

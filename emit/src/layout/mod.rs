@@ -226,5 +226,5 @@ impl Layout {
 
 fn takes_bytes(inst: &Inst) -> bool {
     // Inline assembly may be empty.
-    !matches!(inst.op, Op::Assembly | Op::Mark | Op::CfiFrame | Op::CfiSaved | Op::CfiRemember | Op::Unreachable)
+    !matches!(inst.op, Op::Assembly | Op::Mark | Op::CfiFrame | Op::CfiSaved | Op::CfiRestored | Op::Unreachable)
 }

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use gimli::constants::{DW_EH_PE_omit, DW_EH_PE_uleb128};
+use gimli::write::CallFrameInstruction;
 use hardie_ir::Global;
 use hardie_mir::{Address, Base, Block, Fragment, Inst, Op, Reference, print};
 
@@ -35,6 +36,7 @@ impl Text {
             calls: Vec::new(),
             call_count: 0,
         };
+        writer.tracker.start(job.function);
         writer.write_instructions(layout);
         writer.references.sort_unstable();
         writer.references.dedup();
@@ -76,6 +78,17 @@ fn spell(job: Job, out: &mut Formatter, base: Base) -> fmt::Result {
     }
 }
 
+fn write_frame_change(out: &mut String, has_frame: bool, change: CallFrameInstruction) {
+    match change {
+        _ if !has_frame => {}
+        CallFrameInstruction::Cfa(register, offset) => line!(out, "\t.cfi_def_cfa {}, {offset}", register.0),
+        CallFrameInstruction::CfaOffset(offset) => line!(out, "\t.cfi_def_cfa_offset {offset}"),
+        CallFrameInstruction::Offset(register, offset) => line!(out, "\t.cfi_offset {}, {offset}", register.0),
+        CallFrameInstruction::Restore(register) => line!(out, "\t.cfi_restore {}", register.0),
+        _ => unreachable!("compiled code has no {change:?}"),
+    }
+}
+
 impl Writer<'_> {
     fn write_instructions(&mut self, layout: &Layout) {
         let job = self.job;
@@ -90,7 +103,10 @@ impl Writer<'_> {
             let out = &mut self.out;
             match step {
                 Step::Align => line!(out, "\t.p2align {}", CODE_ALIGN.ilog2()),
-                Step::Block(block) => line!(out, "{}:", label(job, block.0)),
+                Step::Block(block) => {
+                    line!(out, "{}:", label(job, block.0));
+                    self.tracker.enter(block, |change| write_frame_change(out, self.has_frame, change));
+                }
                 Step::Label(global) => line!(out, "{}:", Spelling::Place(global)),
                 Step::Run(span) => job.function.insts[span.range()].iter().for_each(|inst| self.write_inst(inst)),
                 Step::Invoke { inst, pad, handler } => {
@@ -122,11 +138,11 @@ impl Writer<'_> {
             Op::Assembly => self.write_statement(inst),
             Op::Mark => line!(&mut self.out, "1:"),
             Op::BranchToMark => line!(&mut self.out, "\tj{} 1b", inst.condition.suffix()),
-            Op::CfiFrame | Op::CfiSaved | Op::CfiRemember if !self.has_frame => {}
+            Op::CfiFrame | Op::CfiSaved | Op::CfiRestored => {}
             _ => self.write_plain(inst),
         }
-        if self.has_frame && self.tracker.after(inst).is_some() && inst.op.is_terminator() {
-            line!(&mut self.out, "\t.cfi_restore_state");
+        if let Some(change) = self.tracker.after(inst) {
+            write_frame_change(&mut self.out, self.has_frame, change);
         }
     }
 

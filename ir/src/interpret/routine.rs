@@ -86,7 +86,7 @@ impl Routine {
     pub fn describe(&self, module: &Module, position: usize) -> String {
         let Step { value, node, .. } = self.steps[position];
         let (name, block) = (&module.globals[self.global].name, self.function.block_of(value));
-        let line = self.function.location(value).some().map(|location| self.function.locations[location].line);
+        let line = self.function.location(value).some().map(|location| self.function.source.locations[location].line);
         let line = line.map_or(String::new(), |line| format!(", source line {line}"));
         format!("`{}` ({value:?} in {block:?}{line}) in `@{name}`", node.opcode.name())
     }

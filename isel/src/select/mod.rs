@@ -152,18 +152,18 @@ impl Lowering<'_> {
             Some(call) => self.select_tail_call(call),
             None => self.select_terminator(self.root),
         }
-        self.stream.finish_group();
+        self.stream.finish_group(function.location(self.root));
         for (position, &value) in body[..self.position].iter().enumerate().rev() {
             let is_needed =
                 self.is_wanted(value) || !(function.stored(value).is_removable() || function.is_gone(value));
             if is_needed && !self.take_computed(value) {
                 (self.root, self.position) = (value, position);
                 self.select(value);
-                self.stream.finish_group();
+                self.stream.finish_group(function.location(value));
             }
         }
         self.start_block(block);
-        self.stream.finish_group();
+        self.stream.finish_group(hardie_ir::Location::NONE);
     }
 
     fn select(&mut self, value: Value) {

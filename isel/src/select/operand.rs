@@ -43,7 +43,15 @@ impl Lowering<'_> {
     pub(super) fn op_with_results(&mut self, op: Op, width: Width, args: &[Arg]) -> [Reg; 2] {
         let (op, width) = if width == Width::Ymm { (op.ymm().unwrap_or(op), Width::Quad) } else { (op, width) };
         let (regs, address) = ([Reg::NONE; 6], Address::NONE);
-        let mut inst = Inst { op, width, condition: Condition::Overflow, regs, address, immediate: 0 };
+        let mut inst = Inst {
+            op,
+            width,
+            condition: Condition::Overflow,
+            regs,
+            address,
+            immediate: 0,
+            origin: hardie_mir::Origin::NONE,
+        };
         let mut results = [Reg::NONE; 2];
         let mut args = args.iter();
         for (position, operand) in op.row().operands().iter().enumerate() {

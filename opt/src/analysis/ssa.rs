@@ -4,11 +4,7 @@
 //! reaches it. A read finds its definition by binary search over the dominator tree's preorder. So the work for a
 //! variable is proportional to its own accesses and phis, not to the function.
 
-use hardie_ir::{Block, Dominators, Function, IdVec, Type, Value};
-
-/// Frontiers are quadratic in the depth of `do`-`while` nests. Past this size they are not built, and every join within a
-/// variable's scope is a candidate for a phi.
-const FRONTIER_ENTRIES_PER_BLOCK: usize = 64;
+use hardie_ir::{Block, Dominators, Frontiers, Function, IdVec, Type, Value};
 
 #[derive(Clone, Copy)]
 struct Mark {
@@ -22,43 +18,10 @@ struct Mark {
 
 const UNMARKED: Mark = Mark { variable: 0, definition: Value::NONE, is_join: false, phi: Value::NONE };
 
-/// Dominance frontiers, as linked lists in one array.
-struct Frontiers {
-    first: IdVec<Block, u32>,
-    entries: Vec<(Block, u32)>,
-}
-
-impl Frontiers {
-    fn new(function: &Function, dominators: &Dominators) -> Option<Self> {
-        let mut first = IdVec::filled(function.block_count(), u32::MAX);
-        let mut entries: Vec<(Block, u32)> = Vec::new();
-        for &join in dominators.preorder() {
-            for edge in function.predecessors(join).iter().filter(|edge| dominators.is_reachable(edge.block)) {
-                let mut block = edge.block;
-                while Some(block) != dominators.parent(join)
-                    && entries.get(first[block] as usize).is_none_or(|&(last, _)| last != join)
-                {
-                    entries.push((join, first[block]));
-                    first[block] = entries.len() as u32 - 1;
-                    block = dominators.parent(block).expect("a join's dominator is above its predecessors");
-                }
-            }
-            if entries.len() > FRONTIER_ENTRIES_PER_BLOCK * function.block_count() {
-                return None;
-            }
-        }
-        Some(Self { first, entries })
-    }
-
-    fn of(&self, block: Block) -> impl Iterator<Item = Block> {
-        let entry = |index: u32| self.entries.get(index as usize);
-        std::iter::successors(entry(self.first[block]), move |&&(_, next)| entry(next)).map(|&(join, _)| join)
-    }
-}
-
 /// Builds SSA form for one variable after another, while the control-flow graph stays as it is.
 pub struct Ssa<'a> {
     dominators: &'a Dominators,
+    /// Without them, every join within a variable's scope is a candidate for a phi.
     frontiers: Option<Frontiers>,
     /// Each block's position in the preorder.
     positions: IdVec<Block, u32>,

@@ -164,7 +164,7 @@ impl Splicer {
 
     /// Copies everything but the returns, whose blocks stay open.
     fn copy_body(&mut self, function: &mut Function, entry: Block, body: &Function, call: Location) {
-        let locate = function.inline_locations(body, call);
+        let inlining = function.inline_locations(body, call);
         self.blocks.clear();
         self.blocks.push(entry);
         self.blocks.extend((1..body.block_count()).map(|_| function.add_block()));
@@ -195,7 +195,7 @@ impl Splicer {
                 if matches!(opcode, Opcode::Call | Opcode::Invoke) {
                     self.copied_calls.push(copy);
                 }
-                function.set_location(copy, locate(body.location(instruction)));
+                function.set_location(copy, inlining.locate(body.location(instruction)));
                 self.values[instruction] = copy;
             }
         }
@@ -205,6 +205,7 @@ impl Splicer {
                 function.set_operand(self.values[phi], position, operand);
             }
         }
+        function.inline_values(&inlining, body, &self.values);
     }
 }
 

@@ -3,6 +3,7 @@
 use hardie_ir::{Error, Global, Id, Module, Type, Value};
 
 use super::constants::{Constants, Decoder, Slot};
+use super::debug::{NEW_LOCATION, SAME_LOCATION, Trail};
 use super::globals::Definition;
 use super::metadata::{Metadata, View};
 use super::stream::{Extent, Fields, Item, Record, damaged, sound};
@@ -68,6 +69,9 @@ pub struct BodyDecoder<'s> {
     block_count: u64,
     next_label: Label,
     budget: DataBudget,
+    /// Its own metadata, once that has been needed.
+    pub own: Option<Metadata>,
+    pub trail: Trail,
 }
 
 impl<'s> BodyDecoder<'s> {
@@ -88,8 +92,19 @@ impl<'s> BodyDecoder<'s> {
         let last_id =
             (first_local as usize + body.function.params().len() + bits / 2).min(u32::MAX as usize / 2) as u32;
         let (next_label, budget) = (Label(0), DataBudget::new(bits / 8));
-        let mut this =
-            Self { scope, body, lists, first_local, next_id: first_local, last_id, block_count: 0, next_label, budget };
+        let mut this = Self {
+            scope,
+            body,
+            lists,
+            first_local,
+            next_id: first_local,
+            last_id,
+            block_count: 0,
+            next_label,
+            budget,
+            own: None,
+            trail: Trail::default(),
+        };
         for index in 0..this.body.function.params().len() {
             this.define(this.body.function.params()[index])?;
         }
@@ -100,11 +115,14 @@ impl<'s> BodyDecoder<'s> {
 
     fn items(&mut self, definition: &Definition, record: &mut Record) -> Result<()> {
         let (stream, mut block, mut metadata) = (&self.scope.stream, definition.body.enter(), None);
+        let has_debug_info = self.body.has_debug_info();
         loop {
             match block.advance::<true>(stream, record)? {
                 Item::Record(_) => match record.code {
-                    // Debug locations and records, and a list of who takes the addresses of blocks.
-                    33 | 35 | 60..=66 => {}
+                    code @ (SAME_LOCATION | NEW_LOCATION) if has_debug_info => self.locate(code, record.fields())?,
+                    code @ 61..=66 if has_debug_info => self.record(code, record.fields())?,
+                    // Those without a compile unit, and a list of who takes the addresses of blocks.
+                    SAME_LOCATION | NEW_LOCATION | 60..=66 => {}
                     DECLARE_BLOCKS => self.declare_blocks(record.fields().take()?, definition)?,
                     OPERAND_BUNDLE => self.lists.bundles.push(record.fields().take()?),
                     code => self.statement(code, record.fields())?,
@@ -117,17 +135,36 @@ impl<'s> BodyDecoder<'s> {
                         constants.read(stream, extent, &self.scope.types, record)?;
                         self.next_id += constants.slots.len() as u32;
                     }
+                    outline::METADATA if has_debug_info => {
+                        let own = self.own.insert(Metadata::read(stream, extent, self.scope.metadata.end())?);
+                        own.debug_nodes = definition.debug_nodes.get_or_init(|| own.node_map()).clone();
+                    }
                     outline::METADATA => metadata = Some(extent),
-                    outline::ATTACHMENTS => self.attachments(extent, metadata, record)?,
+                    outline::ATTACHMENTS => self.attachments(extent, &mut metadata, record)?,
                     _ => {}
                 },
-                Item::End if self.body.has_scopes() => {
-                    let own = metadata.map(|extent| Metadata::read(stream, extent, self.scope.metadata.end()));
-                    return self.body.apply_scopes(&View { scope: self.scope, own: own.transpose()?.as_ref() });
-                }
-                Item::End => return Ok(()),
+                Item::End => return self.apply_metadata(metadata),
             }
         }
+    }
+
+    /// Reads the function's own `metadata`, unless it has been read.
+    fn read_own(&mut self, metadata: &mut Option<Extent>) -> Result<()> {
+        if let Some(extent) = metadata.take() {
+            self.own = Some(Metadata::read(&self.scope.stream, extent, self.scope.metadata.end())?);
+        }
+        Ok(())
+    }
+
+    /// Applies what needs the whole body: alias scopes and debug information.
+    fn apply_metadata(&mut self, mut metadata: Option<Extent>) -> Result<()> {
+        if self.body.has_scopes() {
+            self.read_own(&mut metadata)?;
+            self.body.apply_scopes(&View::new(self.scope, self.own.as_ref()))?;
+        }
+        let view = View { constants: Some(&self.lists.constants), ..View::new(self.scope, self.own.as_ref()) };
+        let subprogram = self.trail.subprogram.filter(|_| self.body.has_debug_info());
+        subprogram.map_or(Ok(()), |subprogram| self.body.apply_notes(&view, subprogram))
     }
 
     fn declare_blocks(&mut self, count: u64, definition: &Definition) -> Result<()> {
@@ -154,6 +191,9 @@ impl<'s> BodyDecoder<'s> {
             self.body.begin(self.label(self.next_label.0.into())?)?;
             self.next_label.0 += 1;
         }
+        if self.body.has_debug_info() {
+            self.trail.start = (Value::new(self.body.function.value_count()), self.body.position());
+        }
         let (value, is_access) = self.instruction(code, fields)?;
         self.lists.owners.push(match is_access {
             true => Owner::Access(value),
@@ -169,14 +209,16 @@ impl<'s> BodyDecoder<'s> {
         self.body.define(Local(self.next_id - 1 - self.first_local), value)
     }
 
-    /// The function's own `metadata` is mostly debug info, so it is read only once an attachment needs it.
-    fn attachments(&mut self, extent: Extent, mut metadata: Option<Extent>, record: &mut Record) -> Result<()> {
-        let (scope, mut block, mut own) = (self.scope, extent.enter(), None);
+    /// The function's own `metadata` is read only once an attachment needs it.
+    fn attachments(&mut self, extent: Extent, metadata: &mut Option<Extent>, record: &mut Record) -> Result<()> {
+        let (scope, mut block) = (self.scope, extent.enter());
         let first_own = scope.metadata.end();
         while let Item::Record(_) = block.next(&scope.stream, record)? {
             let (owner, pairs) = record.operands.as_rchunks::<2>();
             let &[instruction] = owner else {
                 pairs.iter().try_for_each(|&[kind, _]| scope.check_global_attachment(kind))?;
+                self.trail.subprogram =
+                    pairs.iter().find(|pair| scope.kind(pair[0]) == Attachment::Debug).map(|pair| pair[1] as NodeId);
                 continue;
             };
             let owner = *self
@@ -185,16 +227,13 @@ impl<'s> BodyDecoder<'s> {
                 .get(instruction as usize)
                 .ok_or_else(|| damaged("an attachment has no instruction"))?;
             for &[kind, node] in pairs {
-                let (kind, node) =
-                    (scope.kinds.get(kind as usize).map_or(Attachment::Ignored, |kind| kind.0), node as NodeId);
+                let (kind, node) = (scope.kind(kind), node as NodeId);
                 if kind == Attachment::Ignored {
                     continue;
-                } else if node >= first_own
-                    && let Some(extent) = metadata.take()
-                {
-                    own = Some(Metadata::read(&scope.stream, extent, first_own)?);
+                } else if node >= first_own {
+                    self.read_own(metadata)?;
                 }
-                let view = &View { scope, own: own.as_ref() };
+                let view = &View::new(scope, self.own.as_ref());
                 match owner {
                     Owner::Access(access) => self.body.describe_access(access, kind, view, node)?,
                     Owner::Other(slot) if kind == Attachment::OutsideFrame => self.body.keep_outside_frame(slot),

@@ -67,6 +67,8 @@ impl BodyDecoder<'_> {
         if matches!(callee, Callee::Intrinsic(Intrinsic::ScopeStart)) {
             // The id of a node is written relative to the next value's, as if it were one.
             self.body.declare_scopes(self.next_id.wrapping_sub(fields.take()? as u32) as usize);
+        } else if let (Callee::Intrinsic(Intrinsic::Record(kind)), true) = (callee, self.body.has_debug_info()) {
+            self.record_call(kind, fields)?;
         } else if !callee.ignores_arguments() {
             let mut fixed = ty.parameters.iter();
             while fixed.len() > 0 || !fields.is_empty() {

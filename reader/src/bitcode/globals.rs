@@ -1,5 +1,7 @@
 //! The records of variables, functions, aliases and ifuncs.
 
+use std::sync::{Arc, OnceLock};
+
 use hardie_ir::{Align, Comdat, Linkage, Signature, SignatureId, TlsModel, Type, UnnamedAddress, Variable, Visibility};
 
 use super::Scope;
@@ -8,6 +10,7 @@ use super::outline::{Entity, Outline};
 use super::stream::{Extent, damaged};
 use crate::Result;
 use crate::translate::attributes::{alignment, convention, refuse_attribute};
+use crate::translate::debug::NodeMap;
 use crate::translate::module::{
     Class, Entry, Header, Item, Symbol, Workshop, apply_attributes, is_group, refuse_property,
 };
@@ -19,6 +22,8 @@ pub struct Definition {
     pub body: Extent,
     /// The function's id as a value.
     pub id: u64,
+    /// The numbers of the debug nodes in its body, which are the same each time that it is loaded.
+    pub debug_nodes: OnceLock<Arc<NodeMap>>,
 }
 
 /// An alignment as records hold it: its exponent plus one, or 0 for none.
@@ -156,8 +161,14 @@ impl GlobalDecoder<'_, '_> {
 
         let personality = self.reference(14).map(|id| self.constant(id)).transpose()?;
         let info = self.workshop.function(&signature, &attributes.function, self.entity.body.is_some())?;
-        let definition =
-            |body| attributes.function.check().map(|()| Definition { signature: info.signature, body, id });
+        let definition = |body| {
+            attributes.function.check().map(|()| Definition {
+                signature: info.signature,
+                body,
+                id,
+                debug_nodes: OnceLock::new(),
+            })
+        };
         let definition = self.entity.body.map(definition);
         Ok((header.function(info, personality)?, definition))
     }

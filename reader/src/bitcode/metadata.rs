@@ -1,20 +1,22 @@
 //! Metadata. Reading a block only notes where each node is, and takes that from the block's own index if it has one.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
 use hardie_ir::{Context, mask};
 
 use super::Scope;
-use super::constants::Slot;
+use super::constants::{Constants, Slot};
 use super::stream::{Bits, Block, Extent, Item, Record, Stream, damaged, sound};
 use crate::Result;
+use crate::translate::debug::{NodeMap, UNITS};
 use crate::translate::metadata::{NodeId, Operand, Operands, Source, TagCache};
 
-const VALUE: u64 = 2;
-const TUPLE: u64 = 3;
+pub const VALUE: u64 = 2;
+pub const TUPLE: u64 = 3;
 const NAME: u64 = 4;
-const DISTINCT_TUPLE: u64 = 5;
+pub const DISTINCT_TUPLE: u64 = 5;
 const KIND: u64 = 6;
 const NAMED_LIST: u64 = 10;
 const STRINGS: u64 = 35;
@@ -34,8 +36,9 @@ pub struct Metadata {
     block: Block,
     tags: TagCache,
     pub lists: Vec<(Vec<u8>, Vec<NodeId>)>,
-    /// The kinds that are attached to globals, with repeats.
-    pub global_kinds: Vec<u64>,
+    /// What is attached to globals: the id of each, a kind and a node.
+    pub attachments: Vec<[u64; 3]>,
+    pub debug_nodes: Arc<NodeMap>,
 }
 
 impl Metadata {
@@ -54,13 +57,31 @@ impl Metadata {
                     let list = this.lists.last_mut().ok_or_else(|| damaged("a list of metadata has no name"))?;
                     list.1 = record.operands.iter().map(|&node| node as NodeId).collect();
                 }
-                GLOBAL_ATTACHMENT => this.global_kinds.extend(record.operands.iter().skip(1).step_by(2)),
+                GLOBAL_ATTACHMENT => {
+                    let mut fields = record.fields();
+                    let global = fields.take()?;
+                    this.attachments.extend(fields.0.as_chunks().0.iter().map(|&[kind, node]| [global, kind, node]));
+                }
                 KIND | INDEX => {}
                 _ => this.nodes.push(at),
             }
         }
         this.tags = TagCache::new(this.nodes.len());
+        if this.lists.iter().any(|(name, _)| name == UNITS) {
+            this.debug_nodes = this.node_map();
+        }
         Ok(this)
+    }
+
+    /// An empty map for its debug nodes.
+    pub fn node_map(&self) -> Arc<NodeMap> {
+        NodeMap::new(self.nodes.len()).into()
+    }
+
+    /// The code of the record of the node `id`.
+    #[inline]
+    pub fn code(&self, stream: &Stream, id: NodeId) -> Option<u64> {
+        self.block.code_at(stream, *self.nodes.get(id.wrapping_sub(self.first_node()))?)
     }
 
     /// The id after its last.
@@ -69,7 +90,7 @@ impl Metadata {
     }
 
     #[inline]
-    fn first_node(&self) -> NodeId {
+    pub fn first_node(&self) -> NodeId {
         self.first + self.strings.len().saturating_sub(1)
     }
 
@@ -100,13 +121,13 @@ impl Metadata {
         Ok(())
     }
 
-    fn string(&self, id: NodeId) -> Option<Range<usize>> {
+    pub fn string(&self, id: NodeId) -> Option<Range<usize>> {
         let index = id.checked_sub(self.first)?;
         Some(*self.strings.get(index)? as usize..*self.strings.get(index + 1)? as usize)
     }
 
     /// Reads the record of a node, and says whether `id` is one.
-    fn record(&self, stream: &Stream, id: NodeId, record: &mut Record) -> Result<bool> {
+    pub fn record(&self, stream: &Stream, id: NodeId, record: &mut Record) -> Result<bool> {
         let place = self.nodes.get(id.wrapping_sub(self.first_node()));
         place.map_or(Ok(false), |&at| self.block.record_at(stream, at, record).map(|()| true))
     }
@@ -128,11 +149,17 @@ pub fn read_kinds(stream: &Stream, extent: Option<Extent>) -> Result<Vec<Vec<u8>
 pub struct View<'v> {
     pub scope: &'v Scope<'v>,
     pub own: Option<&'v Metadata>,
+    /// The function's constants, which its debug nodes may name.
+    pub constants: Option<&'v Constants>,
 }
 
-impl View<'_> {
+impl<'v> View<'v> {
+    pub fn new(scope: &'v Scope<'v>, own: Option<&'v Metadata>) -> Self {
+        Self { scope, own, constants: None }
+    }
+
     #[inline]
-    fn table(&self, id: NodeId) -> &Metadata {
+    pub fn table(&self, id: NodeId) -> &Metadata {
         self.own.filter(|own| id >= own.first).unwrap_or(&self.scope.metadata)
     }
 

@@ -7,6 +7,7 @@ mod attributes;
 mod body;
 mod calls;
 mod constants;
+mod debug;
 mod globals;
 mod instructions;
 mod metadata;
@@ -30,7 +31,8 @@ use self::stream::{Extent, Item, Record, Stream, damaged, sound};
 use self::types::Types;
 use crate::pool::Pool;
 use crate::translate::assembly::set_module_assembly;
-use crate::translate::metadata::{Attachment, apply_named, check_global_attachment, is_relevant};
+use crate::translate::debug::{UNITS, read_module};
+use crate::translate::metadata::{Attachment, NodeId, apply_named, check_global_attachment, is_relevant};
 use crate::translate::module::{self, Definitions, GLOBALS_PER_JOB, Symbol};
 use crate::{Options, Result};
 
@@ -87,9 +89,15 @@ pub fn read<'a>(input: &'a [u8], options: &Options, shared: Option<&Arc<Context>
     let comdats: Vec<&[u8]> = outline.comdats.iter().map(|comdat| comdat.0).collect();
     let definitions = module::assemble(&mut module, decoded, &comdats, owners.into_iter())?;
 
-    scope.metadata.global_kinds.iter().try_for_each(|&kind| scope.check_global_attachment(kind))?;
+    scope.metadata.attachments.iter().try_for_each(|&[_, kind, _]| scope.check_global_attachment(kind))?;
     for (name, nodes) in scope.metadata.lists.iter().filter(|(name, _)| is_relevant(name)) {
-        apply_named(&mut module, &View { scope: &scope, own: None }, name, nodes)?;
+        apply_named(&mut module, &View::new(&scope, None), name, nodes)?;
+    }
+    if let Some((_, units)) = scope.metadata.lists.iter().find(|(name, _)| name == UNITS) {
+        let described =
+            scope.metadata.attachments.iter().filter(|&&[_, kind, _]| scope.kind(kind) == Attachment::Debug);
+        let variable = |&[id, _, node]: &[u64; 3]| Some((symbols.get(id as usize)?.global().ok()?, node as NodeId));
+        read_module(&mut module, &View::new(&scope, None), units, described.filter_map(variable));
     }
     set_module_assembly(&mut module, &outline.assembly);
     Ok((module, Reader { scope, definitions, scratch: Pool::default() }))
@@ -145,6 +153,11 @@ impl<'a> Scope<'a> {
             refused_intrinsics: refused.map(|(id, _)| (id, outline.entities[id].name)).collect(),
             stream,
         })
+    }
+
+    #[inline]
+    fn kind(&self, kind: u64) -> Attachment {
+        self.kinds.get(kind as usize).map_or(Attachment::Ignored, |kind| kind.0)
     }
 
     fn check_global_attachment(&self, kind: u64) -> Result<()> {

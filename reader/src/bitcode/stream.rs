@@ -354,6 +354,23 @@ impl Block {
         self.record::<true>(stream, bits, id, record).map(drop)
     }
 
+    /// The code of the record at `at`.
+    #[inline]
+    pub fn code_at(&self, stream: &Stream, at: usize) -> Option<u64> {
+        let mut bits = Bits::new(stream.bytes, at);
+        match bits.fixed(self.extent.width) {
+            3 => Some(bits.variable(6)),
+            id => self.abbreviation(stream, id).map(|abbreviation| bits.field(&abbreviation.code)),
+        }
+    }
+
+    #[inline(always)]
+    fn abbreviation<'a>(&'a self, stream: &'a Stream, id: u64) -> Option<&'a Abbreviation> {
+        let shared = stream.shared.get(self.extent.id as usize).map_or(&[][..], Vec::as_slice);
+        let index = (id as usize).wrapping_sub(4);
+        shared.get(index).or_else(|| self.own.get(index - shared.len()))
+    }
+
     /// [`Self::next`] or [`Self::skim`], for the one loop in which a call would show.
     #[inline(always)]
     pub fn advance<const WHOLE: bool>(&mut self, stream: &Stream, record: &mut Record) -> Result<Item> {
@@ -412,11 +429,8 @@ impl Block {
             }
             return self.check_room(bits.at(), 0).map(|()| bits.at());
         }
-        let shared = stream.shared.get(self.extent.id as usize).map_or(&[][..], Vec::as_slice);
-        let index = (id as usize).wrapping_sub(4);
-        let abbreviation = shared.get(index).or_else(|| self.own.get(index - shared.len()));
         let Abbreviation { code, fields, tail } =
-            abbreviation.ok_or_else(|| damaged("a record has an unknown abbreviation"))?;
+            self.abbreviation(stream, id).ok_or_else(|| damaged("a record has an unknown abbreviation"))?;
         record.code = if code.width == 0 { code.literal } else { bits.field(code) };
         for (operand, field) in record.operands.room(0, fields.len()).iter_mut().zip(fields) {
             *operand = bits.field(field);

@@ -122,6 +122,11 @@ impl Merger<'_, '_> {
                 reconcile(&mut self.module.globals[symbols[global]], data);
             }
         }
+        let described = source.debug.variables.iter().filter(|&&(global, _)| self.is_chosen(Origin { part, global }));
+        let described: Vec<_> = described.map(|&(global, node)| (symbols[global], node)).collect();
+        self.module.debug.variables.extend(described);
+        self.module.debug.units.extend(&source.debug.units);
+        self.module.debug.version = self.module.debug.version.max(source.debug.version);
         // An entry goes with the definition of its key, so that an inline variable is initialized once.
         let is_kept = |global| {
             !source.globals[global].is_defined()

@@ -164,6 +164,9 @@ impl<'s, 'a> BodyParser<'s, 'a> {
                 self.statement().map_err(|error| error.at(start..self.parser.at.max(start)))?;
             }
         }
+        if let Some(subprogram) = definition.subprogram.filter(|_| self.body.has_debug_info()) {
+            self.body.apply_notes(self.parser.scope, subprogram)?;
+        }
         if self.body.has_scopes() { self.body.apply_scopes(self.parser.scope) } else { Ok(()) }
     }
 
@@ -191,14 +194,12 @@ impl<'s, 'a> BodyParser<'s, 'a> {
                 self.parser.expect(b'=')?;
                 (Some(name), true)
             }
-            b'#' if self.parser.rest().starts_with(b"#dbg_") => {
-                return self.parser.skip_token().and_then(|()| self.parser.skip_parentheses());
-            }
+            b'#' if self.parser.rest().starts_with(b"#dbg_") => return self.record(),
             _ => (None, false),
         };
         let made = self.instruction(start)?;
         if self.parser.peek() == b',' {
-            self.attachments(made)?;
+            self.attachments(made, first)?;
         }
         if let Some(trace) = &mut self.trace {
             trace.instructions.push((first, start..self.parser.at));

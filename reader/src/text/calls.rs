@@ -118,6 +118,8 @@ impl BodyParser<'_, '_> {
             self.parser.expect(b'(').and_then(|()| self.parser.expect_word("metadata"))?;
             self.body.declare_scopes(self.parser.node()?);
             return self.parser.expect(b')');
+        } else if let Callee::Intrinsic(Intrinsic::Record(kind)) = callee {
+            return self.record_call(kind);
         } else if callee.ignores_arguments() {
             return self.parser.skip_parentheses();
         }

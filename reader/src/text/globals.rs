@@ -8,7 +8,7 @@ use super::parser::Parser;
 use crate::Result;
 use crate::translate::Constant;
 use crate::translate::attributes::{FunctionAttributes, refuse_attribute};
-use crate::translate::metadata::check_global_attachment;
+use crate::translate::metadata::{NodeId, check_global_attachment};
 use crate::translate::module::{Class, Entry, Header, Item, Symbol, Workshop, apply_attributes, refuse_property};
 
 /// What loading a body needs from its header.
@@ -18,6 +18,7 @@ pub struct Definition<'a> {
     pub parameters: Box<[(Option<Name<'a>>, usize)]>,
     pub start: usize,
     pub end: usize,
+    pub subprogram: Option<NodeId>,
     /// The blocks whose addresses are taken, with their labels and where that is first done.
     pub labels: Vec<(Name<'a>, hardie_ir::Global, usize)>,
 }
@@ -137,7 +138,9 @@ impl<'a> Parser<'_, 'a> {
         }
         self.blame(self.at, check_global_attachment(name))?;
         self.cursor = after;
-        self.node().map(|_| true)
+        let node = self.node()?;
+        self.descriptions.extend((name == b"dbg").then_some(node));
+        Ok(true)
     }
 
     /// The properties of a variable, alias or ifunc.
@@ -203,7 +206,9 @@ impl<'a> Parser<'_, 'a> {
         let info = workshop.function(&signature, &attributes, defined)?;
         let (signature, entry) = (info.signature, header.function(info, personality)?);
         let (start, end) = (entity.header_end, entity.end);
-        let definition = |()| Definition { signature, parameters: parameters.into(), start, end, labels: Vec::new() };
+        let subprogram = self.descriptions.pop();
+        let definition =
+            |()| Definition { signature, parameters: parameters.into(), start, end, subprogram, labels: Vec::new() };
         Ok((
             entry,
             defined.then(|| attributes.check().map(definition).map_err(|refusal| refusal.at(entity.start..start))),

@@ -7,6 +7,7 @@ use super::body::{BodyParser, Made};
 use super::constants::{binary_opcode, cast_opcode};
 use crate::Result;
 use crate::translate::attributes::refuse_attribute;
+use crate::translate::debug::Whence;
 use crate::translate::metadata::Attachment;
 use crate::translate::{Kind, Label, Site, Update, refuse_instruction};
 
@@ -97,13 +98,13 @@ impl BodyParser<'_, '_> {
 
     /// Takes what follows the operands: `, !name !7` any number of times.
     #[inline]
-    pub fn attachments(&mut self, made: Made) -> Result<()> {
+    pub fn attachments(&mut self, made: Made, first: Value) -> Result<()> {
         while self.parser.peek() == b',' {
             let parser = &mut self.parser;
             let kind = if parser.eat_phrase(", !tbaa ") {
                 Attachment::AccessType
             } else if parser.eat_phrase(", !dbg ") {
-                Attachment::Ignored
+                Attachment::Debug
             } else if parser.eat(b',') && parser.peek() == b'!' {
                 Attachment::named(parser.metadata_name())
             } else {
@@ -112,6 +113,7 @@ impl BodyParser<'_, '_> {
             let (node, source) = (self.parser.node()?, self.parser.scope);
             match (made, kind) {
                 (_, Attachment::Ignored) => {}
+                (_, Attachment::Debug) => self.body.locate(first, Whence::Node(node)),
                 (Made::Value(slot), Attachment::OutsideFrame) => self.body.keep_outside_frame(slot),
                 (Made::Access(access), _) => self.body.describe_access(access, kind, source, node)?,
                 (_, Attachment::Profile) if !self.body.is_open() => {

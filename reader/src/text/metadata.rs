@@ -78,11 +78,18 @@ impl<'a> Parser<'_, 'a> {
     }
 }
 
+impl Scope<'_> {
+    /// Where `node` is written.
+    #[inline]
+    pub fn place_of(&self, node: NodeId) -> usize {
+        let place = if node & IN_PLACE == 0 { self.nodes.get(node as u32) } else { Some(node as u32) };
+        place.map_or(self.input.len(), |place| place as usize)
+    }
+}
+
 impl Source for Scope<'_> {
     fn operands(&self, context: &Context, node: NodeId) -> Result<Operands<'_>> {
-        let place = if node & IN_PLACE == 0 { self.nodes.get(node as u32) } else { Some(node as u32) };
-        let Some(place) = place else { return Ok(Operands::new()) };
-        let operands = Parser::new(self, context, &mut TypeCache::default(), place as usize).tuple()?;
+        let operands = Parser::new(self, context, &mut TypeCache::default(), self.place_of(node)).tuple()?;
         Ok(operands.into_iter().collect())
     }
 

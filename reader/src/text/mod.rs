@@ -8,6 +8,7 @@ mod body;
 mod calls;
 mod constants;
 mod cursor;
+mod debug;
 mod globals;
 mod instructions;
 mod metadata;
@@ -16,7 +17,7 @@ mod outline;
 mod parser;
 mod trace;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use bstr::ByteSlice;
 use hardie_ir::{Comdat, Context, Function, Global, Id, IdVec, Module};
@@ -33,7 +34,8 @@ use crate::pool::Pool;
 use crate::translate::TypeCache;
 use crate::translate::assembly::set_module_assembly;
 use crate::translate::attributes::FunctionAttributes;
-use crate::translate::metadata::{Operand, TagCache, apply_named, is_relevant};
+use crate::translate::debug::{NodeMap, UNITS, read_module};
+use crate::translate::metadata::{NodeId, Operand, TagCache, apply_named, is_relevant};
 use crate::translate::module::{self, Definitions, Symbol};
 use crate::{Options, Result};
 
@@ -56,10 +58,14 @@ pub fn read<'a>(input: &'a [u8], options: &Options, shared: Option<&Arc<Context>
     scope.define_types_and_groups(&module.context, &outline)?;
     let labels = scope.number_labels(&module.context, &outline, &symbols, count)?;
 
+    let described = Mutex::new(Vec::new());
     let decoded = module::decode_all(&module, options, input.len(), symbols.len(), |workshop, index| {
         let (entity, mut types) = (&outline.entities[index], std::mem::take(&mut workshop.types));
-        let decoded =
-            Parser::new(&scope, &module.context, &mut types, entity.start).entity(entity, symbols[index], workshop);
+        let mut parser = Parser::new(&scope, &module.context, &mut types, entity.start);
+        let decoded = parser.entity(entity, symbols[index], workshop);
+        if let (Symbol::Global(global), [_, ..]) = (symbols[index], &*parser.descriptions) {
+            described.lock().unwrap_or_else(PoisonError::into_inner).push((global, parser.descriptions));
+        }
         workshop.types = types;
         decoded
     })?;
@@ -71,17 +77,25 @@ pub fn read<'a>(input: &'a [u8], options: &Options, shared: Option<&Arc<Context>
         }
     }
     for &(name, place) in outline.lists.iter().filter(|(name, _)| is_relevant(name)) {
-        apply_list(&mut module, &scope, name, place)?;
+        let nodes = listed_nodes(&module, &scope, place)?;
+        Cursor::new(input, place).blame(place, apply_named(&mut module, &scope, name, &nodes))?;
+    }
+    if let Some(&(_, place)) = outline.lists.iter().find(|(name, _)| *name == UNITS) {
+        scope.debug_nodes = NodeMap::new(outline.nodes.len());
+        let mut described = described.into_inner().unwrap_or_else(PoisonError::into_inner);
+        described.sort_unstable();
+        let variables = described.iter().flat_map(|(global, nodes)| nodes.iter().map(|&node| (*global, node)));
+        let units = listed_nodes(&module, &scope, place)?;
+        read_module(&mut module, &scope, &units, variables);
     }
     set_module_assembly(&mut module, &outline.assembly);
     Ok((module, Reader { scope, definitions, scratch: Pool::default() }))
 }
 
-fn apply_list(module: &mut Module, scope: &Scope, name: &[u8], place: usize) -> Result<()> {
+fn listed_nodes(module: &Module, scope: &Scope, place: usize) -> Result<Vec<NodeId>> {
     let operands = Parser::new(scope, &module.context, &mut TypeCache::default(), place).tuple()?;
     let node = |operand: &Operand| if let Operand::Node(node) = *operand { Some(node) } else { None };
-    let nodes: Vec<_> = operands.iter().filter_map(node).collect();
-    Cursor::new(scope.input, place).blame(place, apply_named(module, scope, name, &nodes))
+    Ok(operands.iter().filter_map(node).collect())
 }
 
 /// The table of `entries`, each with its place.

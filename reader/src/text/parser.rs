@@ -10,7 +10,8 @@ use smallvec::SmallVec;
 use super::cursor::{Cursor, Name, ends_type};
 use super::numbered::Numbered;
 use crate::translate::attributes::FunctionAttributes;
-use crate::translate::metadata::TagCache;
+use crate::translate::debug::NodeMap;
+use crate::translate::metadata::{NodeId, TagCache};
 use crate::translate::module::Symbol;
 use crate::translate::{Kind, SourceType, TypeCache, check_address_space, refuse_type};
 use crate::{Result, limits};
@@ -29,6 +30,7 @@ pub struct Scope<'a> {
     /// Where each metadata node is.
     pub nodes: Numbered,
     pub tags: TagCache,
+    pub debug_nodes: NodeMap,
     /// The label for each `blockaddress`.
     pub labels: HashMap<(Global, Name<'a>), Global>,
 }
@@ -47,6 +49,8 @@ pub struct Parser<'s, 'a> {
     pub context: &'s Context,
     /// Those of the last function type.
     pub parameters: Parameters,
+    /// The `!dbg` attachments of the last global.
+    pub descriptions: Vec<NodeId>,
     cache: &'s mut TypeCache,
     depth: u64,
 }
@@ -74,6 +78,7 @@ impl<'s, 'a> Parser<'s, 'a> {
             scope,
             context,
             parameters: Parameters::default(),
+            descriptions: Vec::new(),
             cache,
             depth: 0,
         }

@@ -90,6 +90,7 @@ pub struct Tables {
     pub(super) recent_ints: Vec<(Type, i64, Value)>,
     /// The instructions that name lists of alias scopes.
     pub(super) scope_uses: Vec<(Value, super::scopes::ScopeUse, super::metadata::NodeId)>,
+    pub(super) notes: super::debug::Notes,
     pub(super) signatures: SignatureCache,
     pub(super) types: TypeCache,
     pub(super) names: super::assembly::NameIndex,
@@ -127,6 +128,7 @@ impl<'a> Body<'a> {
         incoming.clear();
         pairs.clear();
         tables.scope_uses.clear();
+        tables.notes.clear();
         tables.recent_ints.clear();
         tables.recent_ints.resize(RECENT_INTS, (Type::VOID, 0, Value::NONE));
         let function = Function::new(&module.context, current_signature(module, global, signature));
@@ -285,6 +287,15 @@ impl<'a> Body<'a> {
         }
     }
 
+    /// The value of `local`, if it has been defined.
+    pub(super) fn defined(&self, local: Local) -> Option<Value> {
+        self.tables
+            .bindings
+            .get(local.0 as usize)
+            .filter(|binding| binding.home != UNDEFINED)
+            .map(|binding| binding.value)
+    }
+
     /// Like [`Self::use_local`], at the end of `predecessor` if there is one.
     #[inline(never)]
     pub(super) fn use_in(&mut self, local: Local, ty: Type, predecessor: Option<Label>, site: Site) -> Value {
@@ -319,6 +330,7 @@ impl<'a> Body<'a> {
         self.link()?;
         self.fill_phis(blame)?;
         self.check_doubts(blame)?;
+        self.assign_locals();
         if self.remove_leftovers() || self.needs_sweep {
             self.function.sweep();
         }

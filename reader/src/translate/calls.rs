@@ -24,7 +24,10 @@ impl Callee {
     /// Whether a reader should skip the arguments, which may be metadata.
     #[inline]
     pub fn ignores_arguments(self) -> bool {
-        matches!(self, Self::Intrinsic(Intrinsic::Dropped | Intrinsic::ScopeStart | Intrinsic::True))
+        matches!(
+            self,
+            Self::Intrinsic(Intrinsic::Dropped | Intrinsic::ScopeStart | Intrinsic::Record(_) | Intrinsic::True)
+        )
     }
 
     /// Whether its operand bundles are hints. All others are refused.

@@ -3,6 +3,7 @@
 use bstr::ByteSlice;
 use hardie_ir::{Align, Error, Flags, IntPredicate, MathFunction, Node, Opcode, Ordering, Type, Value};
 
+use super::debug::RecordKind;
 use super::float::Extreme;
 use super::vector::{Masked, Reduction};
 use super::{Body, Call, require};
@@ -36,6 +37,8 @@ pub enum Intrinsic {
     Dropped,
     /// Its argument is metadata, which the readers hand to `declare_scopes`.
     ScopeStart,
+    /// The older form of a debug record. The readers take its arguments.
+    Record(RecordKind),
     AddressOfReturnAddress,
     Assume,
     Canonicalize,
@@ -132,11 +135,11 @@ const NAMED: &[(&str, Intrinsic)] = {
         ("ssa.copy", Intrinsic::Identity),
         ("launder.invariant.group", Intrinsic::Identity),
         ("strip.invariant.group", Intrinsic::Identity),
-        ("dbg.declare", Intrinsic::Dropped),
-        ("dbg.value", Intrinsic::Dropped),
-        ("dbg.assign", Intrinsic::Dropped),
-        ("dbg.label", Intrinsic::Dropped),
-        ("dbg.addr", Intrinsic::Dropped),
+        ("dbg.declare", Intrinsic::Record(RecordKind::Declare)),
+        ("dbg.value", Intrinsic::Record(RecordKind::Value)),
+        ("dbg.assign", Intrinsic::Record(RecordKind::Assign)),
+        ("dbg.label", Intrinsic::Record(RecordKind::Label)),
+        ("dbg.addr", Intrinsic::Record(RecordKind::Declare)),
         ("donothing", Intrinsic::Dropped),
         ("va_end", Intrinsic::Dropped),
         ("experimental.noalias.scope.decl", Intrinsic::ScopeStart),
@@ -233,7 +236,7 @@ impl Body<'_> {
         let fast_math = |node: Node| node.with_flags(call.fast_math & node.opcode.allowed_flags());
         Ok(match (intrinsic, arguments) {
             (Intrinsic::Lifetime(opcode), [size @ .., address]) => self.lifetime(opcode, size.first(), *address),
-            (Intrinsic::Dropped | Intrinsic::ScopeStart, _) if ty == Type::VOID => Value::NONE,
+            (Intrinsic::Dropped | Intrinsic::ScopeStart | Intrinsic::Record(_), _) if ty == Type::VOID => Value::NONE,
             (Intrinsic::Dropped, _) => self.function.undef(ty),
             (Intrinsic::Identity, &[value, ..]) => value,
             (Intrinsic::True, _) => self.function.int(Type::I1, 1),

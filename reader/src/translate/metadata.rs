@@ -62,6 +62,8 @@ pub enum Attachment {
     Scopes(ScopeUse),
     Flag(Flags),
     Profile,
+    /// A location, or on a global what describes it.
+    Debug,
     OutsideFrame,
     Ignored,
 }
@@ -78,6 +80,7 @@ impl Attachment {
             b"noundef" => Self::Flag(Flags::NO_UNDEF),
             b"invariant.load" => Self::Flag(Flags::INVARIANT),
             b"coro.outside.frame" => Self::OutsideFrame,
+            b"dbg" => Self::Debug,
             b"prof" => Self::Profile,
             _ => Self::Ignored,
         }
@@ -253,6 +256,7 @@ fn apply_flag(module: &mut Module, key: &[u8], value: u64) -> Result<()> {
     match (key, value) {
         (b"stack-protector-guard-offset", _) => module.hardening.guard_offset = Some(value as i32),
         (_, 0) | (b"Code Model", SMALL_CODE_MODEL) | (b"override-stack-alignment", 16) => {}
+        (b"Dwarf Version", _) => module.debug.version = value.min(u16::MAX.into()) as u16,
         (b"PIE Level", _) => module.target.executable = true,
         (b"SemanticInterposition", _) => module.semantic_interposition = true,
         (b"cf-protection-branch", _) => module.hardening.tracks_branches = true,

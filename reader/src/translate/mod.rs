@@ -10,6 +10,7 @@ mod body;
 mod calls;
 mod constant;
 mod control;
+pub mod debug;
 mod float;
 mod initializer;
 mod instructions;

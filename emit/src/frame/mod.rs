@@ -3,12 +3,16 @@
 //! Each function's entry is written on its own thread, behind a common entry that is then cut off. The module later gets
 //! one common entry for each personality routine.
 
+mod tracker;
+
 use gimli::write::{
     Address, CallFrameInstruction, CommonInformationEntry, EhFrame, FrameDescriptionEntry, FrameTable, Writer,
 };
 use gimli::{DwEhPe, Encoding, Format, LittleEndian, Register, X86_64, constants};
 use hardie_ir::{Attributes, Global};
-use hardie_mir::{Class, Inst, Op, Reg};
+use hardie_mir::{Class, Reg};
+
+pub use tracker::Tracker;
 
 use crate::Job;
 use crate::relocation::{Kind, Part, Relocation, Target};
@@ -35,42 +39,6 @@ pub fn is_needed(job: Job) -> bool {
     !attributes.contains(Attributes::NO_UNWIND)
         || attributes.contains(Attributes::UNWIND_TABLE)
         || !job.function.handlers.is_empty()
-}
-
-/// Turns a function's `Cfi` pseudo-instructions, in the order of its code, into DWARF's.
-pub struct Tracker {
-    frame_register: Reg,
-    remembered: Option<Reg>,
-}
-
-impl Default for Tracker {
-    fn default() -> Self {
-        Tracker { frame_register: Reg::RSP, remembered: None }
-    }
-}
-
-impl Tracker {
-    /// What `inst` changes, once it has run.
-    pub fn after(&mut self, inst: &Inst) -> Option<CallFrameInstruction> {
-        let (register, offset) = (inst.regs[0], inst.immediate as i32);
-        Some(match inst.op {
-            Op::CfiFrame if register == self.frame_register => CallFrameInstruction::CfaOffset(offset),
-            Op::CfiFrame => {
-                self.frame_register = register;
-                CallFrameInstruction::Cfa(dwarf_register(register), offset)
-            }
-            Op::CfiSaved => CallFrameInstruction::Offset(dwarf_register(register), offset),
-            Op::CfiRemember => {
-                self.remembered = Some(self.frame_register);
-                CallFrameInstruction::RememberState
-            }
-            Op::Return | Op::TailCall => {
-                self.frame_register = self.remembered.take()?;
-                CallFrameInstruction::RestoreState
-            }
-            _ => return None,
-        })
-    }
 }
 
 pub fn dwarf_register(register: Reg) -> Register {

@@ -1,0 +1,84 @@
+//! The bytes of variables in memory that a removed write would have changed, and that therefore must not be shown.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::{Source, Term, TermData};
+use crate::{Function, Opcode, Value};
+
+/// How many of the newest values may be the replacement of a write.
+const RECENT: usize = 12;
+/// How far an address is traced towards its object.
+const LONGEST_TRACE: u32 = 16;
+/// Stands for an offset or a length that is not known.
+const FAR: i64 = 1 << 40;
+
+/// A write that has been removed.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Write {
+    pub base: Term,
+    pub offset: i64,
+    pub length: i64,
+}
+
+impl Function {
+    /// Notes that `value` is about to be removed.
+    pub(crate) fn note_removal(&mut self, value: Value) {
+        let is_write = |opcode| matches!(opcode, Opcode::Store | Opcode::Memcpy | Opcode::Memmove | Opcode::Memset);
+        if !is_write(self.opcode(value)) {
+            return;
+        }
+        let (root, offset) = self.address_root(self.operand(value, 0), LONGEST_TRACE);
+        let replaces = |other| is_write(self.opcode(other)) && self.location(other) == self.location(value);
+        let mut newer = self.values().rev().take(RECENT).take_while(|&other| other > value);
+        if !matches!(self.opcode(root), Opcode::Slot | Opcode::Param) || newer.any(replaces) {
+            return;
+        }
+        let length = match self.opcode(value) {
+            Opcode::Store => Some(self.ty(self.operand(value, 1)))
+                .filter(|ty| !ty.is_aggregate())
+                .map(|ty| ty.bits().div_ceil(8).into()),
+            _ => self.as_bits(self.operand(value, 2)),
+        };
+        let length = length.map_or(FAR, |length| length.min(FAR as u64) as i64);
+        let (offset, length) = offset.map_or((-FAR, 2 * FAR), |offset| (offset.clamp(-FAR, FAR), length));
+        let base = self.source.terms.add(TermData::Value(root));
+        self.source.removed_writes.push(Write { base, offset, length });
+    }
+}
+
+/// The bytes that removed writes would have changed: disjoint ranges from each base, in order.
+pub struct StaleBytes(Vec<(Value, i64, i64)>);
+
+impl StaleBytes {
+    /// Those of `source`, whose terms are settled.
+    pub fn new(source: &Source) -> Self {
+        let place = |write: &Write| match source.terms.split_offset(write.base) {
+            (TermData::Value(base), offset) => {
+                let start = offset.clamp(-FAR, FAR) + write.offset;
+                Some((base, start, start + write.length))
+            }
+            _ => None,
+        };
+        let mut ranges: Vec<_> = source.removed_writes.iter().filter_map(place).collect();
+        ranges.sort_unstable();
+        ranges.dedup_by(|next, kept| next.0 == kept.0 && next.1 <= kept.2 && (kept.2 = kept.2.max(next.2), true).1);
+        Self(ranges)
+    }
+
+    /// Which of the `size` bytes at the address `home` are up to date.
+    pub fn intact(&self, source: &Source, home: Term, size: u32) -> SmallVec<[Range<u32>; 2]> {
+        let (mut intact, mut start) = (SmallVec::new(), 0);
+        if let (TermData::Value(base), offset) = source.terms.split_offset(home) {
+            let within = |bound: i64| bound.saturating_sub(offset).clamp(0, size.into()) as u32;
+            let first = self.0.partition_point(|range| (range.0, range.2) <= (base, offset));
+            for &(_, from, to) in self.0[first..].iter().take_while(|range| range.0 == base && within(range.1) < size) {
+                intact.extend((start < within(from)).then(|| start..within(from)));
+                start = within(to);
+            }
+        }
+        intact.extend((start < size).then_some(start..size));
+        intact
+    }
+}
