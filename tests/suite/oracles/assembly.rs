@@ -26,7 +26,8 @@ const VECTOR: &str = "; m4; xmm1,xmm9; xmm10,xmm2; ymm1,ymm9; ymm1,xmm2; xmm1,ym
     ecx,xmm1; r9,xmm1; ecx,ymm1; ecx,m4; r9,m8; xmm9,3; xmm1,xmm2,3; xmm1,m4,3; xmm1,m8,3; xmm1,m16,3; ymm1,ymm9,3; \
     xmm1,ymm2,1; m16,ymm2,1; xmm1,ecx,1; xmm1,r9,1; ecx,xmm1,1; m2,xmm1,1; xmm1,xmm2,xmm0; xmm1,xmm9,m16; xmm1,xmm2,m4; \
     xmm1,xmm2,m8; xmm1,xmm2,r9; ymm1,ymm2,ymm3; ymm1,ymm2,xmm3; ymm1,ymm9,m32; m32,ymm1,ymm2; xmm1,xmm2,xmm3,1; \
-    ymm1,ymm2,m32,1; ymm1,ymm2,xmm3,1; xmm1,xmm2,ecx,1; xmm1,xmm2,m16,xmm9; ymm1,ymm2,ymm3,ymm4";
+    ymm1,ymm2,m32,1; ymm1,ymm2,xmm3,1; xmm1,xmm2,ecx,1; xmm1,xmm2,m16,xmm9; ymm1,ymm2,ymm3,ymm4; \
+    xmm1,xmm2,xmm9,xmm4; xmm1,xmm2,m4,xmm9; xmm1,xmm2,m8,xmm9; xmm1,xmm2,xmm9,m4; xmm1,xmm2,xmm9,m8";
 /// Spellings that no row has.
 const OTHER_NAMES: &str =
     "setnz setc setnae cmovz cmovnbe cmovl cmovll cmovaq cmovgew finit fstsw fstcw movsd cmpsd stosd";
@@ -54,7 +55,11 @@ fn candidates(intel: bool) -> BTreeSet<String> {
     let lines = WRITTEN_FORMS.lines().filter(|line| !line.starts_with("//"));
     let written = lines.flat_map(|line| {
         let has_widths = line.split('|').nth(1).is_some_and(|widths| !widths.trim().is_empty());
-        line.split(['|', '=']).next().unwrap().split_whitespace().map(move |name| (name, has_widths, name == "movd"))
+        line.split(['|', '='])
+            .next()
+            .unwrap()
+            .split_whitespace()
+            .map(move |name| (name, has_widths, name == "movd" || name.starts_with("vf")))
     });
     let others = [(OTHER_NAMES, false), (OTHER_VECTOR_NAMES, true)];
     let others =
