@@ -43,9 +43,10 @@ class Bench:
         copy = self.folder / "source"
         return copy if copy.exists() else Path(shutil.copytree(source, copy, symlinks=True))
 
-    def with_compilers(self, source: Path, *commands: list[Word]) -> bytes:
+    def with_compilers(self, source: Path, *commands: list[Word], lto: bool = False) -> bytes:
         """Runs the commands with Debian's own build flags, and returns what the last one prints."""
-        env = {"CC": f"{self.hardie} cc", "CXX": f"{self.hardie} c++", "DEB_BUILD_MAINT_OPTIONS": "hardening=+all"}
+        env = {"CC": f"{self.hardie} cc", "CXX": f"{self.hardie} c++"}
+        env["DEB_BUILD_MAINT_OPTIONS"] = "hardening=+all" + " optimize=+lto" * lto
         flags = run("dpkg-buildflags", "--dump", cwd=source, env=env).output.decode().splitlines()
         env |= dict(line.split("=", 1) for line in flags)
         return [run(*command, cwd=source, env=env, limit=LIMIT) for command in commands][-1].output
@@ -72,13 +73,14 @@ def autotools(package: str, bench: Bench) -> str:
 
 
 def cmake(package: str, bench: Bench) -> str:
-    steps: list[list[Word]] = [["cmake", "-Bout", "-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON"]]
-    steps += [["cmake", "--build", "out", "-j4"], ["ctest", "--test-dir", "out", "--output-on-failure"]]
-    return passed(r"0 tests failed out of (\d+)", bench.with_compilers(bench.checkout(sources.debian(package)), *steps))
+    steps: list[list[Word]] = [["cmake", "-Bout"], ["cmake", "--build", "out", "-j4"]]
+    steps += [["ctest", "--test-dir", "out", "--output-on-failure"]]
+    output = bench.with_compilers(bench.checkout(sources.debian(package)), *steps, lto=True)
+    return passed(r"0 tests failed out of (\d+)", output)
 
 
 def meson(package: str, options: list[str], bench: Bench) -> str:
-    steps: list[list[Word]] = [["meson", "setup", "out", *options], ["meson", "test", "-Cout", "--print-errorlogs"]]
+    steps: list[list[Word]] = [["meson", "setup", "out", "--buildtype=plain", *options], ["meson", "test", "-Cout", "--print-errorlogs"]]
     return passed(r"Ok: +(\d+)", bench.with_compilers(bench.checkout(sources.debian(package)), *steps))
 
 
