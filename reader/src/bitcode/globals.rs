@@ -119,7 +119,7 @@ impl GlobalDecoder<'_, '_> {
         if let Some(comdat) = self.reference(places.comdat) {
             let kinds = ["", "any", "exactmatch", "largest", "nodeduplicate", "samesize"];
             let kind = choose(&kinds, choose(&self.outline.comdats, comdat)?.1)?;
-            data.comdat = is_group(kind.as_bytes())?.then_some(Comdat(comdat as u32));
+            header.join(is_group(kind.as_bytes())?.then_some(Comdat(comdat as u32)));
         }
         if self.field(places.partition_length) == 0 { Ok(header) } else { Err(refuse_property(b"partition")) }
     }

@@ -119,7 +119,7 @@ impl<'a> Parser<'_, 'a> {
                     self.expect(b')')?;
                 }
                 let missing = || start.error(format!("the comdat `${name}` is never defined"));
-                header.data.comdat = *self.scope.comdats.get(&name).ok_or_else(missing)?;
+                header.join(*self.scope.comdats.get(&name).ok_or_else(missing)?);
             }
             _ => {}
         }

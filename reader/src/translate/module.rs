@@ -180,6 +180,8 @@ pub struct Header {
     pub data: GlobalData,
     pub align: Option<Align>,
     pub appending: bool,
+    /// Whether it is in a comdat that is not a group.
+    is_loose: bool,
 }
 
 /// A decoded global.
@@ -271,7 +273,12 @@ pub fn definition<D>(definitions: &Definitions<D>, global: Global) -> Result<&D>
 impl Header {
     pub fn new(name: &[u8]) -> Self {
         let unset = GlobalKind::Label { function: Global::NONE };
-        Self { data: GlobalData::new(symbol_name(name), unset), align: None, appending: false }
+        Self { data: GlobalData::new(symbol_name(name), unset), align: None, appending: false, is_loose: false }
+    }
+
+    /// Puts it in a comdat, which is `None` unless it [is a group](is_group).
+    pub fn join(&mut self, comdat: Option<Comdat>) {
+        (self.data.comdat, self.is_loose) = (comdat, comdat.is_none());
     }
 
     /// Completes a variable of type `ty`, whose size and contents are not set yet.
@@ -323,12 +330,16 @@ impl Header {
         }
     }
 
-    fn finish(self, kind: GlobalKind) -> Result<Entry> {
+    fn finish(mut self, kind: GlobalKind) -> Result<Entry> {
         if self.appending {
             return Err(Error::unsupported("`appending` linkage"));
         }
         let has_nul = |text: &BString| text.contains(&0);
         require(!has_nul(&self.data.name) && !self.data.section.iter().any(has_nul), "a name cannot hold a NUL byte")?;
+        // Such a member is found by its section's bounds. With no group to tie it to the others, it must stay by itself.
+        if self.is_loose && self.data.section.is_some() {
+            (self.data.used, self.data.retained) = (true, true);
+        }
         // Text leaves the keyword out where it is implied, and bitcode does not.
         let GlobalData { linkage, visibility, .. } = self.data;
         let is_hidden = visibility != Visibility::Default && linkage != Linkage::ExternWeak;

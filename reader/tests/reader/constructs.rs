@@ -131,3 +131,13 @@ fn lifetime_markers_stay_only_if_all_are_understood() {
     };
     assert_eq!(["i64 8, ptr %a", "i64 4, ptr %a", "i64 8, ptr %b"].map(markers), [2, 0, 0]);
 }
+
+#[test]
+fn a_record_outlives_the_comdat_that_tied_it_to_its_counter() {
+    let loaded = load(
+        "$counter = comdat nodeduplicate\n@counter = private global i64 0, comdat
+         @record = private global ptr @counter, section \"records\", comdat($counter)",
+    );
+    let retained = ["counter", "record"].map(|name| loaded.module.globals[loaded.global(name)].retained);
+    assert_eq!(retained, [false, true]);
+}
