@@ -110,6 +110,7 @@ fn a_failure_leaves_an_older_output() {
     assert_contains(&sandbox.fail("hardie cc -c bad.c -o old.o"), "bad.c:1:9");
     assert_contains(&sandbox.fail("hardie cc -m32 -c good.c -o old.o"), "hardie compiles for x86-64");
     assert_contains(&sandbox.fail("hardie cc -c good.c -o good.c"), "would replace");
+    assert_contains(&sandbox.fail("hardie cc -c good.c other.s -o old.o"), "several sources");
     assert_contains(&sandbox.fail("hardie cc @loop"), "includes itself");
     assert_eq!(sandbox.run("cat old.o"), "old");
 }

@@ -208,6 +208,12 @@ impl Input {
         Ok(Self { path, language, kind })
     }
 
+    /// Whether `-c` makes something of it.
+    pub fn is_compiled(&self) -> bool {
+        let extension = self.path.extension().unwrap_or_default().to_string_lossy();
+        self.kind != Kind::Other || self.language.is_some() || is_listed("s S h H hh hpp hxx", &extension)
+    }
+
     pub fn words(&self) -> Vec<OsString> {
         let language = self.language.as_deref().unwrap_or("none");
         vec!["-x".into(), language.into(), self.path.clone().into()]

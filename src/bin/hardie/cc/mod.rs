@@ -56,7 +56,7 @@ fn compile_each(clang: &Clang, flags: &Flags, scratch: &Path) -> Result<(), Fail
     let (others, ours): (Vec<&Input>, Vec<&Input>) = flags.inputs().partition(|input| input.kind == Kind::Other);
     if others.is_empty() && ours.is_empty() {
         return Err(Failure::new("no input files"));
-    } else if flags.output.is_some() && ours.len() > 1 {
+    } else if flags.output.is_some() && flags.inputs().filter(|input| input.is_compiled()).count() > 1 {
         return Err(Failure::new("`-o` cannot name the outputs of several sources"));
     }
     others.into_iter().try_for_each(|input| clang.process(flags, input, scratch))?;
