@@ -218,6 +218,9 @@ impl<'a> BackEnd<'a> {
         let features = module.globals[global].function().map(|info| info.features).unwrap_or_default();
         self.clock.run(Stage::Legalize, || {
             hardie_isel::legalize(module, &self.runtime, features, function)?;
+            if self.emit.optimize {
+                hardie_isel::prepare(function);
+            }
             if self.options.optimizer.verify_each {
                 hardie_ir::verify(module, function).unwrap_or_else(|fault| panic!("{}", Error::from(fault)));
             }

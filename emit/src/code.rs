@@ -116,7 +116,7 @@ impl Assembler {
         let mut offset = 0;
         for table in job.function.jump_tables.iter() {
             self.table_offsets.push(offset);
-            offset += 4 * table.len() as u32;
+            offset += (4 * table.targets.len() + table.selectors.len()) as u32;
         }
     }
 
@@ -305,7 +305,7 @@ impl Assembler {
     fn write_jump_tables(&mut self, job: Job, layout: &Layout) {
         let start = self.bytes.len();
         for table in job.function.jump_tables.iter() {
-            for (index, &block) in table.iter().enumerate() {
+            for (index, &block) in table.targets.iter().enumerate() {
                 let offset = (self.bytes.len() - start) as u32;
                 self.relocations.extend(layout.destination(block).map(|block| Relocation {
                     offset,
@@ -315,6 +315,7 @@ impl Assembler {
                 }));
                 self.bytes.extend_from_slice(&[0; 4]);
             }
+            self.bytes.extend_from_slice(&table.selectors);
         }
     }
 

@@ -234,7 +234,7 @@ impl Stream {
             }
         }
         if let Some(table) = exit.table {
-            for entry in &mut out.jump_tables[table] {
+            for entry in &mut out.jump_tables[table].targets {
                 *entry = out.edges[successors.range().start + entry.index()];
             }
         }

@@ -22,7 +22,7 @@ define_id! {
 }
 
 define_id! {
-    /// A table of one function: for each entry, 32 signed bits with the distance from the table to its block.
+    /// A jump table of one function.
     JumpTable, "table"
 }
 
@@ -67,6 +67,15 @@ pub struct BlockData {
     pub label: Option<Global>,
     /// For the block that an `Invoke` unwinds to: its index in [`Function::handlers`].
     pub handler: Option<u32>,
+}
+
+/// What a jump table holds, in order.
+#[derive(Clone, Debug, Default)]
+pub struct JumpTableData {
+    /// For each, 32 signed bits with the distance from the table to its block.
+    pub targets: Vec<Block>,
+    /// In a table of two levels, the position among the targets for each case. Their number is a multiple of 4.
+    pub selectors: Vec<u8>,
 }
 
 /// A virtual register that must be in a given physical one at a call, a return or the entry.
@@ -221,7 +230,7 @@ pub struct Function {
     /// Its literals.
     pub constants: IdVec<Constant, Literal>,
     /// Its jump tables.
-    pub jump_tables: IdVec<JumpTable, Vec<Block>>,
+    pub jump_tables: IdVec<JumpTable, JumpTableData>,
     /// What its landing pads handle.
     pub handlers: Vec<Handler>,
     /// The type descriptions that its handlers name; `None` catches everything.

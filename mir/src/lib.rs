@@ -12,7 +12,7 @@ mod statement;
 mod table;
 
 pub use function::{
-    Binding, Block, BlockData, Clause, Constant, Frame, Function, Handler, JumpTable, Literal, Site, Slot, Span,
+    Binding, Block, BlockData, Clause, Constant, Frame, Function, Handler, JumpTable, JumpTableData, Literal, Site, Slot, Span,
     Vectors,
 };
 pub use inst::{Address, Base, Condition, Inst, Origin, Reference, Width};

@@ -158,8 +158,11 @@ impl Listing<'_> {
         for (constant, literal) in self.function.constants.entries() {
             writeln!(out, "    {constant:?}: {} bytes, 0x{literal:x}", literal.bytes)?;
         }
-        for (table, blocks) in self.function.jump_tables.entries() {
-            writeln!(out, "    {table:?}: {blocks:?}")?;
+        for (table, data) in self.function.jump_tables.entries() {
+            writeln!(out, "    {table:?}: {:?}", data.targets)?;
+            if !data.selectors.is_empty() {
+                writeln!(out, "        selected by {:?}", data.selectors)?;
+            }
         }
         Ok(())
     }

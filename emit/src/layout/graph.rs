@@ -66,6 +66,12 @@ impl Graph {
         &self.edges[self.nodes[block].edges.range()]
     }
 
+    /// `first`, and the blocks that plain jumps lead on to. There may be no end to them.
+    pub fn jumps_from(&self, first: Block) -> impl Iterator<Item = Block> + Clone {
+        let next = |&block: &Block| (self.nodes[block].exit == Op::Jump).then(|| self.successors(block)[0].target);
+        std::iter::successors(Some(first), next)
+    }
+
     /// Goes from the last block to the first, so that each forward jump finds its target settled. The target of a
     /// backward jump is settled on the spot as staying, which also breaks every cycle of empty blocks.
     fn thread_jumps(&mut self, function: &Function) {

@@ -6,7 +6,7 @@
 mod graph;
 mod order;
 
-use hardie_ir::{Attributes, Global};
+use hardie_ir::{Attributes, Global, IdVec};
 use hardie_mir::{Block, Condition, Function, Inst, Op, Span};
 
 use crate::Job;
@@ -23,6 +23,10 @@ const DISPATCH_COPY_LIMIT: usize = 12;
 const EPILOGUE_COPY_LIMIT: usize = 8;
 /// That share.
 const COMMON_EXIT: f32 = 0.3;
+/// The most instructions that are copied before a branch in a loop, to save a jump.
+const LOOP_COPY_LIMIT: usize = 4;
+/// How many blocks one copy may run through.
+const MOST_COPIED_BLOCKS: usize = 3;
 /// The most instructions that are copied to save any other jump.
 const COPY_LIMIT: usize = 2;
 
@@ -54,6 +58,8 @@ pub enum Step {
 pub struct Layout {
     graph: Graph,
     order: Order,
+    /// The block after each, before any is copied.
+    followers: IdVec<Block, Block>,
     steps: Vec<Step>,
     placed_labels: Vec<Global>,
 }
@@ -95,13 +101,14 @@ impl Layout {
     }
 
     fn copy_tails(&mut self, function: &Function) {
-        for (index, &block) in self.order.blocks.iter().enumerate() {
-            let next = self.order.blocks.get(index + 1).copied().unwrap_or(Block::NONE);
+        self.followers.reset(function.blocks.len(), Block::NONE);
+        self.order.blocks.windows(2).for_each(|pair| self.followers[pair[0]] = pair[1]);
+        for &block in &self.order.blocks {
             let &[edge] = self.graph.successors(block) else { continue };
             if self.graph.nodes[block].exit == Op::Jump
-                && edge.target != next
+                && edge.target != self.followers[block]
                 && self.order.is_warm(block)
-                && self.is_worth_copying(function, block, edge.target, next)
+                && self.is_worth_copying(function, block, edge.target)
             {
                 self.graph.nodes[block].tail = edge.target;
                 self.graph.nodes[edge.target].references -= 1;
@@ -110,18 +117,28 @@ impl Layout {
         self.order.blocks.retain(|&block| self.graph.nodes[block].references > 0);
     }
 
-    /// Whether `block`, which is followed by `next`, should end in a copy of `tail`.
-    fn is_worth_copying(&self, function: &Function, block: Block, tail: Block, next: Block) -> bool {
-        let is_common = function.blocks[block].frequency >= COMMON_EXIT * function.blocks[graph::ENTRY].frequency;
-        let limit = match self.graph.nodes[tail].exit {
-            Op::JumpIndirect => DISPATCH_COPY_LIMIT,
-            Op::Return | Op::TailCall if is_common => EPILOGUE_COPY_LIMIT,
-            Op::Return => COPY_LIMIT,
-            Op::Branch if self.graph.successors(tail).iter().any(|edge| edge.target == next) => COPY_LIMIT,
+    /// Whether `block` should end in a copy of `tail`, and of the blocks that this jumps on to.
+    fn is_worth_copying(&self, function: &Function, block: Block, tail: Block) -> bool {
+        let chain = self.graph.jumps_from(tail).take(MOST_COPIED_BLOCKS);
+        let last = chain.clone().last().expect("it starts with the tail");
+        let share = function.blocks[block].frequency / function.blocks[graph::ENTRY].frequency;
+        let limit = match (self.graph.nodes[last].exit, self.graph.successors(last)) {
+            (Op::JumpIndirect, _) => DISPATCH_COPY_LIMIT,
+            (Op::Return | Op::TailCall, _) if share >= COMMON_EXIT => EPILOGUE_COPY_LIMIT,
+            (Op::Return, _) => COPY_LIMIT,
+            (Op::Branch, &[first, second]) => {
+                let falls_through = [first, second].iter().any(|edge| edge.target == self.followers[block]);
+                let likelier = if first.weight >= second.weight { first } else { second };
+                match falls_through {
+                    _ if share > 1.0 && (falls_through || likelier.target != self.followers[last]) => LOOP_COPY_LIMIT,
+                    true => COPY_LIMIT,
+                    false => return false,
+                }
+            }
             _ => return false,
         };
-        let (_, body) = function.insts_of(tail).split_last().expect("a block has a terminator");
-        let mut code = body.iter().filter(|inst| takes_bytes(inst) || inst.op.has_site());
+        let bodies = chain.flat_map(|each| function.insts_of(each).split_last().expect("a block has a terminator").1);
+        let mut code = bodies.filter(|inst| takes_bytes(inst) || inst.op.has_site());
         code.by_ref().take(limit).all(|inst| !inst.op.has_site()) && code.next().is_none()
     }
 
@@ -139,9 +156,9 @@ impl Layout {
         }
         let first_step = self.steps.len();
         let mut last = block;
-        if let Some(tail) = node.tail.some() {
-            self.add_body(function, block);
-            last = tail;
+        while node.tail != Block::NONE && self.graph.nodes[last].exit == Op::Jump {
+            self.add_body(function, last);
+            last = self.graph.successors(last)[0].target;
         }
         self.add_body(function, last);
         self.add_exit(function, last, next);

@@ -206,15 +206,16 @@ impl Writer<'_> {
 
     fn jump_tables(&self, layout: &Layout) -> String {
         let mut out = String::new();
-        for (table, blocks) in self.job.function.jump_tables.entries() {
+        for (table, data) in self.job.function.jump_tables.entries() {
             let start = label(self.job, format!("{table:?}"));
             line!(&mut out, "{start}:");
-            for &block in blocks {
+            for &block in &data.targets {
                 match layout.destination(block) {
                     Some(block) => line!(&mut out, "\t.long {}-{start}", label(self.job, block.0)),
                     None => line!(&mut out, "\t.long 0"),
                 }
             }
+            data.selectors.iter().for_each(|selector| line!(&mut out, "\t.byte {selector}"));
         }
         out
     }

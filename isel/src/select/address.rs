@@ -122,7 +122,9 @@ impl Lowering<'_> {
     pub(super) fn compute_address(&mut self, pointer: Value) -> Reg {
         let node = self.function.node(pointer);
         let mut address = Address::NONE;
-        if node.opcode == Opcode::Index {
+        if let Some(distance) = self.as_step_back(pointer) {
+            return self.op(Op::Sub, Width::Quad, &[node.operands()[0].into(), distance.into()]);
+        } else if node.opcode == Opcode::Index {
             self.add_index(pointer, &mut address);
         } else if let Some(displacement) = add_displacement(0, node.displacement()) {
             address.displacement = displacement;
@@ -131,6 +133,14 @@ impl Lowering<'_> {
         }
         let address = self.fold_address(node.operands()[0], address);
         self.lea(address)
+    }
+
+    /// The bytes that an `Index` subtracts.
+    fn as_step_back(&self, pointer: Value) -> Option<Value> {
+        let (function, node) = (self.function, self.function.stored(pointer));
+        let index = (node.opcode == Opcode::Index && node.immediate() == 1).then(|| function.operand(pointer, 1))?;
+        let is_negation = function.opcode(index) == Opcode::Sub && function.is_zero(function.operand(index, 0));
+        (is_negation && self.dag.is_private(index)).then(|| function.operand(index, 1))
     }
 
     pub(super) fn lea(&mut self, address: Address) -> Reg {

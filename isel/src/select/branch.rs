@@ -59,7 +59,7 @@ impl<'a> Lowering<'a> {
             Opcode::Switch => self.select_switch(terminator),
             Opcode::IndirectBranch => self.select_indirect_branch(terminator),
             Opcode::Invoke => self.select_invoke(terminator),
-            Opcode::Return => self.select_return(terminator),
+            Opcode::Return => self.select_return(terminator, None),
             Opcode::Unreachable => self.stream.end(Inst::bare(Op::Unreachable), &[]),
             _ => self.not_legal(terminator),
         }
@@ -67,6 +67,9 @@ impl<'a> Lowering<'a> {
 
     /// Ends the machine block with a jump along successor `index`, passing the phis' operands and then `extra`.
     pub(super) fn jump_along(&mut self, index: usize, extra: &[Reg]) {
+        if let Some(edge) = self.early_return(index) {
+            return self.select_return(self.function.terminator(edge.block), Some(edge));
+        }
         let edge = self.function.successors(self.dag.block)[index];
         let first = self.out.block_regs.len();
         for phi in self.live_phis(edge.block) {
@@ -82,7 +85,8 @@ impl<'a> Lowering<'a> {
     /// Where to branch for successor `index`: its block, or one that [`Self::emit_edges`] fills with its phis' operands.
     pub(super) fn target(&mut self, index: usize) -> Target {
         let next = self.function.successors(self.dag.block)[index].block;
-        let label = if self.live_phis(next).next().is_some() { self.stream.new_label() } else { Label(next.0) };
+        let has_code = self.live_phis(next).next().is_some() || self.early_return(index).is_some();
+ let label = if has_code { self.stream.new_label() } else { Label(next.0) };
         (label, self.frequencies.edge(self.dag.block, index))
     }
 

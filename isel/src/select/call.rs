@@ -190,12 +190,7 @@ impl<'a> Lowering<'a> {
             function.body(next.block).all(|value| function.opcode(value) == Opcode::LifetimeEnd).then_some(())?;
             (terminator, edge) = (function.terminator(next.block), Some(next));
         }
-        let passes_on = |result: Value| match edge {
-            Some(edge) if function.opcode(result) == Opcode::Phi && function.block_of(result) == edge.block => {
-                function.operand(result, edge.index as usize) == call
-            }
-            _ => self.is_result_of(result, call),
-        };
+        let passes_on = |result: Value| self.is_result_of(self.seen_from(result, edge), call);
         let returns = function.opcode(terminator) == Opcode::Return && function.operands(terminator).all(passes_on);
         (returns && self.may_jump_to(call)).then_some(call)
     }
@@ -280,13 +275,22 @@ impl<'a> Lowering<'a> {
             // A phi along this very edge has not asked for it yet.
             self.want(invoke);
         }
-        self.take_results(invoke, &defs);
+        // The allocator can keep copies anywhere, but what an instruction that ends a block defines only where it is.
+        let mut results = defs.clone();
+        if self.optimize && self.function.use_count(invoke) > 0 {
+            let used = self.result_registers(invoke);
+            for result in results.iter_mut().filter(|def| def.physical.class() == Class::Int && used.contains(&def.physical)) {
+                result.value = self.op(Op::Mov, Width::Quad, &[result.value.into()]);
+            }
+        }
+        self.take_results(invoke, &results);
         self.jump_along(0, &[]);
 
         let pad = self.landing_pad(self.function.successors(self.dag.block)[1].block).expect("verified");
         let handler = Some(self.handler(pad));
         self.stream.start(Start { handler, ..Start::new(unwind.0, unwind.1) });
-        self.jump_along(1, &[defs[0].value, defs[1].value]);
+        let caught = [0, 1].map(|index| self.isolate(defs[index].value, Type::I64));
+        self.jump_along(1, &caught);
     }
 
     pub(super) fn landing_pad(&self, block: Block) -> Option<Value> {

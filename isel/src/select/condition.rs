@@ -48,10 +48,8 @@ impl Lowering<'_> {
         let condition = match node.opcode {
             Opcode::ICmp | Opcode::FCmp if self.dag.can_pull(value) => self.compute_flag(value),
             opcode if opcode.shape() == hardie_ir::Shape::Overflow && is_private => self.compute_flag(value),
-            Opcode::Trunc if is_private => {
-                self.op(Op::TestImm, Width::Byte, &[node.operands()[0].into(), 1.into()]);
-                Condition::NotEqual
-            }
+            Opcode::Trunc if is_private => self.test_low_bit(node.operands()[0]),
+            Opcode::Select if is_private && let Some(borrows) = self.as_borrows(value) => self.compare_words(borrows),
             _ => {
                 self.op(Op::CmpImm, Width::Byte, &[value.into(), 0.into()]);
                 Condition::NotEqual
@@ -84,15 +82,16 @@ impl Lowering<'_> {
             true => (predicate.swapped(), right, left),
             false => (predicate, left, right),
         };
-        let width = self.exact_width(left);
+        let (predicate, left, right) = match self.immediate(right).and_then(|bound| self.through_three_way(predicate, left, bound)) {
+            Some((predicate, order)) => (predicate, order.left, order.right),
+            None => (predicate, left, right),
+        };
         match (predicate, self.immediate(right)) {
             (_, Some(0)) => return self.compare_with_zero(predicate, left),
             (IntPredicate::Sgt, Some(-1)) => return self.compare_with_zero(IntPredicate::Sge, left),
             (IntPredicate::Slt, Some(1)) => return self.compare_with_zero(IntPredicate::Sle, left),
-            (_, Some(immediate)) => self.op(Op::CmpImm, width, &[left.into(), immediate.into()]),
-            _ if self.can_fold(left, width.bytes()) => self.op(Op::CmpMemory, width, &[left.into(), right.into()]),
-            _ => self.op(Op::Cmp, width, &[left.into(), right.into()]),
-        };
+            _ => self.subtract(left, right),
+        }
         int_condition(predicate)
     }
 
@@ -117,19 +116,43 @@ impl Lowering<'_> {
     /// Whether `value` and `mask` have a bit in common.
     fn test_bits(&mut self, value: Value, mask: Value) -> Condition {
         let width = self.exact_width(value);
-        if let Some(bits) = self.function.as_bits(mask) {
-            return self.test_constant_bits(value, mask, bits);
+        match self.function.as_bits(mask) {
+            Some(1) => return self.test_low_bit(value),
+            Some(bits) => return self.test_constant_bits(value, mask, bits),
+            None => {}
         }
         for (value, mask) in [(value, mask), (mask, value)] {
             let is_shift = self.function.opcode(mask) == Opcode::Shl && self.dag.is_private(mask);
             if is_shift && self.function.as_bits(self.function.operand(mask, 0)) == Some(1) {
-                self.op(Op::Bt, self.width(value), &[value.into(), self.function.operand(mask, 1).into()]);
-                return Condition::Below;
+                return self.test_bit(value, self.function.operand(mask, 1));
             }
         }
         let [in_register, anywhere] = self.commute(value, mask);
         self.op(Op::Test, width, &[anywhere, in_register]);
         Condition::NotEqual
+    }
+
+    fn test_low_bit(&mut self, mut value: Value) -> Condition {
+        if self.function.opcode(value) == Opcode::Trunc && self.dag.is_private(value) {
+            value = self.function.operand(value, 0);
+        }
+        if self.function.opcode(value) == Opcode::LShr && self.dag.is_private(value) {
+            return self.test_bit(self.function.operand(value, 0), self.function.operand(value, 1));
+        }
+        self.op(Op::TestImm, Width::Byte, &[value.into(), 1.into()]);
+        Condition::NotEqual
+    }
+
+    fn test_bit(&mut self, value: Value, position: Value) -> Condition {
+        let width = self.width(value);
+        match self.function.as_bits(position) {
+            Some(known) => self.op(Op::BtImm, width, &[value.into(), (known as i64 & 63).into()]),
+            None => {
+                let position = self.count_within(position, width);
+                self.op(Op::Bt, width, &[value.into(), position])
+            }
+        };
+        Condition::Below
     }
 
     fn test_constant_bits(&mut self, value: Value, mask: Value, bits: u64) -> Condition {
@@ -190,6 +213,10 @@ impl Lowering<'_> {
         let &[test, if_true, if_false] = node.operands() else { unreachable!("a select has three operands") };
         if class_of(self.function.ty(value)) == Class::Vector {
             return self.select_vector(test, if_true, if_false);
+        }
+        if let Some(borrows) = self.as_borrows(value) {
+            let condition = self.compare_words(borrows);
+            return self.condition_as_value(condition);
         }
         let swap = self.eagerness_to_die(if_true) > self.eagerness_to_die(if_false);
         let (kept, moved) = if swap { (if_true, if_false) } else { (if_false, if_true) };

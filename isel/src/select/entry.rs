@@ -108,7 +108,7 @@ impl Lowering<'_> {
 
     /// In a huge function, a copy between a fixed register and the rest of the program. regalloc2 joins the values that
     /// flow through phis one by one, and rescans them all each time if any has a fixed register.
-    fn isolate(&mut self, reg: Reg, ty: Type) -> Reg {
+    pub(super) fn isolate(&mut self, reg: Reg, ty: Type) -> Reg {
         match reg.class() {
             _ if !(self.stack.is_huge && self.optimize) => reg,
             Class::Int => self.op(Op::Mov, Width::Quad, &[reg.into()]),
@@ -137,7 +137,8 @@ impl Lowering<'_> {
         (self.signature.result.ty == Type::VOID).then(|| self.function.params()[position])
     }
 
-    pub(super) fn select_return(&mut self, terminator: Value) {
+    /// With an `edge`, this is a copy of the return for that way into its block.
+    pub(super) fn select_return(&mut self, terminator: Value, edge: Option<hardie_ir::Successor>) {
         let mut uses = SmallVec::<[Binding; 4]>::new();
         if let Some(pointer) = self.struct_return() {
             uses.push(Binding { value: self.reg(pointer), physical: Reg::RAX });
@@ -145,7 +146,7 @@ impl Lowering<'_> {
         for result in self.function.operands(terminator) {
             let places = abi::results(&self.module.context, self.function.ty(result));
             for (index, (_, place)) in places.into_iter().enumerate().rev() {
-                match (self.field(result, index as u32), place) {
+                match (self.field(result, index as u32).map(|field| self.seen_from(field, edge)), place) {
                     (Some(field), Some(physical)) => {
                         uses.push(Binding { value: self.hand_over(field, &self.signature.result), physical });
                     }

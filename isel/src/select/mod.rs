@@ -11,7 +11,9 @@ mod assembly;
 mod branch;
 mod bulk;
 mod call;
+mod carry;
 mod condition;
+mod early;
 mod entry;
 mod float;
 mod integer;
@@ -37,6 +39,7 @@ use hardie_ir::{
 use hardie_mir::{self as mir, Class, Inst, Op, Reg, Slot};
 
 use crate::dag::Dag;
+use crate::extension::Extensions;
 use crate::frequency::{Frequencies, Heat};
 use crate::stream::Stream;
 
@@ -47,6 +50,8 @@ pub struct Selector {
     arena: Bump,
     stream: Stream,
     frequencies: Frequencies,
+    extensions: Extensions,
+    compares: Vec<Option<u32>>,
     chain: IdVec<Value, Value>,
     regs: IdVec<Value, Reg>,
     slots: IdVec<Value, Slot>,
@@ -66,9 +71,12 @@ impl Selector {
         let signature = module.context.signature(function.signature);
         let loops = optimize.then(|| Loops::new(function, &Dominators::new(function)));
         let plain_order = if optimize { Vec::new() } else { reverse_postorder(function) };
-        match &loops {
-            Some(loops) => self.frequencies.estimate(module, function, loops),
-            None => self.frequencies.forget(),
+        if let Some(loops) = &loops {
+            self.frequencies.estimate(module, function, loops);
+            self.extensions.compute(function, loops.order());
+        } else {
+            self.frequencies.forget();
+            self.extensions.forget();
         }
         out.clear();
         self.arena.reset();
@@ -84,6 +92,8 @@ impl Selector {
             optimize,
             dag: Dag::new(function, loops.as_ref(), &mut self.chain),
             frequencies: &self.frequencies,
+            extensions: &self.extensions,
+            light: &[],
             arena: &self.arena,
             stream: &mut self.stream,
             out,
@@ -100,10 +110,15 @@ impl Selector {
         };
         let order = loops.as_ref().map_or(&plain_order[..], Loops::order);
         lowering.survey(order);
+        lowering.find_light_blocks(order);
         for &block in order.iter().rev() {
             lowering.select_block(block);
         }
-        lowering.finish()
+        lowering.finish()?;
+        if optimize {
+            crate::flags::drop_repeated_compares(out, &mut self.compares);
+        }
+        Ok(())
     }
 }
 
@@ -116,6 +131,9 @@ struct Lowering<'a> {
     optimize: bool,
     dag: Dag<'a>,
     frequencies: &'a Frequencies,
+    extensions: &'a Extensions,
+    /// For each block, whether it may be reached without a frame. Empty if that is not worth knowing.
+    light: &'a [bool],
     arena: &'a Bump,
     stream: &'a mut Stream,
     out: &'a mut mir::Function,

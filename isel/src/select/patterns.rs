@@ -89,6 +89,11 @@ impl Lowering<'_> {
         self.ty(self.root).bits() >= 32
     }
 
+    /// Whether neither could be read from memory.
+    fn in_registers(&self, first: Value, second: Value) -> bool {
+        [first, second].iter().all(|&value| !self.can_fold(value, 1) && self.immediate(value).is_none())
+    }
+
     fn power_of_two(&self, number: i64) -> bool {
         number > 1 && number.count_ones() == 1
     }
@@ -96,12 +101,6 @@ impl Lowering<'_> {
     /// Whether an address can multiply its index by this.
     fn scale(&self, number: i64) -> bool {
         matches!(number, 2 | 4 | 8)
-    }
-
-    /// Whether a shift ignores every bit of its count that this mask clears.
-    fn covers_count(&self, mask: i64) -> bool {
-        let significant = i64::from(self.width(self.root).bytes()) * 8 - 1;
-        mask & significant == significant
     }
 }
 
@@ -114,6 +113,11 @@ impl Lowering<'_> {
     /// A shift's count, as the CPU reduces it.
     fn count(&self, number: i64) -> i64 {
         number & (i64::from(self.width(self.root).bytes()) * 8 - 1)
+    }
+
+    /// A shift's variable count.
+    fn amount(&mut self, count: Value) -> super::operand::Arg {
+        self.count_within(count, self.width(self.root))
     }
 
     /// The address `base + index * scale + displacement`.

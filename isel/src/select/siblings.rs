@@ -1,4 +1,5 @@
-//! Pairs of nodes that one instruction computes: arithmetic with its overflow flag, and a quotient with its remainder.
+//! Pairs of nodes that one instruction computes: arithmetic with its overflow flag, the halves of a product, and a
+//! quotient with its remainder.
 //!
 //! The IR keeps them apart, so that each is simplified alone. They are found again by a short search backwards.
 
@@ -33,13 +34,7 @@ impl Lowering<'_> {
             _ => (Opcode::Mul, Op::Imul, Condition::Overflow),
         };
         let function = self.function;
-        let is_unused_by = |value: Value, users: &[Value]| {
-            !users.iter().chain([&self.root]).any(|&user| function.operands(user).any(|operand| operand == value))
-        };
-        let sibling = self
-            .sibling(arithmetic, test)
-            .filter(|&(value, between)| self.dominates_rest && is_unused_by(value, between));
-        let sibling = sibling.map(|(value, _)| value);
+        let sibling = self.unused_sibling(arithmetic, test);
         let (left, right) = (function.operand(test, 0), function.operand(test, 1));
         let (op, inputs): (Op, [Arg; 2]) = match (op, self.immediate(right), sibling) {
             (Op::Add, Some(immediate), _) => (Op::AddImm, [left.into(), immediate.into()]),
@@ -49,13 +44,33 @@ impl Lowering<'_> {
             _ => (op, self.commute(left, right)),
         };
         let result = self.op(op, self.exact_width(left), &inputs);
-        if let Some(sibling) = sibling {
-            // Phis along this block's edges have yet to ask for it.
-            self.want(sibling);
-            self.define(sibling, 0, result);
-            self.paired.push((sibling, Value::NONE));
-        }
+        sibling.into_iter().for_each(|sibling| self.define_early(sibling, result));
         condition
+    }
+
+    /// A sibling that nothing needs before the root has run.
+    fn unused_sibling(&self, opcode: Opcode, like: Value) -> Option<Value> {
+        let (value, between) = self.sibling(opcode, like).filter(|_| self.dominates_rest)?;
+        let uses_it = |&user: &Value| self.function.operands(user).any(|operand| operand == value);
+        (!between.iter().chain([&self.root]).any(uses_it)).then_some(value)
+    }
+
+    /// Gives a sibling its register, so that it is not selected when it is reached.
+    fn define_early(&mut self, sibling: Value, result: Reg) {
+        // Phis along this block's edges have yet to ask for it.
+        self.want(sibling);
+        self.define(sibling, 0, result);
+        self.paired.push((sibling, Value::NONE));
+    }
+
+    /// The high half of a product, which gives the low half too.
+    pub(super) fn select_high_product(&mut self, value: Value) -> Reg {
+        let op = if self.function.opcode(value) == Opcode::UMulHigh { Op::MulWide } else { Op::ImulWide };
+        let sibling = self.unused_sibling(Opcode::Mul, value);
+        let inputs = self.commute(self.function.operand(value, 0), self.function.operand(value, 1));
+        let [low, high] = self.op_with_results(op, self.width(value), &inputs);
+        sibling.into_iter().for_each(|sibling| self.define_early(sibling, low));
+        high
     }
 
     /// `op` of `left`, `right` and the carry that the overflow `test` gives.

@@ -7,12 +7,14 @@ use std::ops::Range;
 
 use bumpalo::Bump;
 use bumpalo::collections::{CollectIn, Vec};
-use hardie_ir::{Attributes, Opcode, Value, sign_extend};
-use hardie_mir::{Address, Base, Block, Condition, Inst, Op, Reg, Width};
+use hardie_ir::{Attributes, Opcode, Type, Value, sign_extend};
+use hardie_mir::{Address, Base, Block, Condition, Inst, JumpTableData, Op, Reg, Width};
 use smallvec::SmallVec;
 
 use super::Lowering;
 use super::branch::Target;
+use super::carry::ThreeWay;
+use super::condition::int_condition;
 use crate::frequency::Heat;
 use crate::stream::{Label, Start};
 
@@ -24,6 +26,9 @@ const TABLE_SLACK: u64 = 24;
 const FEWEST_BIT_TEST_RUNS: [usize; 3] = [3, 5, 6];
 /// Up to this many clusters are tried one after another.
 const LONGEST_CHAIN: usize = 3;
+/// What a second level must save. Its load delays the recovery from a misprediction.
+const FEWEST_SAVED_BYTES: usize = 16;
+const FEWEST_SAVED_BYTES_IF_WARM: usize = 512;
 const DEFAULT: usize = 0;
 const NEVER: Heat = Heat { frequency: 0.0, cold: true };
 
@@ -75,6 +80,16 @@ fn span(runs: &[Run]) -> u64 {
 fn table_length(runs: &[Run]) -> usize {
     let is_dense = |count: usize| span(&runs[..count]) < count as u64 * ENTRIES_PER_RUN + TABLE_SLACK;
     if is_dense(runs.len()) { runs.len() } else { (1..=runs.len()).take_while(|&count| is_dense(count)).count() }
+}
+
+/// A table with these `entries`: in two levels, if that saves at least `fewest_saved` bytes.
+fn shrink(entries: std::vec::Vec<Block>, targets: usize, fewest_saved: usize) -> JumpTableData {
+    if targets > 256 || 3 * entries.len() < 4 * targets + fewest_saved {
+        return JumpTableData { targets: entries, selectors: vec![] };
+    }
+    let mut selectors: std::vec::Vec<u8> = entries.iter().map(|entry| entry.0 as u8).collect();
+    selectors.resize(selectors.len().next_multiple_of(4), 0);
+    JumpTableData { targets: (0..targets as u32).map(Block).collect(), selectors }
 }
 
 /// How many of the first runs a bit test should take.
@@ -131,6 +146,10 @@ impl<'a> Lowering<'a> {
         let successors = self.function.successors(self.dag.block);
         let arena = self.arena;
         let targets: Vec<Target> = (0..successors.len()).map(|index| self.target(index)).collect_in(arena);
+        if let Some(order) = self.as_three_way(operand).filter(|_| !self.is_wanted(operand)) {
+            self.switch_on_order(terminator, order, &targets);
+            return self.emit_edges(&targets);
+        }
         let fallback = successors[DEFAULT].block;
         let exhaustive = self.function.opcode(self.function.terminator(fallback)) == Opcode::Unreachable
             && self.function.body(fallback).next().is_none();
@@ -169,6 +188,26 @@ impl<'a> Lowering<'a> {
             });
         }
         self.emit_edges(&switch.targets);
+    }
+
+    /// Branches on the operands of a three-way compare.
+    fn switch_on_order(&mut self, terminator: Value, order: ThreeWay, targets: &[Target]) {
+        let ones = hardie_ir::mask(self.function.ty(self.function.operand(terminator, 0)).bits());
+        let [less, equal, greater] = [ones, 0, 1].map(|outcome| {
+            let case = self.function.cases(terminator).iter().find(|case| case.value == outcome);
+            targets[case.map_or(DEFAULT, |case| case.successor as usize)]
+        });
+        let rest = (self.stream.new_label(), equal.1.join(less.1));
+        for (outcomes, hit, miss) in [([false, false, true], greater, rest), ([true, false, false], less, equal)] {
+            if hit.0 == miss.0 {
+                return self.stream.jump(hit.0, Default::default());
+            }
+            self.subtract(order.left, order.right);
+            self.branch(int_condition(order.predicate(outcomes).expect("one outcome is marked")), hit, miss);
+            if miss.0 == rest.0 {
+                self.stream.start(Start::new(rest.0, rest.1));
+            }
+        }
     }
 
     /// The cases as runs. Narrow values are zero-extended, wider ones taken as signed.
@@ -295,8 +334,14 @@ impl<'a> Lowering<'a> {
             }
             entries.resize(end, entry_for(switch.targets[run.successor].0, run.heat));
         }
-        let table = self.out.jump_tables.add(entries);
+        let is_small = heat.cold || self.is(Attributes::OPT_SIZE | Attributes::MIN_SIZE);
+        let data = shrink(entries, successors.len(), if is_small { FEWEST_SAVED_BYTES } else { FEWEST_SAVED_BYTES_IF_WARM });
+        let selectors = (!data.selectors.is_empty()).then_some(4 * data.targets.len() as i32);
+        let table = self.out.jump_tables.add(data);
         let start = self.lea(Address::at(Base::JumpTable(table), 0));
+        if let Some(displacement) = selectors {
+            index = self.load(Type::I8, Address { base: Base::Reg(start), index, scale: 1, displacement });
+        }
         let entry = Address { base: Base::Reg(start), index, scale: 4, displacement: 0 };
         let distance = self.op(Op::MovSxLong, Width::Quad, &[entry.into()]);
         let destination = self.op(Op::Add, Width::Quad, &[distance.into(), start.into()]);

@@ -1,6 +1,6 @@
 //! Values in registers: asking for one, defining one, making constants, and extending narrow integers.
 
-use hardie_ir::{Opcode, Type, Value, mask, x86};
+use hardie_ir::{KnownBits, Opcode, Type, Value, mask, x86};
 use hardie_mir::{Address, Base, Class, Inst, Literal, Op, Reg, Slot, Width};
 
 use super::Lowering;
@@ -161,25 +161,9 @@ impl Lowering<'_> {
         if self.function.ty(value) == Type::I1 { Some(signed & 1) } else { i32::try_from(signed).ok().map(i64::from) }
     }
 
-    /// Whether the register of `value` holds it zero-extended to 64 bits. Selection must keep this true.
+    /// Whether the register of `value` holds it zero-extended to 64 bits.
     pub(super) fn is_zero_extended(&self, value: Value) -> bool {
-        let is_direct = |value: Value| {
-            use Opcode::*;
-            match self.function.opcode(value) {
-                Const | Load | ZExt => true,
-                Bitcast => self.function.ty(self.function.operand(value, 0)).element() == Type::I1,
-                Add | Sub | Mul | And | Or | Xor | Shl | LShr | AShr | SExt | UDiv | SDiv | URem | SRem | Select
-                | UMin | UMax | SMin | SMax | Abs | Fshl | Fshr | Bswap | Ctlz | Cttz | Ctpop | UMulHigh | SMulHigh
-                | FpToSi => self.function.ty(value) == Type::I32,
-                _ => false,
-            }
-        };
-        const MOST_INPUTS: usize = 8;
-        let inputs = self.function.operands(value);
-        match self.function.opcode(value) {
-            Opcode::Phi => inputs.len() <= MOST_INPUTS && inputs.clone().all(is_direct),
-            _ => is_direct(value),
-        }
+        self.extensions.is_zero_extended(self.function, value)
     }
 
     /// A register with `value` zero-extended to 64 bits.
@@ -200,7 +184,9 @@ impl Lowering<'_> {
         if let Some(number) = self.function.as_signed(value) {
             return self.int(number as u64 & mask(u32::from(width.bytes()) * 8));
         }
+        let is_positive = || KnownBits::of(self.function, value).zeros >> (bits - 1) & 1 != 0;
         let op = match bits {
+            8 | 16 | 32 if self.optimize && self.is_zero_extended(value) && is_positive() => return self.reg(value),
             1 => {
                 let bit = self.zero_extend(value);
                 return self.op(Op::Neg, width, &[bit.into()]);

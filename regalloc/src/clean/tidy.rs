@@ -7,15 +7,19 @@
 //! add $1, a            =>  inc a               cmp a, b; setl c; movzbl c, d  =>  xor d, d; cmp a, b; setl d
 //! ```
 //!
-//! Flags are never live from one block into the next.
+//! Flags may live from a branch into its successors, which have no other predecessor and come after it.
 
-use hardie_mir::{Address, Base, Condition, FlagUse, Function, Inst, Op, Reg, RegSet, Span, Vectors, Width};
+use hardie_ir::IdVec;
+use hardie_mir::{Address, Base, Block, Condition, FlagUse, Function, Inst, Op, Reg, RegSet, Span, Vectors, Width};
 
 use super::{Context, Liveness};
 use crate::operands::{self, Effects, redirected};
 
+/// How far back the instruction may be whose flags serve a test.
+const MOST_FLAG_DISTANCE: usize = 4;
+
 /// Which flags are read before they are next written.
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Needed {
     #[default]
     Nothing,
@@ -44,6 +48,7 @@ pub(super) struct Tidier {
     /// The finished instructions, backwards.
     done: Vec<Inst>,
     needed: Needed,
+    needed_on_entry: IdVec<Block, Needed>,
     /// The registers that nothing reads before they are next written.
     dead: RegSet,
     vectors: Vectors,
@@ -62,9 +67,11 @@ impl Tidier {
     pub fn tidy(&mut self, function: &mut Function, known: Option<(Context, &Liveness)>) {
         self.vectors = function.vectors;
         self.done.clear();
+        self.needed_on_entry.reset(function.blocks.len(), Needed::Nothing);
         for block in function.blocks.ids().rev() {
             let (first, end) = (function.blocks[block].insts.start as usize, self.done.len());
-            self.needed = Needed::Nothing;
+            let later = function.successors(block).iter().map(|&next| self.needed_on_entry[next]);
+            self.needed = later.max().unwrap_or_default();
             self.dead =
                 known.map_or(RegSet::default(), |(all, live)| all.registers.minus(live.on_exit(function, block)));
             while let Some(&inst) = function.insts[first..].last() {
@@ -81,6 +88,7 @@ impl Tidier {
                 self.needed = self.needed.before(&inst);
                 function.insts.pop();
             }
+            self.needed_on_entry[block] = self.needed;
             function.blocks[block].insts = Span::new(end, self.done.len());
         }
         crate::turn_around(function, &self.done);
@@ -105,9 +113,7 @@ impl Tidier {
             return NOTHING;
         }
         match (inst.op, earlier) {
-            (Op::CmpImm, [.., previous]) if self.needed <= Needed::ZeroOrSign && sets_flags_like(previous, inst) => {
-                NOTHING
-            }
+            (Op::CmpImm, _) if inst.immediate == 0 && self.has_flags_of(inst, earlier) => NOTHING,
             (Op::Cmp | Op::CmpImm | Op::TestImm, [.., load]) if is_spill(load) => by(2, self.fold_reload(load, inst)?),
             (Op::Store, [.., load, update]) if is_spill(inst) && self.is_dead(inst.regs[1]) => {
                 by(3, update_in_place(load, update, inst)?)
@@ -116,6 +122,24 @@ impl Tidier {
             (Op::MovZxByte, [.., compare, set]) => self.clear_first(compare, set, inst),
             _ => None,
         }
+    }
+
+    /// Whether the `earlier` instructions leave the flags that are needed as `test`, a compare with zero, would.
+    fn has_flags_of(&self, test: &Inst, earlier: &[Inst]) -> bool {
+        use Op::*;
+        let is_in_the_way = |inst: &&Inst| {
+            let mut writes_it = false;
+            operands::visit(inst, |register, access, _| writes_it |= access.writes() && register == test.regs[0]);
+            writes_it || inst.op.has_site() || inst.op.row().flags != FlagUse::Keeps
+        };
+        let Some(setter) = earlier.iter().rev().take(MOST_FLAG_DISTANCE).find(is_in_the_way) else { return false };
+        let sets = match setter.op {
+            And | AndImm | Or | OrImm | Xor | XorImm | Andn => Needed::All,
+            ShlImm | ShrImm | SarImm if setter.immediate != 0 => Needed::ZeroOrSign,
+            Add | AddImm | Sub | SubImm | Neg | Blsr | Blsi => Needed::ZeroOrSign,
+            _ => return false,
+        };
+        self.needed <= sets && setter.width == test.width && setter.regs[0] == test.regs[0]
     }
 
     /// A compare that reads a spill slot itself.
@@ -182,16 +206,6 @@ impl Tidier {
                 && next.address == Address::NONE
         })
     }
-}
-
-/// Whether `previous` leaves the zero and sign flags as `test` would, if that compares a register with zero.
-fn sets_flags_like(previous: &Inst, test: &Inst) -> bool {
-    use Op::*;
-    let sets_them = match previous.op {
-        ShlImm | ShrImm | SarImm => previous.immediate != 0,
-        op => matches!(op, Add | AddImm | Sub | SubImm | And | AndImm | Or | OrImm | Xor | XorImm | Neg | Andn),
-    };
-    sets_them && test.immediate == 0 && previous.width == test.width && test.regs[0] == previous.regs[0]
 }
 
 /// One instruction for arithmetic between a reload and a store to the same spill slot.
