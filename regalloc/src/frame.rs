@@ -11,9 +11,11 @@
 //! ```
 
 use hardie_ir::{Align, IdVec};
-use hardie_mir::{Address, Base, Condition, Fragment, Function, Inst, Op, Reg, RegSet, Slot, Span, Width};
+use hardie_mir::{Address, Base, Condition, FlagUse, Fragment, Function, Inst, Op, Reg, RegSet, Slot, Span, Width};
 
+use crate::graph::Graph;
 use crate::operands::Effects;
+use crate::wrap::Wrapping;
 
 const PAGE: i64 = 4096;
 const RED_ZONE: i64 = 128;
@@ -24,30 +26,39 @@ const STACK_ALIGN: Align = Align::of(16);
 #[derive(Default)]
 pub(crate) struct Framer {
     layout: Layout,
+    wrapping: Wrapping,
     insts: Vec<Inst>,
 }
 
 impl Framer {
     /// Gives an allocated function its frame, and its slots their addresses.
-    pub fn add_frame(&mut self, function: &mut Function) {
-        self.layout.compute(function, saved_registers(function));
+    pub fn add_frame(&mut self, function: &mut Function, graph: &Graph, optimize: bool) {
+        let saved = saved_registers(function);
+        self.layout.compute(function, saved);
+        self.wrapping.forget();
+        // A loop of probes would overwrite `r11` and the flags.
+        if optimize && self.layout.has_prologue() && !(self.layout.probe && self.layout.reserved >= PAGE) {
+            self.wrapping.compute(function, graph, saved, saved.len());
+        }
         self.insts.clear();
-        self.layout.prologue(&mut self.insts);
-        let mut first = 0;
-        for block in function.blocks.iter_mut() {
-            for mut inst in function.insts[block.insts.range()].iter().copied() {
+        for block in function.blocks.ids() {
+            let first = self.insts.len();
+            if self.wrapping.starts_frame(graph, block) {
+                self.layout.prologue(&mut self.insts, reads_flags(function.insts_of(block)));
+            }
+            for mut inst in function.insts_of(block).iter().copied() {
                 self.layout.resolve(&mut inst.address);
                 match inst.op {
                     Op::Entry => {}
                     Op::ProbeDown => probe_down(inst.regs[0], &mut self.insts),
-                    Op::Return | Op::TailCall => {
+                    Op::Return | Op::TailCall if self.wrapping.has_frame(block) => {
                         self.layout.epilogue(&mut self.insts);
                         self.insts.push(inst);
                     }
                     _ => self.insts.push(inst),
                 }
             }
-            block.insts = Span::new(std::mem::replace(&mut first, self.insts.len()), self.insts.len());
+            function.blocks[block].insts = Span::new(first, self.insts.len());
         }
         std::mem::swap(&mut function.insts, &mut self.insts);
         for fragment in function.statements.iter_mut().flat_map(|statement| &mut statement.fragments) {
@@ -56,6 +67,12 @@ impl Framer {
             }
         }
     }
+}
+
+/// Whether a block reads the flags that it starts with.
+fn reads_flags(insts: &[Inst]) -> bool {
+    let first = insts.iter().map(|inst| inst.op.row().flags).find(|&flags| flags != FlagUse::Keeps);
+    matches!(first, Some(FlagUse::Reads | FlagUse::Updates))
 }
 
 /// The registers that the function changes although it must preserve them.
@@ -191,7 +208,11 @@ impl Layout {
         }
     }
 
-    fn prologue(&self, out: &mut Vec<Inst>) {
+    fn has_prologue(&self) -> bool {
+        self.pushed > 8 || self.reserved > 0
+    }
+
+    fn prologue(&self, out: &mut Vec<Inst>, keeps_flags: bool) {
         let saved_at = |register, depth: i64| Inst::new(Op::CfiSaved, Width::Quad, &[register]).with(-depth);
         let mut depth = 8;
         if self.frame_pointer {
@@ -215,7 +236,8 @@ impl Layout {
         let probed = if self.probe { self.reserved / PAGE * PAGE } else { 0 };
         self.probe_pages(probed, out);
         if self.reserved > probed {
-            out.push(adjust(Op::SubImm, self.reserved - probed));
+            let rest = self.reserved - probed;
+            out.push(if keeps_flags { lea(Reg::RSP, Reg::RSP, -rest) } else { adjust(Op::SubImm, rest) });
             self.note_depth(self.pushed + self.reserved, out);
         }
         out.extend(self.base_pointer.map(|base| Inst::new(Op::Mov, Width::Quad, &[base, Reg::RSP])));
@@ -251,7 +273,7 @@ impl Layout {
 
     fn epilogue(&self, out: &mut Vec<Inst>) {
         self.move_vectors(|register| Inst::new(Op::LoadVector, Width::Quad, &[register, Reg::MEMORY]), out);
-        if self.pushed == 8 && self.reserved == 0 {
+        if !self.has_prologue() {
             return;
         }
         let pop = |register| [Op::Pop, Op::CfiRestored].map(|op| Inst::new(op, Width::Quad, &[register]));

@@ -2,7 +2,7 @@
 //!
 //! `plan` decides by frequency what is spilled where. `input` describes the function to regalloc2 from the instruction
 //! table, and `rewrite` applies the answer. `clean` removes moves, `check` can prove all of that right, and `frame` adds the
-//! prologue and the epilogues.
+//! prologues and epilogues where `wrap` wants them.
 
 mod assembly;
 mod check;
@@ -16,6 +16,7 @@ mod plan;
 mod registers;
 mod rewrite;
 mod upper;
+mod wrap;
 
 use hardie_ir::Id;
 use hardie_mir::{Function, Inst, RegSet, Slot, Span, Vectors};
@@ -71,7 +72,7 @@ impl Allocator {
             panic!("the allocation is wrong {fault}");
         }
         self.cleaner.tidy(function, context);
-        self.framer.add_frame(function);
+        self.framer.add_frame(function, &self.graph, options.optimize);
         if function.vectors == Vectors::Ymm {
             upper::clear_upper_halves(function);
         }

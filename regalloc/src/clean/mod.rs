@@ -10,10 +10,11 @@ mod recolor;
 mod tidy;
 mod webs;
 
-use hardie_mir::{Class, Function, RegSet, Slot};
+use hardie_mir::{Class, Function, RegSet, Slot, Span};
 
 use crate::graph::Graph;
 use crate::operands;
+use crate::wrap::Wrapping;
 pub(crate) use liveness::Liveness;
 
 /// What the clean-up may assume.
@@ -33,20 +34,40 @@ pub(crate) struct Cleaner {
     webs: webs::Webs,
     colors: recolor::Colors,
     tidier: tidy::Tidier,
+    wrapping: Wrapping,
 }
 
 impl Cleaner {
     pub fn remove_moves(&mut self, function: &mut Function, context: Context) {
         self.mirrors.simplify(function, context);
         self.liveness.compute(function, context.graph);
+        if self.wrapping.compute(function, context.graph, RegSet::default(), 0) {
+            self.cut_webs_at_prologues(function, context);
+        }
         for class in [Class::Int, Class::Vector] {
             let copies = |inst| operands::is_copy(inst, function.vectors) && inst.regs[0].class() == class;
             if class == Class::Int || function.insts.iter().any(copies) {
                 let registers = context.registers.of_class(class);
                 self.webs.find(function, &self.liveness, registers);
-                self.colors.improve(function, &self.webs, registers);
+                self.colors.improve(function, &self.webs, registers, &self.wrapping);
                 self.webs.rename(function, registers, |web| self.colors.register(web, class));
             }
+        }
+    }
+
+    /// Copies each preserved register to itself where a prologue could be. What lies before can then be given another.
+    fn cut_webs_at_prologues(&mut self, function: &mut Function, context: Context) {
+        let (preserved, mut added) = (function.frame.preserved.intersection(context.registers), 0);
+        for block in function.blocks.ids() {
+            let old = function.blocks[block].insts;
+            let start = old.start as usize + added;
+            if self.wrapping.starts_frame(context.graph, block) {
+                let alive = self.liveness.on_entry(block).intersection(preserved);
+                let vectors = function.vectors;
+                function.insts.splice(start..start, alive.iter().map(|register| operands::copy(register, register, vectors)));
+                added += alive.len() as usize;
+            }
+            function.blocks[block].insts = Span::new(start, old.end as usize + added);
         }
     }
 

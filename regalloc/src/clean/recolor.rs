@@ -10,6 +10,7 @@ use hardie_mir::{Class, Function, Reg, RegSet};
 
 use super::webs::{Affinity, Segment, Webs};
 use crate::groups::{Partition, reset};
+use crate::wrap::Wrapping;
 
 /// How many points may be looked at, for each that the function has.
 const VISITS_PER_POINT: usize = 400;
@@ -68,10 +69,14 @@ fn segments<'a>(
 }
 
 impl Colors {
-    pub fn improve(&mut self, function: &Function, webs: &Webs, registers: RegSet) {
+    pub fn improve(&mut self, function: &Function, webs: &Webs, registers: RegSet, wrapping: &Wrapping) {
         self.start(webs);
         let used = self.busy.iter().fold(0, |all, busy| all | busy);
-        self.allowed = mask(registers) & (used | !mask(function.frame.preserved.intersection(registers)));
+        let preserved = mask(function.frame.preserved.intersection(registers));
+        self.allowed = mask(registers) & (used | !preserved);
+        for (block, data) in function.blocks.entries().filter(|&(block, _)| !wrapping.has_frame(block)) {
+            (data.insts.start + block.0..=data.insts.end + block.0).for_each(|point| self.bar(webs, point as usize, preserved));
+        }
         self.affinities.clone_from(&webs.affinities);
         self.affinities.sort_by(|first, second| second.frequency.total_cmp(&first.frequency));
         for index in 0..self.affinities.len() {
@@ -104,6 +109,18 @@ impl Colors {
             let size = webs.segments.get(index).iter().map(|own| own.end - own.start + SEGMENT_COST as u32).sum();
             self.chunks.push(Chunk { color: web.color, is_fixed: web.is_fixed, size, next: index as u32 });
             self.occupy(webs, index);
+        }
+    }
+
+    /// Keeps `colors` free at `point`, as far as the chunks there can move.
+    fn bar(&mut self, webs: &Webs, point: usize, colors: Mask) {
+        for color in (0..16).filter(|color| colors >> color & 1 != 0) {
+            if let Some(chunk) = self.owner(point, color) {
+                let Some(refuge) = cheapest(self.free_for(webs, chunk) & !colors) else { continue };
+                self.paint(webs, chunk, refuge);
+            }
+            self.busy[point] |= 1 << color;
+            self.owners[point][usize::from(color)] = NO_WEB;
         }
     }
 
