@@ -30,7 +30,7 @@ pub(crate) struct Edge {
 
 /// Targets and edges.
 impl Body<'_> {
-    fn add_target(&self, counter: Option<Type>, types: &[Type]) -> Target {
+    pub fn add_target(&self, counter: Option<Type>, types: &[Type]) -> Target {
         let block = self.edit().add_block();
         counter.iter().chain(types).for_each(|&ty| _ = self.edit().add_phi(block, ty));
         Target { block, counts: counter.is_some() }

@@ -22,6 +22,7 @@ mod float;
 mod helper;
 mod integer;
 mod intrinsic;
+mod machine;
 mod memory;
 mod palette;
 mod redundancy;

@@ -11,6 +11,8 @@ const RECIPES: &[(u8, Recipe)] = &[
     (24, |body| body.integer_statement()),
     (14, |body| body.integer_tree()),
     (5, |body| body.integer_idiom()),
+    (8, |body| body.machine_idiom()),
+    (1, |body| body.guarded_call()),
     (6, |body| body.flagged_statement()),
     (4, |body| body.wild_integer()),
     (8, |body| body.integer_cast()),
