@@ -18,13 +18,15 @@ fn is_clean(function: &Function, value: Value, known: impl Fn(Value) -> bool) ->
     use Opcode::*;
     let (ty, operand) = (function.ty(value), |index| function.operand(value, index));
     // An immediate is sign-extended.
-    let as_mask = |index| function.as_signed(operand(index)).map_or_else(|| known(operand(index)), |bits| bits >= 0 || ty == Type::I1);
+    let as_mask = |index| {
+        function.as_signed(operand(index)).map_or_else(|| known(operand(index)), |bits| bits >= 0 || ty == Type::I1)
+    };
     match function.opcode(value) {
         _ if ty.bits() >= 64 => true,
         Const | Poison | Load | ZExt | LShr | UDiv | URem => true,
         Bitcast => function.ty(operand(0)).element() == Type::I1,
-        Add | Sub | Mul | And | Or | Xor | Shl | AShr | SExt | SDiv | SRem | Select | UMin | UMax | SMin | SMax | Abs | Fshl
-        | Fshr | Bswap | Ctlz | Cttz | Ctpop | UMulHigh | SMulHigh | FpToSi
+        Add | Sub | Mul | And | Or | Xor | Shl | AShr | SExt | SDiv | SRem | Select | UMin | UMax | SMin | SMax
+        | Abs | Fshl | Fshr | Bswap | Ctlz | Cttz | Ctpop | UMulHigh | SMulHigh | FpToSi
             if ty == Type::I32 =>
         {
             true
@@ -59,7 +61,8 @@ impl Extensions {
                 }
             }
             let mut phis = order.iter().flat_map(|&block| function.phis(block));
-            if !has_phis || phis.all(|phi| self.dirty[phi] || !function.ty(phi).is_int() || self.follows(function, phi)) {
+            if !has_phis || phis.all(|phi| self.dirty[phi] || !function.ty(phi).is_int() || self.follows(function, phi))
+            {
                 return;
             }
         }

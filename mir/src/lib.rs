@@ -12,8 +12,8 @@ mod statement;
 mod table;
 
 pub use function::{
-    Binding, Block, BlockData, Clause, Constant, Frame, Function, Handler, JumpTable, JumpTableData, Literal, Site, Slot, Span,
-    Vectors,
+    Binding, Block, BlockData, Clause, Constant, Frame, Function, Handler, JumpTable, JumpTableData, Literal, Site,
+    Slot, Span, Vectors,
 };
 pub use inst::{Address, Base, Condition, Inst, Origin, Reference, Width};
 pub use register::{Class, Reg, RegSet};

@@ -15,8 +15,9 @@ impl Body<'_> {
         let ty = self.pick(&INTS);
         let result = match self.below(9) {
             8 => {
- let quotient = self.apply(UDiv, &[self.value(ty), self.apply_int(Or, self.value(ty), 1)]);
- self.select(self.condition(), quotient, self.operand(ty)) }
+                let quotient = self.apply(UDiv, &[self.value(ty), self.apply_int(Or, self.value(ty), 1)]);
+                self.select(self.condition(), quotient, self.operand(ty))
+            }
             0 | 1 => self.bit_idiom(ty),
             2 => self.apply(self.pick(&[Add, Sub]), &[self.value(ty), self.cast(ZExt, self.condition(), ty)]),
             3 => self.icmp_int(self.pick(IntPredicate::ALL), self.three_way(ty), self.between(0, 3) as i64 - 1),
@@ -24,7 +25,8 @@ impl Body<'_> {
             5 => self.select(self.ordered_words(), self.operand(ty), self.operand(ty)),
             6 => self.apply_int(Mul, self.value(ty), self.pick(&[6, 7, 10, 15, 17, 24, 31, 33, 45, 81])),
             _ => {
-                let scattered: Vec<i64> = (0..self.pick(&[12, 200])).map(|index| index * 3 + self.below(3) as i64).collect();
+                let scattered: Vec<i64> =
+                    (0..self.pick(&[12, 200])).map(|index| index * 3 + self.below(3) as i64).collect();
                 let subject = self.apply_int(URem, self.value(Type::I32), 3 * scattered.len() as i64 + 5);
                 return self.switch_over(subject, &scattered);
             }
@@ -62,7 +64,11 @@ impl Body<'_> {
     /// A count below the width of `ty`, through steps that a shift ignores.
     fn roundabout_count(&self, ty: Type) -> Value {
         let source = self.value(self.pick(&INTS));
-        let source = if self.one_in(3) { self.apply(Sub, &[self.int(self.ty(source), self.pick(&[0, 32, 64])), source]) } else { source };
+        let source = if self.one_in(3) {
+            self.apply(Sub, &[self.int(self.ty(source), self.pick(&[0, 32, 64])), source])
+        } else {
+            source
+        };
         self.resize(self.apply_int(And, source, i64::from(ty.bits()) - 1), ty)
     }
 
@@ -85,12 +91,22 @@ impl Body<'_> {
     /// Two values that are often equal.
     fn close_pair(&self) -> [Value; 2] {
         let left = self.value(self.pick(&INTS));
-        [left, if self.one_in(4) { self.operand(self.ty(left)) } else { self.select(self.condition(), left, self.operand(self.ty(left))) }]
+        [
+            left,
+            if self.one_in(4) {
+                self.operand(self.ty(left))
+            } else {
+                self.select(self.condition(), left, self.operand(self.ty(left)))
+            },
+        ]
     }
 
     fn three_way(&self, ty: Type) -> Value {
         let ([left, right], above) = (self.close_pair(), self.pick(&[Ugt, Sgt, Ugt, Sgt, Ult, Uge]));
-        self.apply(Sub, &[above, above.swapped()].map(|predicate| self.cast(ZExt, self.icmp(predicate, left, right), ty)))
+        self.apply(
+            Sub,
+            &[above, above.swapped()].map(|predicate| self.cast(ZExt, self.icmp(predicate, left, right), ty)),
+        )
     }
 
     /// The order of two long numbers, word by word.

@@ -55,7 +55,8 @@ pub(super) fn sink_steps(function: &mut Function, block: Block, body: &mut Vec<V
         let passed = function.phis(edge.block).map(|phi| (phi, function.operand(phi, edge.index as usize)));
         let movable = passed.filter(|&(phi, value)| {
             is_step(function, value)
-                && (function.block_of(value) == block || (function.use_count(value) == 1 && function.operand(value, 0) == phi))
+                && (function.block_of(value) == block
+                    || (function.use_count(value) == 1 && function.operand(value, 0) == phi))
         });
         steps.extend(movable.map(|(_, value)| value).take(MOST_SINKING - steps.len()));
     }
@@ -89,7 +90,8 @@ pub(super) fn sink_steps(function: &mut Function, block: Block, body: &mut Vec<V
         function.append(block, value);
     }
     // The step that the branch tests comes last, and its flags may then serve the test.
-    let tested = function.operands(function.terminator(block)).next().filter(|&test| function.opcode(test) == Opcode::ICmp);
+    let tested =
+        function.operands(function.terminator(block)).next().filter(|&test| function.opcode(test) == Opcode::ICmp);
     let is_tested = |value: Value| tested.is_some_and(|test| function.operands(test).any(|operand| operand == value));
     sinking.sort_by_key(|&value| if function.opcode(value) == Opcode::ICmp { 2 } else { u8::from(is_tested(value)) });
     sinking.into_iter().for_each(|own| function.append(block, own));

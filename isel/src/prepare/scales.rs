@@ -35,7 +35,8 @@ impl Scaler {
                 let (base, index) = (code.operand(value, 0), code.operand(value, 1));
                 // The selector does as well where nothing is shared, and may fold a constant term too.
                 let is_shared = code.use_count(value) > 1 || code.use_count(index) > 1;
-                let product = shift_less(code, index, factor).or_else(|| is_shared.then(|| self.multiply(code, index, factor)));
+                let product =
+                    shift_less(code, index, factor).or_else(|| is_shared.then(|| self.multiply(code, index, factor)));
                 if let Some(product) = product {
                     let node = Node::index(base, product, code.stored(value).immediate() / factor);
                     code.set_node(value, node);
@@ -59,7 +60,9 @@ impl Scaler {
 
 /// `index * factor` for the price of `index`, if that is a field of bits with no other use.
 fn shift_less(code: &mut Builder, index: Value, factor: u32) -> Option<Value> {
-    let inner = |value: Value, opcode| (code.opcode(value) == opcode && code.use_count(value) == 1).then(|| code.operand(value, 0));
+    let inner = |value: Value, opcode| {
+        (code.opcode(value) == opcode && code.use_count(value) == 1).then(|| code.operand(value, 0))
+    };
     let masked = inner(index, Opcode::ZExt).unwrap_or(index);
     let shifted = inner(masked, Opcode::And)?;
     let source = inner(shifted, Opcode::LShr)?;

@@ -86,7 +86,7 @@ impl<'a> Lowering<'a> {
     pub(super) fn target(&mut self, index: usize) -> Target {
         let next = self.function.successors(self.dag.block)[index].block;
         let has_code = self.live_phis(next).next().is_some() || self.early_return(index).is_some();
- let label = if has_code { self.stream.new_label() } else { Label(next.0) };
+        let label = if has_code { self.stream.new_label() } else { Label(next.0) };
         (label, self.frequencies.edge(self.dag.block, index))
     }
 

@@ -279,7 +279,9 @@ impl<'a> Lowering<'a> {
         let mut results = defs.clone();
         if self.optimize && self.function.use_count(invoke) > 0 {
             let used = self.result_registers(invoke);
-            for result in results.iter_mut().filter(|def| def.physical.class() == Class::Int && used.contains(&def.physical)) {
+            for result in
+                results.iter_mut().filter(|def| def.physical.class() == Class::Int && used.contains(&def.physical))
+            {
                 result.value = self.op(Op::Mov, Width::Quad, &[result.value.into()]);
             }
         }

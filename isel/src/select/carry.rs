@@ -64,7 +64,8 @@ fn outcomes(predicate: IntPredicate, constant: i64, bits: u32) -> [bool; 3] {
 impl Lowering<'_> {
     /// The parts of `value`, if it is a compare of scalars that can be made here.
     fn as_compare(&self, value: Value) -> Option<(IntPredicate, [Value; 2])> {
-        let node = (self.function.opcode(value) == Opcode::ICmp && self.dag.can_pull(value)).then(|| self.function.node(value))?;
+        let node = (self.function.opcode(value) == Opcode::ICmp && self.dag.can_pull(value))
+            .then(|| self.function.node(value))?;
         Some((node.int_predicate(), [node.operands()[0], node.operands()[1]]))
     }
 
@@ -75,14 +76,20 @@ impl Lowering<'_> {
             let bit = Some(function.operand(value, index)).filter(|&bit| function.opcode(bit) == Opcode::ZExt)?;
             let (predicate, [left, right]) = self.as_compare(function.operand(bit, 0))?;
             let is_strict = matches!(predicate.unsigned(), IntPredicate::Ugt | IntPredicate::Ult);
-            is_strict.then(|| (predicate.is_signed(), if is_greater(predicate) { [left, right] } else { [right, left] }))
+            is_strict
+                .then(|| (predicate.is_signed(), if is_greater(predicate) { [left, right] } else { [right, left] }))
         };
         let ((is_signed, [left, right]), below) = (side(0)?, side(1)?);
         (below == (is_signed, [right, left])).then_some(ThreeWay { left, right, is_signed })
     }
 
     /// A test of a three-way compare against a constant, as a compare of its operands.
-    pub(super) fn through_three_way(&self, predicate: IntPredicate, value: Value, constant: i64) -> Option<(IntPredicate, ThreeWay)> {
+    pub(super) fn through_three_way(
+        &self,
+        predicate: IntPredicate,
+        value: Value,
+        constant: i64,
+    ) -> Option<(IntPredicate, ThreeWay)> {
         let order = self.as_three_way(value).filter(|_| !self.is_wanted(value))?;
         Some((order.predicate(outcomes(predicate, constant, self.function.ty(value).bits()))?, order))
     }
@@ -100,7 +107,8 @@ impl Lowering<'_> {
         let (predicate, [left, right]) = self.as_compare(test).expect("checked by the pattern");
         let (value, width) = (self.reg(value), self.exact_width(left));
         let next = self.immediate(right).filter(|&bound| bound != -1).map(|bound| bound + 1);
-        let next = next.filter(|&bound| hardie_ir::sign_extend(bound as u64, 8 * u32::from(width.bytes().min(4))) == bound);
+        let next =
+            next.filter(|&bound| hardie_ir::sign_extend(bound as u64, 8 * u32::from(width.bytes().min(4))) == bound);
         let is_carry = match (predicate, next.filter(|_| self.function.ty(left).bits() >= 8)) {
             (Eq | Ne, _) => {
                 self.op(Op::CmpImm, width, &[left.into(), 1.into()]);
@@ -157,7 +165,10 @@ impl Lowering<'_> {
             if is_greater(predicate) == is_strict { [right, left] } else { [left, right] }
         };
         let less = if top.is_signed() { Condition::Less } else { Condition::Below };
-        Some(Borrows { words: levels.iter().rev().map(orient).collect(), condition: if is_strict { less } else { less.inverse() } })
+        Some(Borrows {
+            words: levels.iter().rev().map(orient).collect(),
+            condition: if is_strict { less } else { less.inverse() },
+        })
     }
 
     pub(super) fn compare_words(&mut self, Borrows { words, condition }: Borrows) -> Condition {

@@ -82,10 +82,11 @@ impl Lowering<'_> {
             true => (predicate.swapped(), right, left),
             false => (predicate, left, right),
         };
-        let (predicate, left, right) = match self.immediate(right).and_then(|bound| self.through_three_way(predicate, left, bound)) {
-            Some((predicate, order)) => (predicate, order.left, order.right),
-            None => (predicate, left, right),
-        };
+        let (predicate, left, right) =
+            match self.immediate(right).and_then(|bound| self.through_three_way(predicate, left, bound)) {
+                Some((predicate, order)) => (predicate, order.left, order.right),
+                None => (predicate, left, right),
+            };
         match (predicate, self.immediate(right)) {
             (_, Some(0)) => return self.compare_with_zero(predicate, left),
             (IntPredicate::Sgt, Some(-1)) => return self.compare_with_zero(IntPredicate::Sge, left),

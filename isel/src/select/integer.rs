@@ -67,7 +67,9 @@ impl Lowering<'_> {
             this.op(Op::Lea, width, &[address.into()])
         };
         let is_quick = self.optimize && factor > 2 && !self.is(Attributes::OPT_SIZE | Attributes::MIN_SIZE);
-        let shifted = |this: &mut Self, reg: Reg, by: i64| this.op(Op::ShlImm, width, &[reg.into(), i64::from(by.ilog2()).into()]);
+        let shifted = |this: &mut Self, reg: Reg, by: i64| {
+            this.op(Op::ShlImm, width, &[reg.into(), i64::from(by.ilog2()).into()])
+        };
         let is_simple = |rest: i64| matches!(rest, 3 | 5 | 9) || rest.count_ones() == 1;
         match [9, 5, 3].into_iter().find(|first| is_quick && factor % first == 0 && is_simple(factor / first)) {
             Some(first) => {
@@ -75,7 +77,9 @@ impl Lowering<'_> {
                 let (part, rest) = (by_lea(self, reg, first), factor / first);
                 if rest % 2 == 0 { shifted(self, part, rest) } else { by_lea(self, part, rest) }
             }
-            None if is_quick && let Some(near) = [factor - 1, factor + 1].into_iter().find(|near| near.count_ones() == 1) => {
+            None if is_quick
+                && let Some(near) = [factor - 1, factor + 1].into_iter().find(|near| near.count_ones() == 1) =>
+            {
                 let reg = self.reg(value);
                 let part = shifted(self, reg, near);
                 self.op(if near < factor { Op::Add } else { Op::Sub }, width, &[part.into(), reg.into()])

@@ -335,7 +335,8 @@ impl<'a> Lowering<'a> {
             entries.resize(end, entry_for(switch.targets[run.successor].0, run.heat));
         }
         let is_small = heat.cold || self.is(Attributes::OPT_SIZE | Attributes::MIN_SIZE);
-        let data = shrink(entries, successors.len(), if is_small { FEWEST_SAVED_BYTES } else { FEWEST_SAVED_BYTES_IF_WARM });
+        let data =
+            shrink(entries, successors.len(), if is_small { FEWEST_SAVED_BYTES } else { FEWEST_SAVED_BYTES_IF_WARM });
         let selectors = (!data.selectors.is_empty()).then_some(4 * data.targets.len() as i32);
         let table = self.out.jump_tables.add(data);
         let start = self.lea(Address::at(Base::JumpTable(table), 0));

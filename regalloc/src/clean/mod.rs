@@ -64,7 +64,9 @@ impl Cleaner {
             if self.wrapping.starts_frame(context.graph, block) {
                 let alive = self.liveness.on_entry(block).intersection(preserved);
                 let vectors = function.vectors;
-                function.insts.splice(start..start, alive.iter().map(|register| operands::copy(register, register, vectors)));
+                function
+                    .insts
+                    .splice(start..start, alive.iter().map(|register| operands::copy(register, register, vectors)));
                 added += alive.len() as usize;
             }
             function.blocks[block].insts = Span::new(start, old.end as usize + added);

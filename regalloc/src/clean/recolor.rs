@@ -75,7 +75,8 @@ impl Colors {
         let preserved = mask(function.frame.preserved.intersection(registers));
         self.allowed = mask(registers) & (used | !preserved);
         for (block, data) in function.blocks.entries().filter(|&(block, _)| !wrapping.has_frame(block)) {
-            (data.insts.start + block.0..=data.insts.end + block.0).for_each(|point| self.bar(webs, point as usize, preserved));
+            (data.insts.start + block.0..=data.insts.end + block.0)
+                .for_each(|point| self.bar(webs, point as usize, preserved));
         }
         self.affinities.clone_from(&webs.affinities);
         self.affinities.sort_by(|first, second| second.frequency.total_cmp(&first.frequency));
