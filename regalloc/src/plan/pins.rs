@@ -62,22 +62,17 @@ impl Pins {
         make_constants_late(live, edits, passings);
         for mention in live.mentions.iter().filter(|mention| mention.fixed != Reg::NONE) {
             let op = function.insts[mention.inst as usize].op;
+            let is_result = mention.access.writes() && matches!(op, Op::Entry | Op::Call);
             match mention.holder {
-                Holder::LooseBinding(at) if passings.bindings[at as usize] == Passing::Pinned => {
-                    if !self.pin(mention, edits) {
-                        passings.bindings[at as usize] = Passing::Loose;
-                    }
+                Holder::LooseBinding(at)
+                    if passings.of(at as usize) == Passing::Pinned && !self.pin(mention, edits) =>
+                {
+                    passings.bindings[at as usize] = Passing::Loose;
                 }
-                Holder::Binding(at) if mention.access.writes() && matches!(op, Op::Entry | Op::Call) => {
-                    if !self.pin(mention, edits) {
-                        let received = edits.new_reg(function, mention.register.class());
-                        function.bindings[at as usize].value = received;
-                        edits.insert(
-                            mention.inst + 1,
-                            Moment::Result,
-                            copy(mention.register, received, function.vectors),
-                        );
-                    }
+                Holder::Binding(at) if is_result && !self.pin(mention, edits) => {
+                    let received = edits.new_reg(function, mention.register.class());
+                    function.bindings[at as usize].value = received;
+                    edits.insert(mention.inst + 1, Moment::Result, copy(mention.register, received, function.vectors));
                 }
                 Holder::Inst if !self.pin(mention, edits) => separate(function, edits, mention),
                 _ => {}
