@@ -120,6 +120,8 @@ bitflags! {
         const MIN_SIZE = 1 << 13;
         /// `nobuiltin`: the callee is not the library function of that name.
         const NO_BUILTIN = 1 << 14;
+        /// `builtin`: this call is of the library function, even if that is declared `nobuiltin`.
+        const BUILTIN = 1 << 50;
         /// `"no-builtins"` or any `"no-builtin-*"`: in this body, no call is a known library function and none is invented.
         const NO_BUILTINS_INSIDE = 1 << 15;
         const NULL_POINTER_IS_VALID = 1 << 16;
@@ -166,9 +168,11 @@ bitflags! {
         const READ_ARGUMENTS = 1;
         const WRITE_ARGUMENTS = 2;
         const READ_OTHER = 4;
-        const WRITE_OTHER = 8;
+        const WRITE_OTHER = 8 | 16;
+        /// The part of other memory that is `errno` or the C library's private state.
+        const WRITE_ERRNO = 16;
         const READ = 1 | 4;
-        const WRITE = 2 | 8;
+        const WRITE = 2 | 8 | 16;
     }
 }
 
@@ -193,6 +197,13 @@ pub struct Signature {
 }
 
 impl Signature {
+    /// Whether a call with this signature passes just what `callee` takes.
+    pub fn passes_like(&self, callee: &Signature) -> bool {
+        (self.convention, self.variadic, self.result.ty) == (callee.convention, callee.variadic, callee.result.ty)
+            && (self.params.len() == callee.params.len() || self.variadic.is_some())
+            && self.params.iter().zip(&callee.params).all(|(given, taken)| given.passes_like(taken))
+    }
+
     /// A C signature with no attributes.
     pub fn new(result: Type, params: &[Type]) -> Self {
         Self {

@@ -40,6 +40,14 @@ passes! {
     AlwaysInline "always-inline" inline::run_mandatory,
     /// Inlines the calls that the cost model favors.
     Inline "inline" inline::run,
+    /// Uses constant arguments and results, and drops writes to variables that are never read.
+    Specialize "specialize" crate::specialize::run,
+    /// Drops a local function's unused parameters and result, and passes values in place of pointers.
+    Reshape "reshape" crate::reshape::run,
+    /// Lets a function become an alias of an equal one.
+    Merge "merge" crate::merge::run,
+    /// Replaces calls of the library by cheaper code, and removes unused allocations.
+    Library "library" crate::library::run,
     /// Restates `noalias` parameters as scopes, which survive inlining.
     Scopes "scopes" scopes::run,
     /// Splits stack slots, and keeps their pieces in SSA values.
@@ -115,14 +123,16 @@ use Step::{Run, Then};
 
 /// Runs on each body as it is loaded, so that whole-module facts and inlining costs are those of clean code.
 pub(crate) const EARLY: &[Step] =
-    &[Run(Sroa), Run(Expect), Run(Simplify), Then(Sroa, &[Run(Simplify)]), Run(Thread), Run(Cfg), Run(Recursion)];
+    &[Run(Sroa), Run(Expect), Run(Library), Run(Simplify), Then(Sroa, &[Run(Simplify)]), Run(Thread), Run(Cfg), Run(Recursion)];
 
 /// Runs on each function, callees first.
 pub(crate) const MAIN: &[Step] = &[
     Then(AlwaysInline, INLINED),
-    Then(Inline, &[Step::All(INLINED), Then(Inline, INLINED)]),
+    Step::Any(&[Run(Specialize), Run(Inline)], &[Step::All(INLINED), Step::Any(&[Run(Library), Run(Inline)], INLINED)]),
     Run(Copies),
+    Run(Reshape),
     Run(Scopes),
+    Run(Merge),
 ];
 
 /// Inlining frees slots, whose values may then free more slots, decide branches and make calls direct.
@@ -132,6 +142,7 @@ const INLINED: &[Step] = &[Run(Sroa), Run(Simplify), Then(Sroa, &[Run(Simplify)]
 pub(crate) const LATE: &[Step] = &[
     Run(Sroa),
     Run(Lower),
+    Run(Library),
     Run(Recursion),
     Run(Propagate),
     Run(Thread),
@@ -171,16 +182,20 @@ impl Pass {
     /// Whether it leaves the dominator tree valid, or else discards it itself.
     pub(crate) fn keeps_dominators(self) -> bool {
         matches!(self, Scopes | Sroa | Expect | Simplify | Dce | Lower | Divide | Reduce)
-            || matches!(self, Copies | Propagate | Reassociate | Stores | Sink)
+            || matches!(self, Specialize | Reshape | Copies | Propagate | Reassociate | Stores | Sink)
     }
 
     /// Whether the standard pipeline of `level` has it.
     pub(crate) fn belongs_to(self, level: Level) -> bool {
-        level != Level::O1
-            || !matches!(
-                self,
-                Scopes | Rotate | Hoist | Thread | Unroll | Unswitch | Checks | Induction | UnrollLate | Reduce
-            ) && !matches!(self, Promote | Propagate | Loads | Common | Reassociate)
+        match level {
+            Level::O0 => self == AlwaysInline,
+            Level::O1 => {
+                matches!(self, AlwaysInline | Inline | Specialize | Library | Sroa | Expect | Simplify | Copies)
+                    || matches!(self, Cfg | Dce | Lower | Recursion | Divide | Stores | Sink | Returns)
+            }
+            Level::Os => !matches!(self, Unswitch | UnrollLate),
+            Level::O2 | Level::O3 => true,
+        }
     }
 }
 

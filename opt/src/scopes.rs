@@ -5,17 +5,10 @@
 
 use hardie_ir::{Block, Context, Function, IdVec, Loop, Loops, Node, Opcode, ParamFlags, Scopes, Type, Value};
 
+use crate::analysis::bases::{Bases, MAX_ROOTS};
 use crate::analysis::scopes::may_repeat;
-use crate::analysis::touches::{Touch, argument_touch};
 use crate::loops::goes_backward;
 use crate::unit::Unit;
-
-/// What a pointer may be based on: a bit for each `noalias` parameter, and these two.
-const OTHER_OBJECT: u64 = 1 << 62;
-const ANY_ESCAPED: u64 = 1 << 63;
-const MAX_PARAMS: usize = 16;
-/// How many walks may be needed to follow pointers around loops.
-const MAX_ROUNDS: usize = 6;
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     prune(function, unit) | declare(function, unit)
@@ -113,19 +106,18 @@ fn declare(function: &mut Function, unit: &Unit) -> bool {
     if params.clone().next().is_none() || !function.block_ids().any(|block| goes_backward(function, block)) {
         return false;
     }
-    let params: Vec<Value> = params.take(MAX_PARAMS).collect();
+    let params: Vec<Value> = params.take(MAX_ROOTS).collect();
     let order = unit.reverse_postorder(function);
     let repeats = may_repeat(function, &order);
     let repeated: Vec<Value> = accesses(function).filter(|&access| repeats[function.block_of(access)]).collect();
     let is_store = |function: &Function, access| function.opcode(access) == Opcode::Store;
     let bases =
-        repeated.iter().any(|&access| is_store(function, access)).then(|| find_bases(function, &order, &params));
+        repeated.iter().any(|&access| is_store(function, access)).then(|| Bases::new(function, &order, &params));
     let Some(bases) = bases.flatten() else { return false };
-    let (all, escaped) = ((1 << params.len()) - 1, escaped(function, unit, &bases));
+    let (all, escaped) = ((1 << params.len()) - 1, bases.escaped(function, unit));
     let scopes_of = |function: &Function, access| {
-        let basis = bases[function.operand(access, 0)];
-        let possible = if basis & ANY_ESCAPED == 0 { basis } else { basis | escaped };
-        Scopes { inside: if basis.is_power_of_two() { basis & all } else { 0 }, outside: all & !possible }
+        let address = function.operand(access, 0);
+        Scopes { inside: bases.only(address), outside: all & !bases.possible(address, escaped) }
     };
     let mut tally = Tally::default();
     repeated.iter().for_each(|&access| tally.add(scopes_of(function, access), is_store(function, access)));
@@ -145,57 +137,4 @@ fn declare(function: &mut Function, unit: &Unit) -> bool {
     let first = function.instructions(Block::ENTRY).next().expect("a block has a terminator");
     function.insert_before(first, start);
     true
-}
-
-/// The operands that the result of an instruction is based on, if it only passes pointers on.
-fn sources(function: &Function, instruction: Value) -> Option<impl Iterator<Item = Value>> {
-    use Opcode::*;
-    let passes_on = function.ty(instruction) == Type::PTR
-        && matches!(function.opcode(instruction), Offset | Index | PtrMask | Freeze | Select | Phi);
-    passes_on.then(|| function.operands(instruction).filter(|&operand| function.ty(operand) == Type::PTR))
-}
-
-/// What each pointer may be based on, unless that takes too long to find.
-fn find_bases(function: &Function, order: &[Block], params: &[Value]) -> Option<IdVec<Value, u64>> {
-    let first_guess = |value| match function.opcode(value).is_instruction() {
-        true if sources(function, value).is_some() => 0,
-        true => ANY_ESCAPED,
-        false => OTHER_OBJECT,
-    };
-    let mut bases: IdVec<Value, u64> = function.values().map(first_guess).collect();
-    params.iter().enumerate().for_each(|(number, &param)| bases[param] = 1 << number);
-    let instructions = order.iter().flat_map(|&block| function.instructions(block));
-    let derived: Vec<Value> = instructions.filter(|&value| bases[value] == 0).collect();
-    for _ in 0..MAX_ROUNDS {
-        let mut changed = false;
-        for &value in &derived {
-            let basis = sources(function, value)?.fold(0, |all, source| all | bases[source]);
-            changed |= std::mem::replace(&mut bases[value], basis) != basis;
-        }
-        if !changed {
-            return Some(bases);
-        }
-    }
-    None
-}
-
-/// The parameters of which a copy goes where [`find_bases`] does not follow it.
-fn escaped(function: &Function, unit: &Unit, bases: &IdVec<Value, u64>) -> u64 {
-    use Opcode::*;
-    let mut escaped = 0;
-    for user in function.values().filter(|&value| sources(function, value).is_none()) {
-        for (index, operand) in function.operands(user).enumerate() {
-            let basis = bases[operand] & !(OTHER_OBJECT | ANY_ESCAPED);
-            let escapes = || match function.opcode(user) {
-                Load | ICmp | Memcpy | Memmove | Memset | Prefetch | Return => false,
-                Store => index == 1,
-                Call | Invoke => {
-                    index == 0 || argument_touch(&unit.call(function, user), index - 1).contains(Touch::ESCAPE)
-                }
-                _ => true,
-            };
-            escaped |= if basis != 0 && escapes() { basis } else { 0 };
-        }
-    }
-    escaped
 }

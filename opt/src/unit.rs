@@ -8,13 +8,38 @@ use hardie_ir::{
 };
 
 use crate::Level;
+use crate::library::{Known, Library};
 use crate::remarks::Transcript;
-use crate::summary::Summary;
+use crate::reshape::Shape;
+use crate::summary::{Constant, Summary};
 
 /// Where the summaries of other functions come from.
 pub trait Summaries: Sync {
     /// The summary of `global`, if there is one. `visible` says whether the asker is sure to run after it.
     fn get(&self, global: Global, visible: bool) -> Option<&Summary>;
+}
+
+bitflags::bitflags! {
+    /// What the whole program does with a global, apart from calling it directly.
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub struct GlobalUse: u8 {
+        const READ = 1;
+        const WRITE = 2;
+        /// It computes addresses inside it.
+        const DERIVE = 4;
+        /// It passes, keeps or compares its address.
+        const SHARE = 8;
+    }
+}
+
+/// What the calls of a function have in common, if all are known.
+#[derive(Clone, Default)]
+pub struct Callers {
+    /// The constant that each parameter always gets.
+    pub arguments: Vec<Option<Constant>>,
+    pub use_result: bool,
+    /// Whether all callers wait for its summary.
+    pub all_wait: bool,
 }
 
 /// One function on its way through the pipeline.
@@ -31,6 +56,18 @@ pub struct Unit<'a> {
     /// The functions that are finished before it on every schedule, sorted. Reading others would depend on timing.
     pub visible: Vec<Global>,
     pub summaries: Option<&'a dyn Summaries>,
+    pub library: Option<&'a Library>,
+    /// Empty until all bodies have been seen.
+    pub global_uses: &'a [GlobalUse],
+    pub callers: Option<&'a Callers>,
+    /// Whether its body has changed, or more is known of what it names, since it was last cleaned up.
+    pub has_news: bool,
+    /// Set once its signature has been changed.
+    pub shape: Option<Shape>,
+    /// Whether it may become an alias of an equal function.
+    pub may_merge: bool,
+    /// What its calls of itself are taken to do, in place of its signature.
+    pub assumed: Option<&'a Signature>,
     /// Where [`Self::remark`] writes, if anywhere.
     pub remarks: Option<&'a Transcript>,
     /// The dominator tree, while it is valid.
@@ -65,12 +102,7 @@ impl CallFacts<'_> {
 
     /// Whether the call is made with the callee's own signature.
     pub fn matches_callee(&self) -> bool {
-        self.callee.is_some_and(|callee| {
-            let site = self.site;
-            (site.convention, site.variadic, site.result.ty) == (callee.convention, callee.variadic, callee.result.ty)
-                && (site.params.len() == callee.params.len() || site.variadic.is_some())
-                && site.params.iter().zip(&callee.params).all(|(given, taken)| given.passes_like(taken))
-        })
+        self.callee.is_some_and(|callee| self.site.passes_like(callee))
     }
 }
 
@@ -87,6 +119,13 @@ impl<'a> Unit<'a> {
             height: 0,
             visible: Vec::new(),
             summaries: None,
+            library: None,
+            global_uses: &[],
+            callers: None,
+            has_news: false,
+            shape: None,
+            may_merge: false,
+            assumed: None,
             remarks: None,
             tree: None,
         }
@@ -109,12 +148,39 @@ impl<'a> Unit<'a> {
         self.summaries?.get(global, self.visible.binary_search(&global).is_ok())
     }
 
+    pub fn uses(&self, global: Global) -> GlobalUse {
+        self.global_uses.get(global.0 as usize).copied().unwrap_or(GlobalUse::all())
+    }
+
+    /// The library's function that a call of `global` with the signature `site` may be taken for.
+    #[inline]
+    pub fn known(&self, global: Global, site: &Signature) -> Option<&'a Known> {
+        let known = self.library?.get(global)?;
+        let attributes = site.attributes | known.signature.attributes;
+        let is_allowed = attributes.contains(Attributes::BUILTIN) || !attributes.contains(Attributes::NO_BUILTIN);
+        (is_allowed && !self.attributes.contains(Attributes::NO_BUILTINS_INSIDE)).then_some(known)
+    }
+
+    /// The least and the greatest result of a `Call` or `Invoke`, as unsigned numbers.
+    pub fn result_bounds(&self, function: &Function, call: Value) -> Option<(u64, u64)> {
+        let summary = self.summary(function.direct_callee(call)?)?;
+        summary.bounds.filter(|_| summary.signature.result.ty == function.ty(call))
+    }
+
     /// The facts of a `Call` or `Invoke`.
     pub fn call(&self, function: &Function, call: Value) -> CallFacts<'a> {
         let site = self.module.context.signature(function.stored(call).signature());
-        let callee = function.direct_callee(call).and_then(|global| {
-            let inferred = self.summary(global).map(|summary| &summary.signature);
-            inferred.or_else(|| self.module.signature(global))
+        let callee = function.direct_callee(call).and_then(|global| match self.module.globals[global].function()? {
+            _ if global == self.global => self.assumed.or(Some(self.module.context.signature(function.signature))),
+            info if info.defined
+                && let Some(summary) = self.summary(global) =>
+            {
+                Some(&summary.signature)
+            }
+            info => Some(
+                self.known(global, site)
+                    .map_or(self.module.context.signature(info.signature), |known| &known.signature),
+            ),
         });
         let (attributes, memory) = callee.map_or((site.attributes, site.memory), |callee| {
             (site.attributes | callee.attributes, site.memory & callee.memory)

@@ -123,3 +123,82 @@ fn bisection_halves_the_functions_and_limits_the_passes() {
     let (all, even, odd) = (first_steps(":1"), first_steps("0:1"), first_steps("1:1"));
     assert!(even > 0 && odd > 0 && even + odd == all);
 }
+
+#[test]
+fn equal_functions_become_one_where_addresses_do_not_matter() {
+    let leaf = |name, factor| {
+        format!("define internal i32 @{name}(i32 %x) noinline {{ %y = mul i32 %x, {factor}  ret i32 %y }}\n")
+    };
+    let wrapper = |name, callee, marks| {
+        format!("define i32 @{name}(i32 %x) {marks} {{ %y = call i32 @{callee}(i32 %x)  ret i32 %y }}\n")
+    };
+    let text = [
+        leaf("three", 3) + &leaf("also_three", 3) + &leaf("five", 5) + &leaf("taken", 3),
+        wrapper("a", "three", "unnamed_addr") + &wrapper("b", "also_three", "unnamed_addr"),
+        wrapper("c", "five", "unnamed_addr") + &wrapper("named", "three", "") + "@address = global ptr @taken",
+    ];
+    let names = |options: &Options| -> Vec<String> {
+        run(&text.concat(), options, 2).unwrap().0.functions.into_iter().map(|(_, (name, _))| name).collect()
+    };
+    assert_eq!(names(&at(Level::O2)), ["three", "five", "taken", "a", "c", "named"]);
+    assert_eq!(names(&Options { disabled: vec![Pass::Merge], ..Options::default() }).len(), 8);
+}
+
+fn remarks(text: &str, level: Level, threads: usize) -> String {
+    run(text, &Options { remarks: true, ..at(level) }, threads).unwrap().0.printed
+}
+
+#[test]
+fn remarks_say_what_is_inlined_and_why_not() {
+    let said = remarks(PROGRAM, Level::O2, 2);
+    assert!(said.contains("remark: `@always`: inline: `@small` is inlined: cost 1, limit 7"), "{said}");
+    assert!(said.contains("remark: `@main`: always-inline: `@always` is inlined"), "{said}");
+    assert!(said.contains("remark: `@main`: inline: `@member` is not inlined: it is `noinline`"), "{said}");
+    assert_eq!(remarks(&tangle(), Level::O2, 1), remarks(&tangle(), Level::O2, 4));
+    assert_eq!(run(PROGRAM, &at(Level::O2), 2).unwrap().0.printed, "");
+}
+
+/// `@work` has so many instructions, unless its first argument is 0. `caller` is a body that may call it with `%x`.
+fn is_inlined(size: usize, caller: &str, level: Level) -> bool {
+    let stores: String = (0..size).map(|_| "store volatile i32 %x, ptr @sink\n").collect();
+    let text = format!(
+        "@sink = global i32 0
+         declare void @abort() noreturn
+         define void @work(i32 %mode, i32 %x) {{
+           entry: switch i32 %mode, label %long [ i32 0, label %short ]
+           long: {stores} ret void
+           short: ret void
+         }}
+         define void @caller(i32 %x, i1 %test) {{ {caller} }}"
+    );
+    remarks(&text, level, 1).contains("`@work` is inlined")
+}
+
+#[test]
+fn the_allowance_depends_on_the_site_and_the_arguments() {
+    let call = "call void @work(i32 %x, i32 %x)";
+    let (plain, constant) = (format!("{call}  ret void"), "call void @work(i32 0, i32 %x)  ret void");
+    let looped = format!("entry: br label %a  a: {call}  br i1 %test, label %a, label %b  b: ret void");
+    let failing =
+        format!("entry: br i1 %test, label %a, label %b  a: {call}  call void @abort()  unreachable  b: ret void");
+    assert!(is_inlined(30, &plain, Level::O2) && !is_inlined(60, &plain, Level::O2));
+    assert!(is_inlined(60, &looped, Level::O2) && is_inlined(60, &plain, Level::O3));
+    assert!(is_inlined(300, constant, Level::O2) && is_inlined(300, constant, Level::Os));
+    assert!(!is_inlined(12, &failing, Level::O2));
+    assert!(!is_inlined(30, &plain, Level::O1) && !is_inlined(30, &plain, Level::Os));
+}
+
+#[test]
+fn a_call_through_a_constant_table_is_inlined() {
+    let text = "
+        @table = internal constant [2 x ptr] [ptr null, ptr @method]
+        define i32 @main(i32 %x) { %y = call i32 @dispatch(ptr @table, i32 %x)  ret i32 %y }
+        define i32 @dispatch(ptr %table, i32 %x) {
+          %entry = getelementptr ptr, ptr %table, i64 1
+          %target = load ptr, ptr %entry
+          %y = call i32 %target(i32 %x)
+          ret i32 %y
+        }
+        define internal i32 @method(i32 %x) { %y = add i32 %x, 1  ret i32 %y }";
+    assert!(remarks(text, Level::O2, 2).contains("`@main`: inline: `@method` is inlined"));
+}

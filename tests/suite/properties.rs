@@ -72,6 +72,19 @@ fn folding() {
     hold(200, checks::folding);
 }
 
+#[test]
+fn endless() {
+    hold(60, |bytes| {
+        let hardie_generator::Program { module, bodies } = hardie_generator::generate_endless(bytes);
+        let options = hardie::Options { emit: hardie::Emit::Llvm, ..Default::default() };
+        let text = hardie::compile_module(module, &bodies, &options).unwrap().bytes;
+        let (module, bodies) = hardie::read(&text, &Default::default()).unwrap();
+        let mut interpreter = hardie::ir::interpret::Interpreter::new(&module, &bodies).unwrap();
+        interpreter.fuel = 1000;
+        assert!(interpreter.run_main(&[b"endless"]).is_err() && interpreter.fuel == 0, "the optimized program ends");
+    });
+}
+
 /// Damages the fuzzer's seeds in a few places, mostly with pieces of themselves.
 fn hold_near_seeds(target: &str, cases: u64, check: fn(&[u8])) {
     let folder = std::fs::read_dir(format!("{}/fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR"))).unwrap();

@@ -114,7 +114,7 @@ fn any_signature(world: &World) -> Signature {
     signature
 }
 
-fn declare<'a>(world: &'a World<'a>, name: &str, linkage: Linkage, signature: &Signature) -> Body<'a> {
+pub(crate) fn declare<'a>(world: &'a World<'a>, name: &str, linkage: Linkage, signature: &Signature) -> Body<'a> {
     let mut own = signature.clone();
     own.params.truncate(signature.variadic.map_or(usize::MAX, |fixed| fixed as usize));
     let id = world.module.borrow().context.intern_signature(&own);

@@ -3,7 +3,7 @@
 use hardie_ir::IntPredicate::Ult;
 use hardie_ir::Opcode::*;
 use hardie_ir::{
-    Attributes, FunctionInfo, GlobalData, GlobalKind, Linkage, Node, ParamFlags, Scopes, Signature, Type, Value,
+    Attributes, FunctionInfo, Global, GlobalData, GlobalKind, Linkage, Node, ParamFlags, Scopes, Signature, Type, Value,
 };
 
 use crate::body::{Body, Known};
@@ -14,7 +14,7 @@ const HALF_LENGTH: u64 = 16;
 
 /// A function that has been made, and how to call it.
 pub(crate) struct Helper {
-    pub address: Value,
+    pub global: Global,
     pub signature: Signature,
 }
 
@@ -32,13 +32,16 @@ impl Body<'_> {
         let params = body.edit().params().to_vec();
         let result = build(&body, &params);
         body.build(|builder| builder.ret(result));
-        let address = self.address(body.global, 0);
-        self.world.helpers.borrow_mut().push((body.global, body.into_function()));
-        Helper { address, signature: Signature { attributes: Attributes::empty(), ..signature } }
+        let global = body.global;
+        self.world.helpers.borrow_mut().push((global, body.into_function()));
+        Helper { global, signature: Signature { attributes: Attributes::empty(), ..signature } }
     }
 
     pub fn call_helper(&self, helper: &Helper, arguments: &[Value]) -> Value {
-        self.push(self.call_node(Call, helper.address, &helper.signature, arguments), helper.signature.result.ty)
+        self.push(
+            self.call_node(Call, self.address(helper.global, 0), &helper.signature, arguments),
+            helper.signature.result.ty,
+        )
     }
 
     /// Runs `iterate` on an `i64` from 0 to below `count`, and at least once.

@@ -10,6 +10,7 @@
 //! Each program draws its own types and its own mix of statements, so that rare combinations come up densely. Its size
 //! grows with the number of bytes: about one instruction for every three.
 
+mod across;
 mod body;
 mod call;
 mod compound;
@@ -22,6 +23,7 @@ mod float;
 mod helper;
 mod integer;
 mod intrinsic;
+mod library;
 mod machine;
 mod memory;
 mod palette;
@@ -47,6 +49,13 @@ pub fn generate(bytes: &[u8]) -> Program {
 /// Like [`generate`], but nearly all operands are constants.
 pub fn generate_constant(bytes: &[u8]) -> Program {
     world::World::new(bytes, true).into_program()
+}
+
+/// A program that is free of undefined behaviour but never ends, though it has no effects.
+pub fn generate_endless(bytes: &[u8]) -> Program {
+    let world = world::World::new(bytes, false);
+    let main = across::define_endless(&world);
+    world.assemble(vec![main])
 }
 
 /// `length` pseudo-random bytes.

@@ -170,6 +170,11 @@ impl<'a> World<'a> {
             .map(|index| call::define(&self, index, self.entropy.remaining() / (count - index) as usize))
             .collect();
         functions.push(call::define_main(&self));
+        self.assemble(functions)
+    }
+
+    /// The program with these functions and their helpers.
+    pub fn assemble(self, mut functions: Vec<(Global, Function)>) -> Program {
         functions.extend(self.helpers.take());
         let mut module = self.module.into_inner();
         if let GlobalKind::Variable(variable) = &mut module.globals[self.wild].kind {
@@ -191,6 +196,13 @@ impl<'a> World<'a> {
         let mut module = self.module.borrow_mut();
         let name = format!("targets{}", module.globals.len());
         add_variable(&mut module, &name, Linkage::Private, true, addresses(targets.iter().map(|&target| (target, 0))))
+    }
+
+    /// A constant string.
+    pub fn add_string(&self, text: &str) -> Global {
+        let mut module = self.module.borrow_mut();
+        let name = format!("text{}", module.globals.len());
+        add_variable(&mut module, &name, Linkage::Private, true, contents(text.bytes().chain([0]).collect()))
     }
 
     /// The library's symbol `name`, declared on first use. A variable has no signature.

@@ -55,6 +55,7 @@ impl Interpreter<'_> {
             }
         }
         let [first, second, third, _] = arguments;
+        let name = self.check_room(name, arguments)?;
         if let Some(outcome) = self.call_control(name, arguments) {
             return outcome;
         }
@@ -73,6 +74,18 @@ impl Interpreter<'_> {
         let result = result.ok_or_else(|| Error::unsupported(format!("interpreting a call of `@{name}`")))?;
         let kept = mask(signature.result.ty.bits().clamp(1, 64));
         self.deliver(Limbs::from_slice(&[Limb { bits: result.bits & kept, unknown: result.unknown & kept, ..result }]))
+    }
+
+    /// Makes the check of a fortified function, and returns the name of the plain one.
+    fn check_room<'n>(&self, name: &'n str, [_, second, third, fourth]: Arguments) -> Outcome<&'n str> {
+        let (plain, needed, room) = match name.strip_prefix("__").and_then(|rest| rest.strip_suffix("_chk")) {
+            Some(plain @ ("memcpy" | "memmove" | "mempcpy" | "memset" | "strncpy")) => {
+                (plain, self.size(third)?, fourth)
+            }
+            Some(plain @ ("strcpy" | "stpcpy")) => (plain, self.string(second, u64::MAX)?.len() as u64 + 1, third),
+            _ => return Ok(name),
+        };
+        if needed > self.size(room)? { Err(Cause::Abort) } else { Ok(plain) }
     }
 
     fn size(&self, argument: Limb) -> Outcome<u64> {

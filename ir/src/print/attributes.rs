@@ -10,6 +10,7 @@ use crate::{
 
 const ATTRIBUTES: &[(Attributes, &str)] = &[
     (Attributes::ALWAYS_INLINE, "alwaysinline"),
+    (Attributes::BUILTIN, "builtin"),
     (Attributes::COLD, "cold"),
     (Attributes::HOT, "hot"),
     (Attributes::INLINE_HINT, "inlinehint"),
@@ -57,7 +58,7 @@ pub(super) fn behaviour(signature: &Signature) -> impl Display {
         }
         let access = |read, write| {
             let index =
-                usize::from(signature.memory.contains(read)) + 2 * usize::from(signature.memory.contains(write));
+                usize::from(signature.memory.contains(read)) + 2 * usize::from(signature.memory.intersects(write));
             ["none", "read", "write", "readwrite"][index]
         };
         let arguments = access(MemoryEffects::READ_ARGUMENTS, MemoryEffects::WRITE_ARGUMENTS);

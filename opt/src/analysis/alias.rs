@@ -13,7 +13,7 @@ use hardie_ir::{
 use super::scopes::TrustedScopes;
 use super::touches::{MAX_DERIVATIONS, Touch, Touches, argument_touch, is_choice, is_derivation, root_of};
 use super::values::declared_flags;
-use crate::unit::Unit;
+use crate::unit::{GlobalUse, Unit};
 
 /// The size of an access that goes on for an unknown length.
 const UNBOUNDED: u64 = 1 << 62;
@@ -271,6 +271,18 @@ impl<'a> Aliases<'a> {
         origin == Origin::Private || (origin == Origin::Lent && kind == Touch::WRITE)
     }
 
+    /// `errno` is an `int` that is reached through a pointer.
+    fn may_be_errno(&self, function: &Function, place: &Place) -> bool {
+        (place.size <= 4 || place.size == UNBOUNDED) && self.origin(function, place.object) != Origin::Global
+    }
+
+    /// Whether one object is a variable whose address never leaves an instruction, and the other comes from outside.
+    fn is_unshared(&self, function: &Function, variable: Object, other: Object) -> bool {
+        use Opcode::*;
+        matches!((variable, other), (Object::Global(global), Object::Value(root))
+            if matches!(function.opcode(root), Param | Load | Call | Invoke) && !self.unit.uses(global).contains(GlobalUse::SHARE))
+    }
+
     /// Whether nothing changes `place` while the function runs.
     pub fn is_immutable(&self, function: &Function, place: &Place) -> bool {
         match self.source(function, place.object) {
@@ -308,7 +320,7 @@ impl<'a> Aliases<'a> {
                 (Lent, Unknown) if kind == Touch::WRITE => is_related(),
                 (Local | Lent | Global, Local | Lent | Global) => false,
                 (Local | Lent, Parameter) | (Parameter, Local | Lent) => false,
-                _ => true,
+                _ => !self.is_unshared(function, first, second) && !self.is_unshared(function, second, first),
             }
     }
 
@@ -361,7 +373,12 @@ impl<'a> Aliases<'a> {
                 let call = self.unit.call(function, instruction);
                 let other = if kind == Touch::READ { MemoryEffects::READ_OTHER } else { MemoryEffects::WRITE_OTHER };
                 let mut arguments = function.operands(instruction).skip(1).enumerate();
-                (call.memory.contains(other) && !self.is_hidden(function, place, kind))
+                let sets_errno = || {
+                    kind == Touch::WRITE
+                        && call.memory.contains(MemoryEffects::WRITE_ERRNO)
+                        && self.may_be_errno(function, place)
+                };
+                ((call.memory.contains(other) || sets_errno()) && !self.is_hidden(function, place, kind))
                     || arguments
                         .any(|(index, argument)| argument_touch(&call, index).contains(kind) && around(argument))
             }

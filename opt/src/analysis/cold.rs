@@ -1,7 +1,8 @@
-//! Guesses which blocks rarely run.
+//! Guesses how often blocks run.
 
 use hardie_ir::{Attributes, Block, Function, IdVec, Opcode};
 
+use super::scopes::may_repeat;
 use crate::cfg::find_headers;
 use crate::unit::Unit;
 
@@ -10,6 +11,7 @@ const UNLIKELY_RATIO: u64 = 100;
 /// Guessed frequencies: a branch splits its own evenly, and a loop multiplies it.
 const ENTRY_FREQUENCY: u32 = 1 << 12;
 const COLD_FREQUENCY: u32 = ENTRY_FREQUENCY / 50;
+const HOT_FREQUENCY: u32 = ENTRY_FREQUENCY * 2;
 const MAX_FREQUENCY: u32 = ENTRY_FREQUENCY * 64;
 const LOOP_REPEATS: u32 = 8;
 /// Any case of a large switch may be the hot one, so each counts as one of this many.
@@ -22,9 +24,19 @@ pub fn is_unlikely(function: &Function, block: Block, index: usize) -> bool {
     u64::from(own.weight) * UNLIKELY_RATIO < u64::from(other.weight)
 }
 
-/// The blocks that handle exceptions, call cold functions, lead only to a dead end, follow unlikely edges, or lie behind
-/// many conditions.
-pub fn cold_blocks(function: &Function, unit: &Unit) -> IdVec<Block, bool> {
+/// How often a block is likely to run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Heat {
+    /// Only on the way to an exception's handler, a cold function or a dead end.
+    Exceptional,
+    /// After an unlikely edge, or behind many conditions.
+    Cold,
+    Ordinary,
+    /// In most iterations of a loop.
+    Hot,
+}
+
+pub fn heat(function: &Function, unit: &Unit) -> IdVec<Block, Heat> {
     let order = unit.reverse_postorder(function);
     let mut cold = IdVec::filled(function.block_count(), false);
     for &block in order[1..].iter().rev() {
@@ -37,25 +49,35 @@ pub fn cold_blocks(function: &Function, unit: &Unit) -> IdVec<Block, bool> {
             || (!successors.is_empty() && successors.iter().all(|edge| cold[edge.block]));
     }
     // A program may well do all its work on the way to `exit`.
-    let entry_exits = function.successors(Block::ENTRY);
-    if entry_exits.iter().all(|edge| cold[edge.block]) {
-        cold.fill(false);
+    if function.successors(Block::ENTRY).iter().all(|edge| cold[edge.block]) {
+        let is_pad = |block| function.body(block).take(1).any(|first| function.opcode(first) == Opcode::LandingPad);
+        cold = function.block_ids().map(is_pad).collect();
     }
-    let is_header = find_headers(function, &order);
+    let (is_header, repeats) = (find_headers(function, &order), may_repeat(function, &order));
     let mut frequencies = IdVec::filled(function.block_count(), 0);
-    frequencies[Block::ENTRY] = ENTRY_FREQUENCY;
+    let mut heat = IdVec::filled(function.block_count(), Heat::Exceptional);
+    (frequencies[Block::ENTRY], heat[Block::ENTRY]) = (ENTRY_FREQUENCY, Heat::Ordinary);
     for block in order {
-        let repeats = if is_header[block] { LOOP_REPEATS } else { 1 };
-        let frequency = if cold[block] { 0 } else { (frequencies[block] * repeats).min(MAX_FREQUENCY) };
-        cold[block] = frequency < COLD_FREQUENCY;
+        if heat[block] == Heat::Exceptional {
+            continue;
+        }
+        let frequency = (frequencies[block] * if is_header[block] { LOOP_REPEATS } else { 1 }).min(MAX_FREQUENCY);
+        heat[block] = match frequency {
+            ..COLD_FREQUENCY => Heat::Cold,
+            HOT_FREQUENCY.. if repeats[block] => Heat::Hot,
+            _ => Heat::Ordinary,
+        };
         let successors = function.successors(block);
         let is_warm = |index: usize| !cold[successors[index].block] && !is_unlikely(function, block, index);
         let ways = (0..successors.len()).filter(|&index| is_warm(index)).count().min(MAX_WAYS) as u32;
         for (index, edge) in successors.iter().enumerate() {
+            if !cold[edge.block] && heat[edge.block] == Heat::Exceptional {
+                heat[edge.block] = Heat::Cold;
+            }
             if is_warm(index) {
                 frequencies[edge.block] = (frequencies[edge.block] + frequency / ways).min(MAX_FREQUENCY);
             }
         }
     }
-    cold
+    heat
 }

@@ -1,6 +1,7 @@
 //! Analyses that several passes share.
 
 pub mod alias;
+pub mod bases;
 pub mod bytes;
 pub mod cold;
 pub mod evolution;

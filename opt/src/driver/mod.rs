@@ -5,10 +5,12 @@
 
 mod graph;
 mod phases;
+mod program;
 mod queue;
 mod reach;
 mod runner;
 mod stream;
+mod usage;
 
 use std::time::Duration;
 
@@ -37,6 +39,7 @@ type Finish<'a> = &'a (dyn Fn(&Module, Global, Function) -> Result<(), Error> + 
 
 /// Optimizes `module` on the current rayon pool, and calls `finish` for each function that must be emitted.
 ///
+/// A local function may get another signature, and one that equals another may be finished and then become its alias.
 /// The body that `finish` gets is swept, and has no unreachable blocks. Of several errors, those of loading come first
 /// when optimizing, and then the one whose function is first in the module.
 pub fn optimize<T: Send>(
@@ -60,6 +63,7 @@ pub fn optimize<T: Send>(
     let live = run(module, &runner)?;
     let (times, printed) = runner.into_reports();
     let mut functions = std::mem::take(&mut *queue::lock(&functions));
+    functions.retain(|&(global, _)| has_body(module, global));
     functions.sort_unstable_by_key(|&(global, _)| global);
     Ok(Optimized { live, functions, times, printed })
 }
@@ -70,9 +74,13 @@ fn run(module: &mut Module, runner: &Runner) -> Result<IdVec<Global, bool>, Erro
         queue::run(runner.options, |submit| defined.for_each(submit), |global, _| drop(runner.load(module, global)));
         runner.first_error()?;
     }
-    let streams = runner.options.passes.as_ref().map_or(runner.options.level == Level::O0, Vec::is_empty);
-    let live = if streams { stream::run(module, runner) } else { phases::run(module, runner)? };
+    let live = if streams(runner.options) { stream::run(module, runner) } else { phases::run(module, runner)? };
     runner.first_error().map(|()| live)
+}
+
+/// Whether each body goes straight to code generation.
+fn streams(options: &Options) -> bool {
+    options.passes.as_ref().map_or(options.level == Level::O0, Vec::is_empty)
 }
 
 fn has_body(module: &Module, global: Global) -> bool {

@@ -1,7 +1,7 @@
 //! The optimized build.
 //!
 //! 1. Outward from the roots, in parallel: load and clean each body.
-//! 2. Serially: [whole-module facts](super::graph).
+//! 2. Serially: [whole-module facts](super::program) and [the order of functions](super::graph).
 //! 3. Callees first, in parallel: inline, simplify, and publish a summary.
 //! 4. Late passes and code generation.
 //!
@@ -11,44 +11,80 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-use hardie_ir::{Error, Function, Global, IdVec, Module};
+use hardie_ir::{Attributes, Error, Function, Global, GlobalKind, IdVec, Module, Signature};
 use rayon::prelude::*;
 
-use super::graph::{self, Usage, Vertex};
+use super::graph::{self, Vertex};
+use super::program::{self, Usages};
 use super::queue::{self, Submit, lock};
 use super::reach::{Reach, roots};
 use super::runner::{Chore, Runner};
 use super::share_personality;
-use crate::in_function;
-use crate::inline::Inlinable;
+use super::usage::Usage;
+use crate::inline::{self, Inlinable};
+use crate::merge::{self, Fingerprint};
 use crate::passes::{EARLY, LATE, MAIN, Step};
-use crate::summary::{Summary, infer_signature};
-use crate::unit::{Summaries, Unit};
+use crate::summary::{self, Summary};
+use crate::unit::{Callers, GlobalUse, Summaries, Unit};
+use crate::{Pass, in_function, in_stage, reshape};
 
 /// Returns the live globals.
 pub fn run(module: &mut Module, runner: &Runner) -> Result<IdVec<Global, bool>, Error> {
     let listed: Option<Vec<Step>> =
         runner.options.passes.as_ref().map(|list| list.iter().copied().map(Step::Run).collect());
     let (early, main, late) = listed.as_deref().map_or((EARLY, MAIN, LATE), |listed| (&[], listed, &[]));
-    let (bodies, usages) = load_and_clean(module, runner, early);
+    let (bodies, usages, reached) = load_and_clean(module, runner, early);
     runner.first_error()?;
-    let graph = graph::analyze(module, &usages);
-    share_personality(module, |_, global| !graph[global].after.is_empty());
-    let states = bodies.into_iter().zip(graph).map(State::new).collect();
-    let schedule = Schedule { module, runner, main, late, states, reach: Reach::new(module, false) };
+    let uses = program::global_uses(module, &usages, &reached);
+    let (states, order) = prepare(module, bodies, usages, &uses);
+    let schedule = Schedule { module, runner, main, late, states, uses, reach: Reach::new(module, false) };
     queue::run(runner.options, |submit| schedule.start(submit), |task, submit| schedule.work(task, submit));
     let Schedule { mut states, reach, .. } = schedule;
+    let live = reach.into_set();
+    for &global in &order {
+        let shape = states[global].summary.get().and_then(|summary| summary.shape.as_ref());
+        if let (Some(shape), GlobalKind::Function(info)) = (shape, &mut module.globals[global].kind) {
+            info.signature = shape.signature;
+        }
+    }
+    merge::fold(module, order.iter().filter_map(|&global| Some((global, states[global].fingerprint.take()?))));
     if !runner.options.single_thread {
         std::mem::take(&mut *states).into_par_iter().for_each(drop);
     }
-    Ok(reach.into_set())
+    Ok(live)
+}
+
+/// Phase 2. Returns the state of each global, and the functions with their callees first.
+fn prepare(
+    module: &mut Module,
+    bodies: Vec<Option<Function>>,
+    usages: Usages,
+    uses: &IdVec<Global, GlobalUse>,
+) -> (IdVec<Global, State>, Vec<Global>) {
+    let became_constant = program::mark_constants(module, uses);
+    let callers = program::callers(module, &usages, uses);
+    let (graph, order) = graph::build(module, &usages, uses, &callers);
+    program::infer_around_cycles(module, &usages, &graph);
+    share_personality(module, |_, global| !graph[global].after.is_empty());
+    let mut states: IdVec<Global, State> = bodies.into_iter().zip(graph).map(State::new).collect();
+    for ((global, usage), callers) in usages.entries().zip(callers) {
+        let (Some(usage), Some(signature), state) = (usage, module.signature(global), &mut states[global]) else {
+            continue;
+        };
+        let vanishes = !state.vertex.recursive
+            && inline::will_vanish(usage.size, state.vertex.only_caller.is_some(), signature.attributes);
+        state.callers =
+            callers.filter(|_| !vanishes).map(|callers| Callers { all_wait: !state.vertex.is_called_early, ..callers });
+        state.has_news = usage.references.iter().any(|&other| became_constant[other]);
+    }
+    (states, order)
 }
 
 fn load_and_clean(
     module: &Module,
     runner: &Runner,
     steps: &[Step],
-) -> (Vec<Option<Function>>, IdVec<Global, Option<Usage>>) {
+) -> (Vec<Option<Function>>, Usages, IdVec<Global, bool>) {
     let reach = Reach::new(module, true);
     let results: IdVec<Global, OnceLock<(Function, Usage)>> = module.globals.ids().map(|_| OnceLock::new()).collect();
     let task = |global| (runner.bodies.size(global), global);
@@ -68,7 +104,7 @@ fn load_and_clean(
         },
     );
     let (bodies, usages): (_, Vec<_>) = results.into_iter().map(|result| result.into_inner().unzip()).unzip();
-    (bodies, usages.into())
+    (bodies, usages.into(), reach.into_set())
 }
 
 struct State {
@@ -76,6 +112,11 @@ struct State {
     /// Between tasks, the body is here, unless the summary has it.
     body: Mutex<Option<Box<Function>>>,
     summary: OnceLock<Box<Summary>>,
+    callers: Option<Callers>,
+    has_news: bool,
+    /// What phase 3 leaves for phase 4.
+    legacy: OnceLock<Legacy>,
+    fingerprint: OnceLock<Fingerprint>,
     size: AtomicUsize,
     /// How many callees phase 3 still waits for.
     unfinished_callees: AtomicUsize,
@@ -83,10 +124,26 @@ struct State {
     unmet: AtomicUsize,
 }
 
+struct Legacy {
+    visible: Vec<Global>,
+    may_merge: bool,
+}
+
 impl State {
     fn new((body, vertex): (Option<Function>, Vertex)) -> Self {
         let (body, unfinished_callees) = (Mutex::new(body.map(Box::new)), vertex.before.len().into());
-        Self { vertex, body, summary: OnceLock::new(), size: 0.into(), unfinished_callees, unmet: 2.into() }
+        Self {
+            vertex,
+            body,
+            summary: OnceLock::new(),
+            callers: None,
+            has_news: false,
+            legacy: OnceLock::new(),
+            fingerprint: OnceLock::new(),
+            size: 0.into(),
+            unfinished_callees,
+            unmet: 2.into(),
+        }
     }
 }
 
@@ -103,6 +160,7 @@ struct Schedule<'a> {
     main: &'a [Step],
     late: &'a [Step],
     states: IdVec<Global, State>,
+    uses: IdVec<Global, GlobalUse>,
     reach: Reach<'a>,
 }
 
@@ -135,29 +193,38 @@ impl Schedule<'_> {
     }
 
     fn work(&self, Task { global, is_late, .. }: Task, submit: Submit<Task>) {
-        let vertex = &self.states[global].vertex;
+        let State { vertex, legacy, .. } = &self.states[global];
         let unit = Unit {
             recursive: vertex.recursive,
-            visible: vertex.before.clone(),
+            visible: legacy.get().map_or(&vertex.before, |legacy| &legacy.visible).clone(),
+            global_uses: &self.uses,
             summaries: Some(self),
             ..self.runner.unit(self.module, global)
         };
-        let phase = if is_late { Self::finish } else { Self::optimize };
-        in_function(&self.module.globals[global].name, || phase(self, unit, submit));
+        in_function(&self.module.globals[global].name, || {
+            if is_late { self.finish(unit, submit) } else { self.optimize(unit, submit) }
+        });
     }
 
-    fn optimize(&self, mut unit: Unit, submit: Submit<Task>) {
+    fn optimize<'u>(&'u self, mut unit: Unit<'u>, submit: Submit<Task>) {
         let state = &self.states[unit.global];
         let mut function = *lock(&state.body).take().expect("a function is optimized once");
-        if self.runner.run(self.main, &mut function, &mut unit) {
+        self.adopt_declaration(&mut function, unit.global);
+        let is_adapted = self.runner.chore(Chore::Adapt, || reshape::adapt_calls(&mut function, &unit));
+        (unit.callers, unit.has_news) = (state.callers.as_ref(), state.has_news || is_adapted);
+        if self.runner.run(self.main, &mut function, &mut unit) || is_adapted {
             self.runner.compact(&mut function, &mut unit);
+        }
+        if self.runner.options.remarks && self.runner.is_enabled(Pass::Inline, &unit) {
+            in_stage(Pass::Inline.name(), || inline::explain(&function, &unit));
         }
         state.size.store(function.value_count(), Ordering::Relaxed);
         let unshared = match state.vertex.after.is_empty() {
             true => Some(Box::new(function)),
-            false => self.runner.chore(Chore::Summarize, || self.publish(function, &unit)),
+            false => self.runner.chore(Chore::Summarize, || self.publish(function, &mut unit)),
         };
         *lock(&state.body) = unshared;
+        state.legacy.get_or_init(|| Legacy { visible: std::mem::take(&mut unit.visible), may_merge: unit.may_merge });
         for &caller in &state.vertex.after {
             if is_last(&self.states[caller].unfinished_callees) {
                 submit(Task { urgency: self.states[caller].vertex.urgency, global: caller, is_late: false });
@@ -166,23 +233,43 @@ impl Schedule<'_> {
         self.meet_condition(unit.global, submit);
     }
 
+    /// Gives the body what phase 2 has added to its declaration.
+    fn adopt_declaration(&self, function: &mut Function, global: Global) {
+        let own = self.module.context.signature(function.signature);
+        if let Some(declared) = self.module.signature(global).filter(|&declared| !std::ptr::eq(declared, own)) {
+            let attributes = own.attributes | declared.attributes & Attributes::NO_UNWIND;
+            let signature = Signature { attributes, memory: own.memory & declared.memory, ..own.clone() };
+            function.signature = self.module.context.intern_signature(&signature);
+        }
+    }
+
     /// Publishes the summary, and gives the body back unless callers may want it.
-    fn publish(&self, function: Function, unit: &Unit) -> Option<Box<Function>> {
+    fn publish(&self, function: Function, unit: &mut Unit) -> Option<Box<Function>> {
         let state = &self.states[unit.global];
-        let signature = infer_signature(&function, unit);
+        let signature = summary::infer_signature(&function, unit);
+        let (returned, bounds) = (summary::returned(&function, unit), summary::result_bounds(&function, unit));
         let (inlinable, unshared) = match Inlinable::new(function, unit, state.vertex.only_caller) {
-            Ok(inlinable) => (Some(inlinable), None),
-            Err(function) => (None, Some(function)),
+            Ok(inlinable) => (Ok(inlinable), None),
+            Err((function, reason)) => (Err(reason), Some(function)),
         };
-        state.summary.get_or_init(|| Box::new(Summary { signature, inlinable }));
+        state
+            .summary
+            .get_or_init(|| Box::new(Summary { signature, shape: unit.shape.take(), returned, bounds, inlinable }));
         unshared
     }
 
     fn finish(&self, mut unit: Unit, submit: Submit<Task>) {
         let state = &self.states[unit.global];
         let unshared = lock(&state.body).take().map(|body| *body);
-        let shared = || Some(state.summary.get()?.inlinable.as_ref()?.body.clone());
+        let shared = || Some(state.summary.get()?.inlinable.as_ref().ok()?.body.clone());
         let mut function = unshared.or_else(shared).expect("an optimized function has a body");
+        // The user's passes may yet tell equal functions apart.
+        if state.legacy.get().is_some_and(|legacy| legacy.may_merge)
+            && self.runner.options.custom.is_empty()
+            && let Some(fingerprint) = self.runner.chore(Chore::Summarize, || Fingerprint::new(&function, &unit))
+        {
+            state.fingerprint.get_or_init(|| fingerprint);
+        }
         self.runner.run(self.late, &mut function, &mut unit);
         let mark = |references| self.reach.mark(references, |global| self.meet_condition(global, submit));
         self.runner.finish(self.module, unit.global, function, mark);

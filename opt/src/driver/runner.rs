@@ -12,6 +12,7 @@ use super::queue::lock;
 use super::reach::body_references;
 use super::{Finish, is_always_inline};
 use crate::custom::Prepared;
+use crate::library::Library;
 use crate::passes::Step;
 use crate::remarks::Transcript;
 use crate::unit::Unit;
@@ -23,9 +24,10 @@ pub enum Chore {
     Load,
     Compact,
     Summarize,
+    Adapt,
 }
 
-const CHORE_NAMES: [&str; 3] = ["load", "compact", "summarize"];
+const CHORE_NAMES: [&str; 4] = ["load", "compact", "summarize", "adapt"];
 
 fn timer_names(custom: &[Prepared]) -> impl Iterator<Item = &'static str> {
     CHORE_NAMES.into_iter().chain(Pass::ALL.iter().map(|pass| pass.name())).chain(custom.iter().map(|pass| pass.name))
@@ -35,6 +37,7 @@ pub struct Runner<'a> {
     pub options: &'a Options,
     pub bodies: &'a dyn Bodies,
     custom: Vec<Prepared>,
+    library: Library,
     finish: Finish<'a>,
     /// Whether anything in the module asks to be inlined always. Most modules are spared the search.
     has_mandatory_inlining: bool,
@@ -47,13 +50,15 @@ pub struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     pub fn new(
-        module: &Module,
+        module: &mut Module,
         bodies: &'a dyn Bodies,
         options: &'a Options,
         custom: Vec<Prepared>,
         finish: Finish<'a>,
     ) -> Self {
+        let library = if super::streams(options) { Library::default() } else { Library::declare(module) };
         Self {
+            library,
             options,
             bodies,
             finish,
@@ -68,7 +73,11 @@ impl<'a> Runner<'a> {
 
     /// A unit that knows nothing of other bodies.
     pub fn unit<'u>(&'u self, module: &'u Module, global: Global) -> Unit<'u> {
-        Unit { remarks: self.options.remarks.then_some(&self.printed), ..Unit::new(module, global, self.options.level) }
+        Unit {
+            library: Some(&self.library),
+            remarks: self.options.remarks.then_some(&self.printed),
+            ..Unit::new(module, global, self.options.level)
+        }
     }
 
     /// The body of `global` without its unreachable blocks. An error is kept for [`Self::first_error`].
@@ -186,25 +195,27 @@ impl<'a> Runner<'a> {
         has_run
     }
 
+    /// Whether the options let `pass` run on the function, bisection apart.
+    pub fn is_enabled(&self, pass: Pass, unit: &Unit) -> bool {
+        !unit.attributes.contains(Attributes::OPT_NONE)
+            && !self.options.disabled.contains(&pass)
+            && self.options.passes.as_ref().map_or(pass.belongs_to(unit.level), |list| list.contains(&pass))
+    }
+
     fn admits(&self, pass: Pass, unit: &Unit) -> bool {
         if pass == Pass::AlwaysInline {
             return self.has_mandatory_inlining;
         }
-        if unit.attributes.contains(Attributes::OPT_NONE)
-            || self.options.disabled.contains(&pass)
-            || (self.options.passes.is_none() && !pass.belongs_to(unit.level))
-        {
-            return false;
-        }
-        self.options.bisect.is_none_or(|bisection| {
-            let name = &unit.module.globals[unit.global].name;
-            let step = self.steps_taken[unit.global].fetch_add(1, Ordering::Relaxed);
-            let admitted = bisection.admits(name, step);
-            if admitted {
-                self.printed.add(unit.global, format!("; step {} on {name:?}: {}\n", step + 1, pass.name()));
-            }
-            admitted
-        })
+        self.is_enabled(pass, unit)
+            && self.options.bisect.is_none_or(|bisection| {
+                let name = &unit.module.globals[unit.global].name;
+                let step = self.steps_taken[unit.global].fetch_add(1, Ordering::Relaxed);
+                let admitted = bisection.admits(name, step);
+                if admitted {
+                    self.printed.add(unit.global, format!("; step {} on {name:?}: {}\n", step + 1, pass.name()));
+                }
+                admitted
+            })
     }
 
     fn run_pass(&self, pass: Pass, function: &mut Function, unit: &mut Unit) -> bool {

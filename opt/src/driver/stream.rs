@@ -31,8 +31,8 @@ impl Summaries for Mandatory<'_> {
             let mut unit = runner.unit(module, global);
             runner.compact(&mut body, &mut unit);
             let signature = module.context.signature(body.signature).clone();
-            let inlinable = Inlinable::new(body, &unit, None).ok();
-            Some(Box::new(Summary { signature, inlinable }))
+            let inlinable = Inlinable::new(body, &unit, None).map_err(|(_, reason)| reason);
+            Some(Box::new(Summary { signature, shape: None, returned: None, bounds: None, inlinable }))
         };
         self.loaded[global].get_or_init(summarize).as_deref()
     }

@@ -1,12 +1,17 @@
 //! The cost model. Its unit is roughly one machine instruction.
+//!
+//! A call is inlined if the callee, as [simulated](super::simulate) under its arguments, costs no more than the call
+//! plus an allowance. That depends on how often the call is likely to run.
+
+use std::fmt;
 
 use hardie_ir::{Attributes, Block, Function, IdVec, Opcode, Value};
 
 use super::Inlinable;
-use crate::analysis::cold::cold_blocks;
-use crate::analysis::touches::root_of;
+use super::simulate::{Simulator, is_local};
+use crate::Level;
+use crate::analysis::cold::{Heat, heat};
 use crate::unit::Unit;
-use crate::{Level, fold};
 
 /// What a call costs beyond its arguments: the jump and return, and the registers that it clobbers.
 const CALL_COST: u32 = 5;
@@ -14,28 +19,32 @@ const CALL_COST: u32 = 5;
 const THRESHOLD: u32 = 45;
 const AGGRESSIVE_THRESHOLD: u32 = 70;
 const HINT_THRESHOLD: u32 = 65;
-const COLD_THRESHOLD: u32 = 8;
-const SIZE_THRESHOLD: u32 = 8;
-/// A callee up to this size is likely to be inlined somewhere.
+const SMALL_THRESHOLD: u32 = 8;
+/// A callee up to this size is likely to be inlined somewhere, and one up to the next nearly everywhere.
 pub const LIKELY_INLINED_SIZE: u32 = 80;
+const TINY_SIZE: u32 = 8;
 /// A larger callee is not even tried with constant arguments.
 const MAX_SIMULATED_SIZE: u32 = 600;
 /// The limits for inlining a function at its only call.
 const MAX_SINGLE_CALL_SIZE: u32 = 3000;
 const MAX_SINGLE_CALL_HEIGHT: u32 = 12;
-/// A caller may grow to this size plus its own, and beyond that only by callees no larger than their calls.
+/// A caller may grow by this much, and beyond that only by callees no larger than their calls.
 const MAX_GROWTH: u32 = 12_000;
 /// The bytes that inlining may add to a frame, and to one that recursion multiplies.
 const MAX_FRAME_GROWTH: u64 = 1 << 16;
 const MAX_RECURSIVE_FRAME_GROWTH: u64 = 1024;
 
-fn instruction_cost(function: &Function, value: Value) -> u32 {
+pub fn instruction_cost(function: &Function, value: Value) -> u32 {
     use Opcode::*;
     match function.opcode(value) {
         Phi | Jump | Return | Unreachable | Offset | Trunc | PtrToInt | IntToPtr | Bitcast | Freeze | ExtractValue
         | InsertValue | LifetimeStart | LifetimeEnd | Assume | ScopeStart | Expect | IsConstant | ObjectSize => 0,
         Call | Invoke => CALL_COST + function.operands(value).len() as u32,
-        Memcpy | Memmove | Memset => 4,
+        Memcpy | Memmove | Memset => {
+            let moves = function.as_bits(function.operand(value, 2)).map_or(u64::MAX, |bytes| 2 * bytes.div_ceil(16));
+            moves.min(u64::from(CALL_COST) + 4) as u32
+        }
+        // Cases with one target share an edge.
         Switch => 2 + function.successors(function.block_of(value)).len() as u32,
         opcode => opcode.is_instruction().into(),
     }
@@ -55,136 +64,120 @@ pub fn may_pay(size: u32, has_single_call: bool) -> bool {
     size <= if has_single_call { MAX_SINGLE_CALL_SIZE } else { MAX_SIMULATED_SIZE }
 }
 
-/// What a simulation knows of a callee's value.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Known {
-    Nothing,
-    Number(u64),
-    /// A constant of another kind, such as an address.
-    Symbol,
-    /// An address in a caller's slot, which is likely to become registers.
-    Local,
+/// Whether a local function will probably have no calls left, so that work on its signature would be wasted.
+pub fn will_vanish(size: u32, has_single_call: bool, attributes: Attributes) -> bool {
+    attributes.contains(Attributes::ALWAYS_INLINE)
+        || (!attributes.intersects(Attributes::NO_INLINE | Attributes::COLD)
+            && size <= if has_single_call { LIKELY_INLINED_SIZE } else { TINY_SIZE })
+}
+
+/// The decision on one call.
+pub enum Verdict {
+    OnlyCall { cost: u32 },
+    Cheap { cost: u32, limit: u32, site: &'static str },
+    Costly { size: u32, limit: u32, site: &'static str },
+    Refused(&'static str),
+}
+
+impl Verdict {
+    pub fn is_favorable(&self) -> bool {
+        matches!(self, Self::OnlyCall { .. } | Self::Cheap { .. })
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::OnlyCall { cost } => write!(out, "is inlined at its only call: cost {cost}"),
+            Self::Cheap { cost, limit, site } => write!(out, "is inlined: cost {cost}, limit {limit} {site}"),
+            Self::Costly { size, limit, site } => write!(out, "is not inlined: size {size}, limit {limit} {site}"),
+            Self::Refused(reason) => write!(out, "is not inlined: {reason}"),
+        }
+    }
 }
 
 /// Decides on the calls of one function, and tracks its growth.
 pub struct Budget {
-    cold: IdVec<Block, bool>,
+    /// Computed for the first callee that is larger than its call.
+    heat: Option<IdVec<Block, Heat>>,
     size_left: u32,
     frame_left: u64,
-    known: IdVec<Value, Known>,
-    reached: IdVec<Block, bool>,
+    simulator: Simulator,
 }
 
 impl Budget {
-    pub fn new(function: &Function, unit: &Unit) -> Self {
-        Self {
-            cold: cold_blocks(function, unit),
-            size_left: MAX_GROWTH,
-            frame_left: if unit.recursive { MAX_RECURSIVE_FRAME_GROWTH } else { MAX_FRAME_GROWTH },
-            known: IdVec::default(),
-            reached: IdVec::default(),
-        }
+    pub fn new(unit: &Unit) -> Self {
+        let frame_left = if unit.recursive { MAX_RECURSIVE_FRAME_GROWTH } else { MAX_FRAME_GROWTH };
+        Self { heat: None, size_left: MAX_GROWTH, frame_left, simulator: Simulator::default() }
     }
 
     /// Decides on one call, and charges for it.
-    pub fn admits(&mut self, function: &Function, unit: &Unit, call: Value, callee: &Inlinable) -> bool {
-        if callee.is_frame_bound || callee.has_dynamic_allocas || callee.frame > self.frame_left {
-            return false;
+    pub fn judge(&mut self, function: &Function, unit: &Unit, call: Value, callee: &Inlinable) -> Verdict {
+        if callee.is_frame_bound {
+            return Verdict::Refused("it depends on having a frame of its own");
+        } else if callee.has_dynamic_allocas {
+            return Verdict::Refused("it has a dynamic `alloca`");
+        } else if callee.frame > self.frame_left {
+            return Verdict::Refused("the caller's frame would grow too much");
         }
         let saved = instruction_cost(function, call);
-        let is_only_call = callee.only_caller == Some(unit.global) && callee.height < MAX_SINGLE_CALL_HEIGHT;
-        let allowance = if is_only_call { callee.size } else { self.threshold(function, unit, call, callee) };
-        let limit = saved + allowance.min(self.size_left);
-        let cost = if callee.size <= limit { Some(callee.size) } else { self.simulate(function, call, callee, limit) };
-        let Some(cost) = cost else { return false };
-        self.size_left -= cost.saturating_sub(saved);
-        self.frame_left -= callee.frame;
-        true
+        let verdict = match callee.size <= saved {
+            true => Verdict::Cheap { cost: callee.size, limit: saved, site: "for the call itself" },
+            false => self.weigh(function, unit, call, callee, saved),
+        };
+        if let Verdict::OnlyCall { cost } | Verdict::Cheap { cost, .. } = verdict {
+            self.size_left -= cost.saturating_sub(saved);
+            self.frame_left -= callee.frame;
+        }
+        verdict
     }
 
-    fn threshold(&self, function: &Function, unit: &Unit, call: Value, callee: &Inlinable) -> u32 {
+    fn weigh(&mut self, function: &Function, unit: &Unit, call: Value, callee: &Inlinable, saved: u32) -> Verdict {
         let attributes = unit.call(function, call).attributes;
-        let is_cold = self.cold[function.block_of(call)] || (attributes | unit.attributes).contains(Attributes::COLD);
-        let usual = match unit.level {
-            _ if is_cold || unit.attributes.contains(Attributes::MIN_SIZE) => return COLD_THRESHOLD,
-            _ if unit.favors_size() => return SIZE_THRESHOLD,
-            Level::O1 => SIZE_THRESHOLD,
-            Level::O3 => AGGRESSIVE_THRESHOLD,
-            _ => THRESHOLD,
+        let heat = match attributes.contains(Attributes::COLD) {
+            true => Heat::Exceptional,
+            false => self.heat.get_or_insert_with(|| heat(function, unit))[function.block_of(call)],
         };
-        let is_hinted = attributes.intersects(Attributes::INLINE_HINT | Attributes::HOT);
-        let threshold = if is_hinted { usual.max(HINT_THRESHOLD) } else { usual };
-        // Straight-line code merges with its surroundings best.
-        if callee.body.block_count() == 1 { threshold * 3 / 2 } else { threshold }
-    }
-
-    /// The cost of what would be left of the callee under this call's arguments, if that is within `limit`.
-    fn simulate(&mut self, function: &Function, call: Value, callee: &Inlinable, limit: u32) -> Option<u32> {
-        let body = &callee.body;
-        let arguments = function.operands(call).skip(1).map(|argument| match function.opcode(argument) {
-            Opcode::Const => Known::Number(function.stored(argument).bits()),
-            Opcode::Global => Known::Symbol,
-            _ if function.opcode(root_of(function, argument)) == Opcode::Slot => Known::Local,
-            _ => Known::Nothing,
-        });
-        if callee.size > MAX_SIMULATED_SIZE || arguments.clone().all(|known| known == Known::Nothing) {
-            return None;
+        if callee.only_caller == Some(unit.global)
+            && callee.height < MAX_SINGLE_CALL_HEIGHT
+            && callee.size <= self.size_left
+            && (heat != Heat::Exceptional || callee.size <= LIKELY_INLINED_SIZE)
+        {
+            return Verdict::OnlyCall { cost: callee.size };
         }
-        self.known.reset(body.value_count(), Known::Nothing);
-        body.params().iter().zip(arguments).for_each(|(&param, known)| self.known[param] = known);
-        self.reached.reset(body.block_count(), false);
-        self.reached[Block::ENTRY] = true;
-        let mut cost = 0;
-        for block in body.block_ids() {
-            if !self.reached[block] {
-                continue;
+        // A slot that escapes only on a rare path would still be in memory on all others.
+        let frees_slot = || function.operands(call).any(|argument| is_local(function, argument));
+        let (allowance, site) = match heat {
+            _ if unit.attributes.contains(Attributes::MIN_SIZE) => (0, "under `minsize`"),
+            Heat::Exceptional => (if frees_slot() { SMALL_THRESHOLD } else { 0 }, "on an exceptional path"),
+            _ if unit.favors_size() => (SMALL_THRESHOLD, "when optimizing for size"),
+            _ if heat == Heat::Cold || unit.attributes.contains(Attributes::COLD) => {
+                (SMALL_THRESHOLD, "at a cold call")
             }
-            for instruction in body.body(block) {
-                cost += self.step(body, instruction);
-            }
-            let successors = body.successors(block);
-            if let Some(index) = self.taken_successor(body, block) {
-                self.reached[successors[index].block] = true;
-            } else {
-                cost += instruction_cost(body, body.terminator(block));
-                successors.iter().for_each(|edge| self.reached[edge.block] = true);
-            }
-            if cost > limit {
-                return None;
-            }
-        }
-        Some(cost)
-    }
-
-    fn knowledge(&self, body: &Function, value: Value) -> Known {
-        body.as_bits(value).map_or(self.known[value], Known::Number)
-    }
-
-    fn taken_successor(&self, body: &Function, block: Block) -> Option<usize> {
-        let terminator = body.terminator(block);
-        let Known::Number(number) = self.knowledge(body, body.operands(terminator).next()?) else { return None };
-        fold::taken_successor(body, terminator, number)
-    }
-
-    /// Learns what it can of an instruction's result, and returns its cost.
-    fn step(&mut self, body: &Function, instruction: Value) -> u32 {
-        let mut operands = body.operands(instruction).map(|operand| self.knowledge(body, operand));
-        let number =
-            |operand| if let Known::Number(number) = self.knowledge(body, operand) { Some(number) } else { None };
-        self.known[instruction] = match (body.opcode(instruction), operands.next(), operands.next()) {
-            (Opcode::Offset, Some(base @ (Known::Local | Known::Symbol)), _) => base,
-            (Opcode::Index, Some(base @ (Known::Local | Known::Symbol)), Some(Known::Number(_))) => base,
-            (Opcode::Load | Opcode::Store, Some(Known::Local), _) => return 0,
-            (Opcode::ICmp, Some(Known::Local | Known::Symbol), Some(Known::Number(0))) => {
-                let is_true = fold::compare(body.stored(instruction).int_predicate(), 1, 0, 64);
-                Known::Number(is_true.into())
-            }
-            (Opcode::IsConstant, Some(known), _) => Known::Number(matches!(known, Known::Number(_)).into()),
-            _ => match fold::evaluate(body, instruction, number) {
-                Some(result) => Known::Number(result),
-                None => return instruction_cost(body, instruction),
-            },
+            Heat::Hot => (threshold(unit, attributes, callee) * 3 / 2, "in a loop"),
+            _ => (threshold(unit, attributes, callee), "at an ordinary call"),
         };
-        0
+        let (limit, site) = match allowance <= self.size_left {
+            true => (saved + allowance, site),
+            false => (saved + self.size_left, "after the caller's growth"),
+        };
+        let cost = match callee.size {
+            size if size <= limit => Some(size),
+            ..=MAX_SIMULATED_SIZE => self.simulator.run(function, unit, call, &callee.body, limit),
+            _ => None,
+        };
+        cost.map_or(Verdict::Costly { size: callee.size, limit, site }, |cost| Verdict::Cheap { cost, limit, site })
     }
+}
+
+fn threshold(unit: &Unit, attributes: Attributes, callee: &Inlinable) -> u32 {
+    let usual = match unit.level {
+        Level::O1 => SMALL_THRESHOLD,
+        Level::O3 => AGGRESSIVE_THRESHOLD,
+        _ => THRESHOLD,
+    };
+    let is_hinted = attributes.intersects(Attributes::INLINE_HINT | Attributes::HOT);
+    let threshold = if is_hinted { usual.max(HINT_THRESHOLD) } else { usual };
+    // Straight-line code merges with its surroundings best.
+    if callee.body.block_count() == 1 { threshold * 3 / 2 } else { threshold }
 }

@@ -5,20 +5,24 @@
 //! chain of calls takes linear time.
 
 mod cost;
+mod simulate;
 mod splice;
 mod unwind;
 
-use hardie_ir::{Attributes, Block, Flags, Function, Global, Opcode, Signature, Value};
+use hardie_ir::{Attributes, Block, Flags, Function, Global, Module, Opcode, Signature, Value};
 
-pub use cost::{LIKELY_INLINED_SIZE, size};
+pub use cost::{LIKELY_INLINED_SIZE, size, will_vanish};
 
 use crate::unit::Unit;
-use cost::Budget;
+use cost::{Budget, Verdict};
 use splice::Splicer;
 
 /// A function stops taking in even `alwaysinline` callees at this many values, or this many levels deep.
 const MAX_MANDATORY_VALUES: usize = 1 << 20;
 const MAX_MANDATORY_DEPTH: usize = 256;
+
+/// A constant with more addresses is not taken for a table of virtual functions.
+const MAX_TABLE_ENTRIES: usize = 32;
 
 /// A caller must have these if its callee does. It takes them on for the sake of an `alwaysinline` callee.
 pub const INHERITED: Attributes = Attributes::NULL_POINTER_IS_VALID
@@ -36,7 +40,7 @@ pub struct Inlinable {
     /// The bytes of its slots.
     frame: u64,
     height: u32,
-    /// The functions that it still calls and was allowed to know.
+    /// The functions that it may still call and was allowed to know.
     visible: Vec<Global>,
     /// The alias scopes that it names.
     scopes: u64,
@@ -50,16 +54,15 @@ pub struct Inlinable {
 }
 
 impl Inlinable {
-    /// Gives the body back if no caller could or would inline it.
-    pub fn new(body: Function, unit: &Unit, only_caller: Option<Global>) -> Result<Self, Box<Function>> {
+    /// Gives the body back, with the reason, if no caller could or would inline it.
+    pub fn new(
+        body: Function,
+        unit: &Unit,
+        only_caller: Option<Global>,
+    ) -> Result<Self, (Box<Function>, &'static str)> {
         let size = size(&body);
-        let is_wanted = unit.attributes.contains(Attributes::ALWAYS_INLINE)
-            || (cost::may_pay(size, only_caller.is_some())
-                && !unit.attributes.intersects(Attributes::NO_INLINE | Attributes::OPT_NONE));
-        let has_labels = unit.module.globals[unit.global].function().is_some_and(|info| !info.labels.is_empty());
-        let insists = unit.attributes & (Attributes::ALWAYS_INLINE | Attributes::NAKED) == Attributes::ALWAYS_INLINE;
-        if !is_wanted || has_labels || (unit.module.is_opaque(unit.global) && !insists) {
-            return Err(Box::new(body));
+        if let Err(reason) = check_declaration(unit, cost::may_pay(size, only_caller.is_some())) {
+            return Err((Box::new(body), reason));
         }
         let mut inlinable = Self {
             global: unit.global,
@@ -76,15 +79,23 @@ impl Inlinable {
             passes_wide_vectors: false,
             body,
         };
-        if inlinable.survey(unit) { Ok(inlinable) } else { Err(Box::new(inlinable.body)) }
+        match inlinable.survey(unit) {
+            Ok(()) => Ok(inlinable),
+            Err(reason) => Err((Box::new(inlinable.body), reason)),
+        }
     }
 
-    /// Notes what the body holds, and says whether all of it can work in another frame.
-    fn survey(&mut self, unit: &Unit) -> bool {
+    /// Notes what the body holds, and fails if some of it cannot work in another frame.
+    fn survey(&mut self, unit: &Unit) -> Result<(), &'static str> {
         let body = &self.body;
         for value in body.values() {
             match body.opcode(value) {
-                Opcode::VaStart | Opcode::IndirectBranch => return false,
+                Opcode::VaStart => return Err("it uses `va_start`"),
+                Opcode::IndirectBranch => return Err(HAS_LABELS),
+                Opcode::Global => {
+                    let callees = possible_callees(unit.module, body.stored(value).global());
+                    self.visible.extend(callees.filter(|callee| unit.visible.binary_search(callee).is_ok()));
+                }
                 Opcode::LandingPad => self.has_landing_pads = true,
                 Opcode::DynamicAlloca => self.has_dynamic_allocas = true,
                 Opcode::FrameAddress | Opcode::ReturnAddress => self.is_frame_bound = true,
@@ -92,42 +103,66 @@ impl Inlinable {
                     let (callee, attributes) = (body.direct_callee(value), unit.call(body, value).attributes);
                     let (context, must_tail) = (&unit.module.context, body.flags(value).contains(Flags::MUST_TAIL));
                     let signature = context.signature(body.stored(value).signature());
-                    if callee == Some(self.global)
-                        || (must_tail && signature.variadic.is_some())
-                        || attributes.intersects(Attributes::RETURNS_TWICE | Attributes::NO_DUPLICATE)
-                    {
-                        return false;
-                    }
+                    require(callee != Some(self.global), "it calls itself")?;
+                    require(!must_tail || signature.variadic.is_none(), "it passes on variadic arguments")?;
+                    require(!attributes.contains(Attributes::RETURNS_TWICE), "it calls a function that returns twice")?;
+                    require(!attributes.contains(Attributes::NO_DUPLICATE), "it has a call that must not be copied")?;
                     self.has_must_tail |= must_tail;
                     self.is_frame_bound |= must_tail;
                     let mut parts = signature.params.iter().chain([&signature.result]);
                     self.passes_wide_vectors |= parts.any(|part| context.store_size(part.ty) > 16 && !part.ty.is_int());
-                    self.visible.extend(callee.filter(|callee| unit.visible.binary_search(callee).is_ok()));
                 }
                 _ => {}
             }
         }
-        true
+        Ok(())
     }
 }
 
+const HAS_LABELS: &str = "it takes the address of a label";
+
+fn require(condition: bool, reason: &'static str) -> Result<(), &'static str> {
+    if condition { Ok(()) } else { Err(reason) }
+}
+
+fn check_declaration(unit: &Unit, may_pay: bool) -> Result<(), &'static str> {
+    let insists = unit.attributes & (Attributes::ALWAYS_INLINE | Attributes::NAKED) == Attributes::ALWAYS_INLINE;
+    require(insists || !unit.attributes.intersects(Attributes::NO_INLINE | Attributes::OPT_NONE), "it is `noinline`")?;
+    require(insists || !unit.module.is_opaque(unit.global), "it is `naked`, or may be replaced at link time")?;
+    require(unit.module.globals[unit.global].function().is_none_or(|info| info.labels.is_empty()), HAS_LABELS)?;
+    require(insists || may_pay, "it is too large")
+}
+
+/// What a body that names `global` may turn out to call: the global itself, or the entries of a small constant table.
+pub fn possible_callees(module: &Module, global: Global) -> impl Iterator<Item = Global> {
+    let table = crate::fold::memory::constant_contents(module, global).map(|(contents, _)| &contents.relocations);
+    let entries = table.filter(|entries| entries.len() <= MAX_TABLE_ENTRIES).into_iter().flatten();
+    entries.map(|entry| entry.target).chain([global])
+}
+
 /// The callee of `call`, if inlining it there would be correct.
-fn candidate<'a>(function: &Function, unit: &Unit<'a>, call: Value) -> Option<&'a Inlinable> {
-    let summary = unit.summary(function.direct_callee(call)?)?;
-    let callee = summary.inlinable.as_ref()?;
-    let (inner, outer) = (unit.module.globals[callee.global].function()?, unit.module.globals[unit.global].function()?);
+fn candidate<'a>(function: &Function, unit: &Unit<'a>, call: Value) -> Result<&'a Inlinable, &'static str> {
+    let global = function.direct_callee(call).ok_or("the call is indirect")?;
+    require(global != unit.global, "it calls itself")?;
+    let summary = unit.summary(global).ok_or("it is optimized after this caller, as they may call each other")?;
+    let callee = summary.inlinable.as_ref().map_err(|&reason| reason)?;
+    let [inner, outer] = [global, unit.global].map(|own| unit.module.globals[own].function().expect("it has a body"));
     let site = unit.module.context.signature(function.stored(call).signature());
-    let insists = summary.signature.attributes.contains(Attributes::ALWAYS_INLINE);
-    let is_correct = callee.global != unit.global
-        && !site.attributes.contains(Attributes::NO_INLINE)
-        && (!function.flags(call).contains(Flags::MUST_TAIL) || (insists && !callee.has_must_tail))
-        && outer.features.includes(inner.features)
-        && (!callee.passes_wide_vectors || outer.features == inner.features || insists)
-        && (insists || unit.attributes.contains(summary.signature.attributes & INHERITED))
-        && stays_protected(callee, summary.signature.attributes, unit.attributes)
-        && (!callee.has_landing_pads || inner.personality == outer.personality)
-        && unit.call(function, call).matches_callee();
-    is_correct.then_some(callee)
+    let attributes = summary.signature.attributes;
+    let insists = attributes.contains(Attributes::ALWAYS_INLINE);
+    require(!site.attributes.contains(Attributes::NO_INLINE), "the call is `noinline`")?;
+    let must_tail = function.flags(call).contains(Flags::MUST_TAIL);
+    require(!must_tail || (insists && !callee.has_must_tail), "the call is `musttail`")?;
+    require(outer.features.includes(inner.features), "it needs CPU features that the caller lacks")?;
+    require(
+        !callee.passes_wide_vectors || outer.features == inner.features || insists,
+        "it passes vectors that the caller's CPU features would put in other registers",
+    )?;
+    require(insists || unit.attributes.contains(attributes & INHERITED), "the caller lacks one of its attributes")?;
+    require(stays_protected(callee, attributes, unit.attributes), "the caller has a weaker stack protector")?;
+    require(!callee.has_landing_pads || inner.personality == outer.personality, "it has another personality")?;
+    require(site.passes_like(&summary.signature), "the call does not match its signature")?;
+    Ok(callee)
 }
 
 /// Whether the objects of `callee` lose no stack protector in a caller with these attributes, unless it insists.
@@ -143,19 +178,32 @@ fn calls(function: &Function) -> impl Iterator<Item = Value> {
 
 /// Inlines the calls that are worth it.
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
-    let mut sites: Vec<_> = calls(function).filter_map(|call| Some((call, candidate(function, unit, call)?))).collect();
-    if sites.is_empty() {
-        return false;
-    }
-    let mut budget = Budget::new(function, unit);
-    sites.retain(|&(call, callee)| {
-        let admitted = budget.admits(function, unit, call, callee);
-        let verdict = if admitted { "is inlined" } else { "is not inlined: it costs too much" };
+    let mut budget = Budget::new(unit);
+    let judge = |call| {
+        let callee = candidate(function, unit, call).ok()?;
+        let verdict = Some(budget.judge(function, unit, call, callee)).filter(Verdict::is_favorable)?;
         unit.remark(function, call, || format!("{} {verdict}", unit.name(callee.global)));
-        admitted
-    });
-    inline_all(function, unit, &sites, |_, _| {});
+        Some((call, callee))
+    };
+    let sites: Vec<_> = calls(function).filter_map(judge).collect();
+    if !sites.is_empty() {
+        inline_all(function, unit, &sites, |_, _| {});
+    }
     clean_up(function, !sites.is_empty())
+}
+
+/// Remarks on each call of a defined function that is left once inlining is over.
+pub fn explain(function: &Function, unit: &Unit) {
+    let mut budget = Budget::new(unit);
+    for call in calls(function) {
+        let is_defined = |&global: &Global| unit.module.globals[global].function().is_some_and(|info| info.defined);
+        let Some(global) = function.direct_callee(call).filter(is_defined) else { continue };
+        let verdict = candidate(function, unit, call)
+            .map_or_else(Verdict::Refused, |callee| budget.judge(function, unit, call, callee));
+        let late = Verdict::Refused("the caller had used up its rounds or its room before the call was worth it");
+        let verdict = if verdict.is_favorable() { late } else { verdict };
+        unit.remark(function, call, || format!("{} {verdict}", unit.name(global)));
+    }
 }
 
 /// Inlines the calls of `alwaysinline` functions, and those that this brings in, except around a cycle.
@@ -167,13 +215,16 @@ pub fn run_mandatory(function: &mut Function, unit: &mut Unit) -> bool {
     for _ in 0..MAX_MANDATORY_DEPTH {
         let (first, mut sites) = (history.len(), Vec::new());
         for (call, origin) in pending.drain(..) {
-            let Some(callee) = candidate(function, unit, call) else { continue };
+            let Ok(callee) = candidate(function, unit, call) else { continue };
             let mut ancestors = std::iter::successors(origin, |&entry| history[entry].1);
             if unit.call(function, call).attributes.contains(Attributes::ALWAYS_INLINE)
                 && ancestors.all(|entry| history[entry].0 != callee.global)
                 && let Some(left) = room.checked_sub(callee.body.value_count())
             {
                 room = left;
+                unit.remark(function, call, || {
+                    format!("{} is inlined: it is `alwaysinline`", unit.name(callee.global))
+                });
                 history.push((callee.global, origin));
                 sites.push((call, callee));
             }

@@ -215,6 +215,9 @@ impl Simplifier<'_> {
                 .operands(value)
                 .map(|own| self.range_within(own, 0, false))
                 .fold(Region::empty(width), Region::hull),
+            Opcode::Call | Opcode::Invoke if let Some((least, most)) = self.unit.result_bounds(self, value) => {
+                Region::between(least, most, width)
+            }
             _ => ranges::of_value(self, value, |own| operand(own, uses_facts)),
         };
         let allowed = |fact: &Fact| {

@@ -8,13 +8,13 @@
 //! walk is linear.
 
 mod addresses;
-mod calls;
 mod compares;
 mod conditions;
 mod control;
 mod dead_stores;
 mod demanded;
 mod floats;
+mod library;
 mod loads;
 mod numbering;
 mod orders;
@@ -205,7 +205,7 @@ impl Simplifier<'_> {
         match self.opcode(instruction) {
             opcode if opcode.is_pure() => self.simplify_pure(instruction),
             Opcode::Load => self.simplify_load(instruction),
-            Opcode::Call => self.simplify_call(instruction),
+            Opcode::Call => self.fold_library_call(instruction),
             opcode => {
                 match opcode {
                     Opcode::Store => self.visit_store(instruction),

@@ -130,6 +130,7 @@ impl FunctionAttribute {
     pub fn named(name: &[u8]) -> Option<Self> {
         Some(match name {
             b"alwaysinline" => Self::Flag(Attributes::ALWAYS_INLINE),
+            b"builtin" => Self::Flag(Attributes::BUILTIN),
             b"cold" => Self::Flag(Attributes::COLD),
             b"convergent" | b"noduplicate" => Self::Flag(Attributes::NO_DUPLICATE),
             b"hot" => Self::Flag(Attributes::HOT),
@@ -164,7 +165,6 @@ impl FunctionAttribute {
             b"alignstack" => Self::AlignStack,
             b"allockind"
             | b"allocsize"
-            | b"builtin"
             | b"coro_elide_safe"
             | b"coro_only_destroy_when_complete"
             | b"disable_sanitizer_instrumentation"
