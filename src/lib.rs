@@ -24,6 +24,7 @@ mod build;
 pub mod check;
 pub mod jit;
 mod options;
+mod page;
 mod pipeline;
 #[cfg(feature = "check")]
 pub mod reduce;
@@ -35,7 +36,7 @@ pub use build::{
 };
 pub use hardie_ir as ir;
 pub use hardie_ir::{Error, MathFunction};
-pub use hardie_opt::{Activity, Bisection, CustomPass, Level, Pass, PassContext, Place};
+pub use hardie_opt::{Activity, Bisection, CustomPass, Level, Pass, PassContext, Place, Snapshot, Watch};
 pub use hardie_reader::{is_bitcode, link, read, render};
 pub use jit::Jit;
 pub use options::{Emit, OptimizerOptions, Options, ReaderOptions};

@@ -23,6 +23,8 @@ pub enum Emit {
     Dag,
     /// Machine IR, before and after register allocation.
     Mir,
+    /// A web page with the stages of the function that the optimizer's `watch` is on.
+    Html,
 }
 
 /// The settings of [`compile`](crate::compile). The default is a position-independent object at `-O2`.

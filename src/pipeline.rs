@@ -7,11 +7,11 @@ use hardie_emit::Emitter;
 use hardie_ir::{Bodies, Error, Function, Global, Module, print};
 use hardie_isel::{Runtime, Selector};
 use hardie_mir as mir;
-use hardie_opt::{Level, Optimized};
+use hardie_opt::{Level, Optimized, Watch};
 use hardie_regalloc::Allocator;
 
 use crate::timing::{Clock, Stage};
-use crate::{Emit, Options, Times};
+use crate::{Emit, Options, Times, page};
 
 /// What a compilation produces.
 #[derive(Debug)]
@@ -58,6 +58,22 @@ fn produce(mut module: Module, bodies: &dyn Bodies, options: &Options, clock: Cl
             let done = back_end.machine_code(module, bodies)?;
             let write = || hardie_emit::write_object(module, &done.live, &done.functions, settings);
             Ok(output(back_end.clock.run(Stage::Write, write)?, done, back_end.clock))
+        }
+        Emit::Html => {
+            let watch =
+                options.optimizer.watch.as_ref().ok_or_else(|| Error::new("a page needs a function to watch"))?;
+            let done = back_end.for_each(module, bodies, |worker, module, global, function| {
+                watch
+                    .is_of(module, global)
+                    .then(|| back_end.follow(worker, watch, module, global, function))
+                    .transpose()
+            })?;
+            let (snapshots, machine) = (watch.take(), done.functions.iter().find_map(|(_, machine)| machine.as_ref()));
+            if snapshots.is_empty() {
+                let name = String::from_utf8_lossy(watch.function());
+                return Err(Error::new(format!("the module has no function `@{name}` that is defined and used")));
+            }
+            Ok(output(page::write(watch.function(), &snapshots, machine).into_bytes(), done, back_end.clock))
         }
         Emit::Assembly => {
             let done = back_end.for_each(module, bodies, |worker, module, global, function| {
@@ -194,6 +210,27 @@ impl<'a> BackEnd<'a> {
         self.allocate(worker);
         self.options.progress.as_ref().inspect(|count| _ = count.fetch_add(1, Ordering::Relaxed));
         Ok(())
+    }
+
+    /// Each stage's text of the function that `watch` is on.
+    fn follow(
+        &self,
+        worker: &mut Worker,
+        watch: &Watch,
+        module: &Module,
+        global: Global,
+        mut function: Function,
+    ) -> Result<page::Machine, Error> {
+        self.legalize(module, global, &mut function)?;
+        watch.record("legalize", module, global, &function);
+        self.select(worker, module, global, &function)?;
+        let named = |value| Some((format!("{:?}", worker.selector.register(value)?), watch.name(value)?));
+        let values = function.values().rev().filter_map(named).collect();
+        let selected = mir::print::function(module, global, &worker.code).to_string();
+        self.allocate(worker);
+        let allocated = mir::print::function(module, global, &worker.code).to_string();
+        let assembly = worker.emitter.assembly(module, global, &worker.code, &self.emit).instructions().into();
+        Ok(page::Machine { selected, values, allocated, assembly })
     }
 
     /// The text of `--emit=dag` or `--emit=mir`.

@@ -40,6 +40,7 @@ mod sroa;
 mod summary;
 mod thread;
 mod unit;
+mod watch;
 
 pub use activity::{Activity, in_function, in_stage};
 pub use analysis::evolution;
@@ -48,3 +49,4 @@ pub use custom::{CustomPass, PassContext, Place};
 pub use driver::{Optimized, optimize};
 pub use options::{Bisection, Level, Options};
 pub use passes::{Pass, UnknownPass};
+pub use watch::{Snapshot, Watch};

@@ -1,15 +1,16 @@
 //! What the user can ask of the middle end.
 
 use std::str::FromStr;
+use std::sync::Arc;
 
-use crate::{CustomPass, Pass};
+use crate::{CustomPass, Pass, Watch};
 
 /// How hard to optimize.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Level {
     /// Only `alwaysinline`.
     O0,
-    /// No loop passes, and inlining only where it is nearly free.
+    /// Scalar clean-up, and inlining only where it is nearly free.
     O1,
     /// The whole pipeline.
     #[default]
@@ -39,6 +40,8 @@ pub struct Options {
     pub print_after: Vec<Pass>,
     /// Print what the passes decide, and why.
     pub remarks: bool,
+    /// Collects the text of one function after each pass.
+    pub watch: Option<Arc<Watch>>,
     /// Measure the time of each pass.
     pub time_passes: bool,
     /// Optimize only some functions, or only so far.

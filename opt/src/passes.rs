@@ -122,8 +122,16 @@ use Pass::*;
 use Step::{Run, Then};
 
 /// Runs on each body as it is loaded, so that whole-module facts and inlining costs are those of clean code.
-pub(crate) const EARLY: &[Step] =
-    &[Run(Sroa), Run(Expect), Run(Library), Run(Simplify), Then(Sroa, &[Run(Simplify)]), Run(Thread), Run(Cfg), Run(Recursion)];
+pub(crate) const EARLY: &[Step] = &[
+    Run(Sroa),
+    Run(Expect),
+    Run(Library),
+    Run(Simplify),
+    Then(Sroa, &[Run(Simplify)]),
+    Run(Thread),
+    Run(Cfg),
+    Run(Recursion),
+];
 
 /// Runs on each function, callees first.
 pub(crate) const MAIN: &[Step] = &[

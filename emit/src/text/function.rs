@@ -25,6 +25,11 @@ pub struct Text {
 }
 
 impl Text {
+    /// Its instructions, without the tables.
+    pub fn instructions(&self) -> &str {
+        &self.instructions
+    }
+
     pub(crate) fn new(job: Job, layout: &Layout) -> Text {
         let mut writer = Writer {
             job,

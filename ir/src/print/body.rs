@@ -11,6 +11,17 @@ use crate::{Block, Function, Global, GlobalKind, IdVec, Module, Opcode, Type, Va
 
 /// Appends the definition of `global` with this body, and then the declarations of the intrinsics that it calls.
 pub fn function(module: &Module, global: Global, function: &Function, out: &mut String) {
+    numbered_function(module, global, function, out);
+}
+
+/// Like [`function`], and returns the `N` of each value that is printed as `%vN`.
+pub fn numbered_function(
+    module: &Module,
+    global: Global,
+    function: &Function,
+    out: &mut String,
+) -> IdVec<Value, Option<u32>> {
+    let count = function.value_count();
     let function = &*with_expressible_edges(function);
     let mut printer = Printer {
         module,
@@ -35,6 +46,7 @@ pub fn function(module: &Module, global: Global, function: &Function, out: &mut 
     }
     out.push_str("}\n");
     printer.declarations.iter().for_each(|line| put!(out, "{line}\n"));
+    printer.numbers.into_iter().take(count).map(|number| (number != u32::MAX).then_some(number)).collect()
 }
 
 /// Splits the edges that LLVM cannot tell apart: a label is a block there, and a phi has one operand for each block.

@@ -18,5 +18,5 @@ mod globals;
 mod instruction;
 mod spelling;
 
-pub use body::function;
+pub use body::{function, numbered_function};
 pub use globals::module;

@@ -59,6 +59,11 @@ pub struct Selector {
 }
 
 impl Selector {
+    /// The virtual register that holds `value` of the function that was selected last, if one does.
+    pub fn register(&self, value: Value) -> Option<Reg> {
+        self.regs.get(value.0 as usize).copied().filter(|&register| register != Reg::NONE)
+    }
+
     /// Selects instructions for `function`, the legal body of `global`, into `out`.
     pub fn select(
         &mut self,

@@ -211,6 +211,9 @@ impl Schedule<'_> {
         let mut function = *lock(&state.body).take().expect("a function is optimized once");
         self.adopt_declaration(&mut function, unit.global);
         let is_adapted = self.runner.chore(Chore::Adapt, || reshape::adapt_calls(&mut function, &unit));
+        if let Some(watch) = self.runner.watch(self.module, unit.global).filter(|_| is_adapted) {
+            watch.record("adapt", self.module, unit.global, &function);
+        }
         (unit.callers, unit.has_news) = (state.callers.as_ref(), state.has_news || is_adapted);
         if self.runner.run(self.main, &mut function, &mut unit) || is_adapted {
             self.runner.compact(&mut function, &mut unit);

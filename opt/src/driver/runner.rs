@@ -16,7 +16,7 @@ use crate::library::Library;
 use crate::passes::Step;
 use crate::remarks::Transcript;
 use crate::unit::Unit;
-use crate::{Options, Pass, PassContext, Place, in_function, in_stage};
+use crate::{Options, Pass, PassContext, Place, Watch, in_function, in_stage};
 
 /// Work that is timed like a pass, though nothing can switch it off.
 #[derive(Clone, Copy)]
@@ -87,6 +87,7 @@ impl<'a> Runner<'a> {
         if function.block_count() > 1 {
             function.remove_unreachable_blocks();
         }
+        self.watch(module, global).inspect(|watch| watch.start(module, global, &function));
         self.run_custom(Place::Start, module, global, &mut function);
         Some(function)
     }
@@ -124,8 +125,19 @@ impl<'a> Runner<'a> {
 
     /// Renumbers `function` densely, with its blocks in reverse postorder.
     pub fn compact(&self, function: &mut Function, unit: &mut Unit) {
-        self.chore(Chore::Compact, || function.compact(&unit.reverse_postorder(function)));
+        self.chore(Chore::Compact, || {
+            let order = unit.reverse_postorder(function);
+            match self.watch(unit.module, unit.global) {
+                Some(watch) => watch.compact(function, &order),
+                None => function.compact(&order),
+            }
+        });
         unit.tree = None;
+    }
+
+    /// The watch, if it is on `global`.
+    pub fn watch(&self, module: &Module, global: Global) -> Option<&Watch> {
+        self.options.watch.as_deref().filter(|watch| watch.is_of(module, global))
     }
 
     fn timed<T>(&self, timer: usize, work: impl FnOnce() -> T) -> T {
@@ -190,6 +202,7 @@ impl<'a> Runner<'a> {
         for (index, pass) in self.custom.iter().enumerate().filter(|(_, pass)| pass.place == place) {
             let run = || pass.run(function, PassContext { module, global, level: self.options.level });
             self.record(global, in_stage(pass.name, || self.timed(CHORE_NAMES.len() + Pass::ALL.len() + index, run)));
+            self.watch(module, global).inspect(|watch| watch.record(pass.name, module, global, function));
             has_run = true;
         }
         has_run
@@ -224,6 +237,8 @@ impl<'a> Runner<'a> {
             if changed && !pass.keeps_dominators() {
                 unit.tree = None;
             }
+            self.watch(unit.module, unit.global)
+                .inspect(|watch| watch.record(pass.name(), unit.module, unit.global, function));
             if self.options.print_after.contains(&pass) {
                 let mut text = format!("; after {}\n", pass.name());
                 print::function(unit.module, unit.global, function, &mut text);

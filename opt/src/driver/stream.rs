@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use hardie_ir::{Global, IdVec, Module};
 
 use super::reach::{Reach, roots};
-use super::runner::Runner;
+use super::runner::{Chore, Runner};
 use super::{has_body, is_always_inline, queue, share_personality};
 use crate::in_function;
 use crate::inline::Inlinable;
@@ -28,8 +28,8 @@ impl Summaries for Mandatory<'_> {
         }
         let summarize = || {
             let mut body = runner.load(module, global)?;
-            let mut unit = runner.unit(module, global);
-            runner.compact(&mut body, &mut unit);
+            let unit = runner.unit(module, global);
+            runner.chore(Chore::Compact, || body.compact(&unit.reverse_postorder(&body)));
             let signature = module.context.signature(body.signature).clone();
             let inlinable = Inlinable::new(body, &unit, None).map_err(|(_, reason)| reason);
             Some(Box::new(Summary { signature, shape: None, returned: None, bounds: None, inlinable }))

@@ -13,10 +13,10 @@ mod parts;
 use hardie_ir::{Builder, Convention, Flags, Function, Opcode, Signature, SignatureId, Type, Value};
 use smallvec::SmallVec;
 
-use parts::Part;
 use crate::summary::{Returned, returned};
 use crate::unit::Unit;
 use crate::{dce, edit};
+use parts::Part;
 
 /// What becomes of one of the original parameters.
 #[derive(Clone)]

@@ -8,9 +8,9 @@ use hardie_ir::{
     AliasType, Align, Block, Builder, Facts, Flags, Function, Node, Opcode, Param, ParamFlags, Type, Value,
 };
 
+use super::Passing;
 use crate::analysis::alias::{Aliases, Place, is_write};
 use crate::analysis::values::is_dereferenceable;
-use super::Passing;
 use crate::unit::Unit;
 
 /// The most values that replace one pointer.

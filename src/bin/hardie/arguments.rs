@@ -36,6 +36,10 @@ pub struct Arguments {
     #[arg(long, visible_alias = "filetype", value_name = "KIND", default_value = "obj")]
     emit: Kind,
 
+    /// Write a web page with each stage of this function, in place of other output [default: INPUT with the extension .html]
+    #[arg(long, value_name = "FUNCTION", conflicts_with = "emit", help_heading = "Inspection")]
+    dump_html: Option<OsString>,
+
     /// Where the code may be loaded
     #[arg(long, value_name = "MODEL", default_value = "pic")]
     relocation_model: Model,
@@ -294,8 +298,11 @@ impl Arguments {
     }
 
     pub fn options(&self) -> Options {
+        let mut common = self.common.options();
+        common.optimizer.watch = self.dump_html.as_ref().map(|name| hardie::Watch::new(name.as_encoded_bytes()).into());
         Options {
             emit: match self.emit {
+                _ if self.dump_html.is_some() => Emit::Html,
                 Kind::Obj => Emit::Object,
                 Kind::Asm => Emit::Assembly,
                 Kind::Llvm => Emit::Llvm,
@@ -309,7 +316,7 @@ impl Arguments {
             function_sections: self.function_sections,
             data_sections: self.data_sections,
             progress: Some(crate::progress::COMPILED.clone()),
-            ..self.common.options()
+            ..common
         }
     }
 }

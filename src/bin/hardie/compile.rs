@@ -39,11 +39,12 @@ fn destination(arguments: &Arguments, emit: Emit) -> Result<PathBuf, Failure> {
     let input = &arguments.inputs[0];
     let destination = match (&arguments.output, emit) {
         (Some(output), _) => output.clone(),
-        (None, Emit::Object | Emit::Assembly) if arguments.inputs.len() > 1 => {
+        (None, Emit::Object | Emit::Assembly | Emit::Html) if arguments.inputs.len() > 1 => {
             return Err(Failure::usage("several inputs make one output; name it with `-o`"));
         }
         (None, Emit::Object) if input != files::STANDARD => input.with_extension("o"),
         (None, Emit::Assembly) if input != files::STANDARD => input.with_extension("s"),
+        (None, Emit::Html) if input != files::STANDARD => input.with_extension("html"),
         (None, _) => files::STANDARD.into(),
     };
     if destination == *files::STANDARD {

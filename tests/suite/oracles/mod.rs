@@ -5,6 +5,7 @@ mod c_driver;
 mod intrinsics;
 mod language;
 mod library;
+mod page;
 mod printed;
 mod signatures;
 
