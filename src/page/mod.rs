@@ -34,7 +34,7 @@ pub(crate) fn write(function: &[u8], snapshots: &[Snapshot], machine: Option<&Ma
             let of_value = |word: &str| machine.values.get(word).map(|name| format!("%v{name}"));
             let virtual_register = |word: &str| word.strip_prefix("%v").map(|number| format!("%t{number}"));
             let selected = mark(&machine.selected, |word| of_value(word).or_else(|| virtual_register(word)));
-            column(&mut page, "select", "%v holds that IR value, %t a temporary", &selected);
+            column(&mut page, "select", "%v holds that IR value, %t and %x a temporary", &selected);
             column(&mut page, "allocate", "", &mark(&machine.allocated, |_| None));
             column(&mut page, "assembly", "", &mark(&machine.assembly, |_| None));
         }
