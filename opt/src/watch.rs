@@ -61,7 +61,8 @@ impl Watch {
         let mut printed: Vec<(u32, Value)> =
             numbers.entries().filter_map(|(value, number)| Some(((*number)?, value))).collect();
         printed.sort_unstable();
-        state.names.resize(state.names.len().max(numbers.len()), None);
+        let count = state.names.len().max(numbers.len());
+        state.names.resize(count, None);
         let mut names = Vec::new();
         for (number, value) in printed {
             names.resize(number as usize, None);
