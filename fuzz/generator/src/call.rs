@@ -279,7 +279,7 @@ impl Body<'_> {
                 return self.tail_call(start, own, arguments, self.one_in(3));
             }
             if own.signature.result.ty.is_int() && self.one_in(2) {
-                return self.accumulate(start, own, &arguments);
+                return self.accumulate_recursion(start, own, &arguments);
             }
             self.use_results(
                 self.plain_call(self.address(own.global, 0), &own.signature, &arguments),
@@ -294,7 +294,7 @@ impl Body<'_> {
     }
 
     /// Returns the result of a call, combined with one more value.
-    fn accumulate(&self, start: usize, callee: &Callee, arguments: &[Value]) {
+    fn accumulate_recursion(&self, start: usize, callee: &Callee, arguments: &[Value]) {
         let other = self.operand(callee.signature.result.ty);
         self.settle(start, arguments);
         self.publish_hash();
