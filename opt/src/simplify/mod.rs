@@ -16,6 +16,7 @@ mod demanded;
 mod floats;
 mod library;
 mod loads;
+mod masks;
 mod numbering;
 mod orders;
 mod phis;
@@ -234,7 +235,7 @@ impl Simplifier<'_> {
         {
             return Some(constant);
         }
-        let simpler = if ty.is_vector() { None } else { rules::rewrite(self, value) };
+        let simpler = if ty.is_vector() { self.simplify_mask(node, ty) } else { rules::rewrite(self, value) };
         simpler.or_else(|| self.simplify_tree(value, node, ty)).or_else(|| self.find_equal(value, node, ty))
     }
 
@@ -267,6 +268,9 @@ impl Simplifier<'_> {
             Select if ty == Type::I1 => self.merge_tests(node).or_else(|| self.simplify_select(node, ty)),
             Select => self.simplify_select(node, ty),
             Bitcast | IntToPtr if self.opcode(node.operands()[0]) == Load => self.retype_load(node, ty),
+            PtrToInt | IntToPtr if self.opcode(node.operands()[0]) == Phi && ty.is_scalar() => {
+                self.fold_into_phi(node, ty)
+            }
             Offset | Index | PtrToInt | IntToPtr | Sub => self.simplify_address(node, ty),
             ExtractValue | InsertValue | ExtractElement | Bitcast => self.simplify_part(node, ty),
             Expect => Some(node.operands()[0]),

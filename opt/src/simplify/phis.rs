@@ -1,9 +1,10 @@
 //! Phis that choose nothing, and operations that fold into a phi.
 
-use hardie_ir::{Node, Opcode, Type, Value};
+use hardie_ir::{Builder, IntPredicate, Node, Opcode, Type, Value};
 use smallvec::SmallVec;
 
 use super::Simplifier;
+use crate::analysis::order::Order;
 use crate::analysis::ranges::under_condition;
 use crate::analysis::values::is_never_poison;
 use crate::fold;
@@ -14,6 +15,13 @@ const MAX_SIBLINGS: usize = 8;
 const MAX_CYCLE: usize = 8;
 const MAX_OPERANDS: usize = 32;
 
+/// What an operation on a phi comes to on one way in.
+enum Image {
+    Constant,
+    Value(Value),
+    Compare(Node),
+}
+
 impl Simplifier<'_> {
     pub(super) fn visit_phis(&mut self) {
         for position in 0..self.stored_phis(self.block).len() {
@@ -21,6 +29,7 @@ impl Simplifier<'_> {
             if self.is_gone(phi) {
                 continue;
             }
+            self.refine_operands(phi);
             let known = self.only_operand(phi).or_else(|| self.equal_sibling(phi, position));
             match known.or_else(|| self.ty(phi).is_int().then(|| self.learn_bits(phi)).flatten()) {
                 Some(value) => self.substitute(phi, value),
@@ -28,6 +37,32 @@ impl Simplifier<'_> {
             }
         }
         self.remove_released();
+    }
+
+    /// Resolves the selects and extensions that an edge hands on, where its own branch has tested their condition.
+    fn refine_operands(&mut self, phi: Value) {
+        for position in 0..self.operands(phi).len() {
+            let (operand, edge) = (self.operand(phi, position), self.predecessors(self.block)[position]);
+            let opcode = self.opcode(operand);
+            let branch = self.terminator(edge.block);
+            if !matches!(opcode, Opcode::Select | Opcode::ZExt | Opcode::ICmp) || self.opcode(branch) != Opcode::Branch
+            {
+                continue;
+            }
+            let condition = self.operand(branch, 0);
+            let refined = match opcode {
+                Opcode::Select if self.operand(operand, 0) == condition => {
+                    self.operand(operand, 1 + edge.index as usize)
+                }
+                _ if operand == condition || (opcode == Opcode::ZExt && self.operand(operand, 0) == condition) => {
+                    self.function.int(self.function.ty(phi), (edge.index == 0).into())
+                }
+                _ => continue,
+            };
+            self.function.set_operand(phi, position, refined);
+            self.released.push(operand);
+            self.changed = true;
+        }
     }
 
     /// The one value that `phi` merges with itself, with undefined values, or with numbers that it then equals.
@@ -104,38 +139,56 @@ impl Simplifier<'_> {
         siblings.find(|&other| !self.is_gone(other) && self.operands(other).eq(self.operands(phi)))
     }
 
-    /// A phi of what a cast or a compare with a constant gives on each way in, if that takes no instructions.
+    /// A phi of what a cast or a compare with a constant gives on each way in, if that takes no more instructions.
     /// Booleans that passed through memory as bytes become conditions again in this way.
     pub(super) fn fold_into_phi(&mut self, node: Node, ty: Type) -> Option<Value> {
         let phi = node.operands()[0];
-        if self.opcode(phi) != Opcode::Phi || self.use_count(phi) != 1 || self.operands(phi).len() > MAX_OPERANDS {
-            return None;
-        }
-        let is_bit_test = node.opcode == Opcode::Trunc
-            || (node.opcode == Opcode::ICmp
-                && node.int_predicate() == hardie_ir::IntPredicate::Ne
-                && self.is_zero(node.operands()[1]));
-        let source = |this: &Self, operand: Value| {
-            let is_extension = is_bit_test && matches!(this.opcode(operand), Opcode::ZExt | Opcode::SExt);
-            is_extension.then(|| this.operand(operand, 0)).filter(|&narrow| this.ty(narrow) == ty)
-        };
-        let folds =
-            |operand| matches!(self.opcode(operand), Opcode::Const | Opcode::Undef) || source(self, operand).is_some();
-        if !self.operands(phi).all(folds)
+        if self.opcode(phi) != Opcode::Phi
+            || self.use_count(phi) != 1
+            || self.operands(phi).len() > MAX_OPERANDS
             || !node.operands()[1..].iter().all(|&other| self.opcode(other) == Opcode::Const)
         {
             return None;
         }
-        let mut operands: SmallVec<[Value; 8]> = self.operands(phi).collect();
-        for operand in &mut operands {
+        let images: SmallVec<[Image; 4]> =
+            self.operands(phi).map(|operand| self.image(node, ty, operand)).collect::<Option<_>>()?;
+        let mut operands = SmallVec::<[Value; 8]>::new();
+        for (position, image) in images.into_iter().enumerate() {
             let mut own = node;
-            own.operands_mut()[0] = *operand;
-            *operand = match source(self, *operand) {
-                Some(narrow) => narrow,
-                None => fold::constant(self.function, &self.unit.module.context, &own, ty)?,
-            };
+            own.operands_mut()[0] = self.operand(phi, position);
+            operands.push(match image {
+                Image::Value(value) => value,
+                Image::Constant => fold::constant(self.function, &self.unit.module.context, &own, ty)?,
+                Image::Compare(compare) => {
+                    let source = self.predecessors(self.block_of(phi))[position].block;
+                    let mut builder = Builder::new(self.function, source);
+                    builder.location = self.location;
+                    builder.push(compare, ty)
+                }
+            });
         }
         Some(self.add_phi_of(self.block_of(phi), &operands))
+    }
+
+    /// What `node` gives with `operand` in place of its first.
+    fn image(&self, node: Node, ty: Type, operand: Value) -> Option<Image> {
+        use Opcode::*;
+        let is_bit_test =
+            node.opcode == ICmp && node.int_predicate() == IntPredicate::Ne && self.is_zero(node.operands()[1]);
+        let is_inverse = match (node.opcode, self.opcode(operand)) {
+            (_, Const | Undef) => return Some(Image::Constant),
+            (own, ZExt | SExt) => own == Trunc || is_bit_test,
+            (PtrToInt, IntToPtr) | (IntToPtr, PtrToInt) => true,
+            _ => false,
+        };
+        if is_inverse && self.ty(self.operand(operand, 0)) == ty {
+            return Some(Image::Value(self.operand(operand, 0)));
+        }
+        let order = (node.opcode == ICmp && self.use_count(operand) == 1).then(|| Order::of(self, operand))??;
+        let (bound, width) = (self.as_bits(node.operands()[1])?, self.ty(operand).bits());
+        let predicate =
+            order.predicate(order.results.map(|result| fold::compare(node.int_predicate(), result, bound, width)))?;
+        Some(Image::Compare(Node::icmp(predicate, order.left, order.right)))
     }
 
     pub(super) fn add_phi_of(&mut self, block: hardie_ir::Block, operands: &[Value]) -> Value {

@@ -5,6 +5,7 @@
 ; run: @swap(305419896) = 2018915346
 ; run: @big_endian(@data) = 16909060
 ; run: @overwritten(@data) = 513
+; run: @lane_signs(<i32 1, i32 2, i32 3, i32 4>, <i32 1, i32 0, i32 3, i32 0>) = 5
 ; run: @retyped(@data)
 ; run: @shared_base(@data, 0) = 5
 
@@ -97,6 +98,15 @@ define i8 @shared_base(ptr %p, i32 %i) {
   %b = load i8, ptr %second
   %result = add i8 %a, %b
   ret i8 %result
+}
+
+define i4 @lane_signs(<4 x i32> %a, <4 x i32> %b) {
+  %equal = icmp eq <4 x i32> %a, %b
+  %wide = sext <4 x i1> %equal to <4 x i32>
+  %signs = lshr <4 x i32> %wide, splat (i32 31)
+  %mask = trunc <4 x i32> %signs to <4 x i1>
+  %result = bitcast <4 x i1> %mask to i4
+  ret i4 %result
 }
 
 declare i16 @llvm.bswap.i16(i16)
