@@ -6,9 +6,10 @@
 use std::rc::Rc;
 
 use hardie_ir::{
-    AliasType, Block, Builder, Flags, Function, Global, GlobalKind, Loop, Loops, MemoryEffects, Node, Opcode, Ordering,
-    ParamFlags, Type, Value,
+    AliasType, Attributes, Block, Builder, Flags, Function, Global, GlobalKind, Loop, Loops, MemoryEffects, Node,
+    Opcode, Ordering, ParamFlags, Type, Value,
 };
+use smallvec::SmallVec;
 
 use super::scopes::TrustedScopes;
 use super::touches::{MAX_DERIVATIONS, Touch, Touches, argument_touch, is_choice, is_derivation, root_of};
@@ -86,6 +87,31 @@ impl Place {
     pub fn around_access(function: &Function, unit: &Unit, access: Value) -> Self {
         let Self { alias_type, .. } = Self::of_access(function, unit, access);
         Self { alias_type, ..Self::around(function, function.operand(access, 0)) }
+    }
+
+    /// All that the result of a `Call` depends on besides its arguments, if it does nothing but compute that.
+    #[inline]
+    pub fn read_by(function: &Function, unit: &Unit, call: Value) -> Option<SmallVec<[Place; 2]>> {
+        let facts = (function.ty(call) != Type::VOID).then(|| unit.call(function, call))?;
+        if facts.memory.intersects(MemoryEffects::WRITE)
+            || facts.attributes.intersects(Attributes::NO_DUPLICATE | Attributes::RETURNS_TWICE)
+            || facts.result().contains(ParamFlags::NO_ALIAS)
+            || function.flags(call).contains(Flags::MUST_TAIL)
+            || function.direct_callee(call).is_none()
+        {
+            return None;
+        }
+        let is_read = |&(index, argument): &(usize, Value)| {
+            function.ty(argument) == Type::PTR && argument_touch(&facts, index).contains(Touch::READ)
+        };
+        let arguments =
+            function.operands(call).skip(1).enumerate().filter(is_read).map(|(_, own)| Self::around(function, own));
+        // As a plain value, the callee is a pointer of which nothing is known.
+        let anywhere = Self {
+            object: Object::Value(function.operand(call, 0)),
+            ..Self::around(function, function.operand(call, 0))
+        };
+        Some(arguments.chain(facts.memory.contains(MemoryEffects::READ_OTHER).then_some(anywhere)).collect())
     }
 
     /// The same bytes, as an access of any type sees them.

@@ -6,7 +6,7 @@
 use hardie_ir::{Block, Builder, Dominators, Function, Loop, Loops, Opcode, Value};
 
 use crate::analysis::alias::{Aliases, Place, is_write};
-use crate::analysis::values::{goes_on, is_dereferenceable};
+use crate::analysis::values::{goes_on, is_place_dereferenceable};
 use crate::edit::{gather, set_incoming, strip_promises};
 use crate::unit::Unit;
 
@@ -126,19 +126,30 @@ impl<'a> Hoister<'a> {
         let is_outside =
             |operand| function.block_of(operand).some().is_none_or(|home| !self.loops.contains(self.of, home));
         let node = function.stored(instruction);
-        let is_movable = node.opcode.is_pure() || (node.opcode == Opcode::Load && node.is_plain_access());
-        if !is_movable || !function.operands(instruction).all(is_outside) {
+        let reads = node.opcode == Opcode::Call || (node.opcode == Opcode::Load && node.is_plain_access());
+        if !(reads || node.opcode.is_pure()) || !function.operands(instruction).all(is_outside) {
             return false;
         }
-        if node.opcode != Opcode::Load {
-            return is_sure || node.opcode.is_speculatable();
+        match node.opcode {
+            Opcode::Load => {
+                let place = Place::of_access(function, self.unit, instruction);
+                (is_sure || is_place_dereferenceable(function, self.unit, &place, node.align()))
+                    && self.spares(function, &place)
+            }
+            Opcode::Call => {
+                let places = (is_sure && goes_on(function, self.unit, instruction))
+                    .then(|| Place::read_by(function, self.unit, instruction));
+                places.flatten().is_some_and(|places| places.iter().all(|place| self.spares(function, place)))
+            }
+            opcode => is_sure || opcode.is_speculatable(),
         }
-        let place = Place::of_access(function, self.unit, instruction);
+    }
+
+    /// Whether the loop leaves `place` as it is.
+    fn spares(&self, function: &Function, place: &Place) -> bool {
         let is_spared =
-            |writes: &Vec<Value>| !writes.iter().any(|&write| self.aliases.may_write(function, write, &place));
-        (is_sure || is_dereferenceable(function, self.unit, function.operand(instruction, 0), place.size, node.align()))
-            && !self.is_large
-            && (self.aliases.is_immutable(function, &place) || self.writes.as_ref().is_some_and(is_spared))
+            |writes: &Vec<Value>| !writes.iter().any(|&write| self.aliases.may_write(function, write, place));
+        !self.is_large && (self.aliases.is_immutable(function, place) || self.writes.as_ref().is_some_and(is_spared))
     }
 }
 

@@ -22,7 +22,7 @@ impl Simplifier<'_> {
         }
         self.block = block;
         self.writes.enter(block);
-        self.forget_bulks();
+        self.leave_scopes();
         self.update_conditions();
         true
     }

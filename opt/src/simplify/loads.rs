@@ -41,6 +41,8 @@ pub struct Available {
     latest: Table<u32>,
     /// The copies and fills above the current instruction, each with the point after it.
     bulks: Vec<(Value, Point)>,
+    /// Likewise the calls that write nothing.
+    pub calls: Vec<(Value, Point)>,
 }
 
 impl Available {
@@ -49,15 +51,17 @@ impl Available {
             entries: Vec::with_capacity(function.value_count() / 4),
             latest: Table::new(function, NO_ENTRY),
             bulks: Vec::new(),
+            calls: Vec::new(),
         }
     }
 }
 
 impl Simplifier<'_> {
-    pub(super) fn forget_bulks(&mut self) {
+    pub(super) fn leave_scopes(&mut self) {
         let is_out_of_scope =
             |&mut (_, point): &mut (Value, Point)| !self.dominators.dominates(point.block, self.block);
         while self.available.bulks.pop_if(is_out_of_scope).is_some() {}
+        while self.available.calls.pop_if(is_out_of_scope).is_some() {}
     }
 
     /// The last entry for `address` that dominates the current block.

@@ -20,6 +20,7 @@ mod masks;
 mod numbering;
 mod orders;
 mod phis;
+mod repeated_calls;
 mod rules;
 mod selects;
 mod words;
@@ -206,7 +207,7 @@ impl Simplifier<'_> {
         match self.opcode(instruction) {
             opcode if opcode.is_pure() => self.simplify_pure(instruction),
             Opcode::Load => self.simplify_load(instruction),
-            Opcode::Call => self.fold_library_call(instruction),
+            Opcode::Call => self.fold_library_call(instruction).or_else(|| self.find_equal_call(instruction)),
             opcode => {
                 match opcode {
                     Opcode::Store => self.visit_store(instruction),

@@ -150,6 +150,10 @@ impl Simplifier<'_> {
         {
             return None;
         }
+        // The block at hand is only half built.
+        if self.predecessors(self.block_of(phi)).iter().any(|edge| edge.block == self.block) {
+            return None;
+        }
         let images: SmallVec<[Image; 4]> =
             self.operands(phi).map(|operand| self.image(node, ty, operand)).collect::<Option<_>>()?;
         let mut operands = SmallVec::<[Value; 8]>::new();
