@@ -125,7 +125,7 @@ impl Body<'_> {
     }
 
     /// The result of a three-way compare, tested or switched on.
-    pub fn three_way(&self) {
+    pub fn tested_order(&self) {
         let (ty, result) = (self.pick(&NATIVE_INTS), self.pick(&NATIVE_INTS));
         let (left, right, [less, greater]) =
             (self.value(ty), self.operand(ty), self.pick(&[[Ult, Ugt], [Slt, Sgt], [Slt, Ugt]]));

@@ -41,7 +41,7 @@ const RECIPES: &[(u8, Recipe)] = &[
     (2, |body| body.like_arms()),
     (2, |body| body.row_of_stores()),
     (2, |body| body.long_chain()),
-    (1, |body| body.three_way()),
+    (1, |body| body.tested_order()),
     (3, |body| body.related_checks()),
     (1, |body| body.shuffled_bytes()),
     (1, |body| body.chosen_place()),
