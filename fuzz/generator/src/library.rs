@@ -29,7 +29,7 @@ impl Body<'_> {
     }
 
     /// Where `found` is after `start`, or -1 for null.
-    fn position(&self, start: Value, found: Value) -> Value {
+    fn distance(&self, start: Value, found: Value) -> Value {
         let base = self.select(
             self.icmp(Eq, found, self.zero(Type::PTR)),
             self.push(hardie_ir::Node::offset(start, -1), Type::PTR),
@@ -49,8 +49,8 @@ impl Body<'_> {
                 self.icmp_int(self.pick(&[Eq, Slt]), self.library("strncmp", Type::I32, &[text, self.text(), most]), 0)
             }
             3 => self.icmp_int(self.pick(&[Eq, Slt]), self.library("memcmp", Type::I32, &[text, self.text(), most]), 0),
-            4 => self.position(text, self.library("memchr", Type::PTR, &[text, letter, most])),
-            _ => self.position(text, self.library(self.pick(&["strchr", "strrchr"]), Type::PTR, &[text, letter])),
+            4 => self.distance(text, self.library("memchr", Type::PTR, &[text, letter, most])),
+            _ => self.distance(text, self.library(self.pick(&["strchr", "strrchr"]), Type::PTR, &[text, letter])),
         });
     }
 
@@ -76,7 +76,7 @@ impl Body<'_> {
             self.library(name, Type::PTR, &arguments)
         };
         if self.one_in(2) {
-            self.keep(if self.ty(result) == Type::PTR { self.position(buffer, result) } else { result });
+            self.keep(if self.ty(result) == Type::PTR { self.distance(buffer, result) } else { result });
         }
         self.learn(Known::Region(Region::raw(buffer, STRING_ROOM, 8)));
         self.keep(self.load(Type::I64, self.offset(buffer, self.below(8)), 1));
