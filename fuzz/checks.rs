@@ -2,6 +2,9 @@
 //!
 //! Each panics on a finding. If it concerns a generated program, that is saved, with the command that shows the failure.
 
+#[path = "described.rs"]
+mod described;
+
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 
@@ -168,6 +171,34 @@ pub fn assembler(bytes: &[u8]) {
             assert!(!error.message().is_empty());
         }
     }
+}
+
+/// Debug information changes no instruction, and can always be written.
+pub fn debug_info(bytes: &[u8]) {
+    let compile = |level, emit, is_described| {
+        let mut program = generate(bytes);
+        if is_described {
+            described::describe(&mut program);
+        }
+        hardie::compile_module(program.module, &program.bodies, &Options { emit, ..Options::at(level) }).unwrap().bytes
+    };
+    let make = || generate(bytes);
+    let _case = Case::new(&make);
+    for level in [Level::O0, Level::O2] {
+        let [bare, described] =
+            [false, true].map(|own| String::from_utf8(compile(level, hardie::Emit::Assembly, own)).unwrap());
+        let code = |text: &str| {
+            let lines =
+                text.lines().take_while(|line| !line.contains(".debug_info") && !line.contains(".note.GNU-stack"));
+            lines
+                .filter(|line| !line.contains(".cfi_") && !line.starts_with("\t.set .L"))
+                .collect::<Vec<_>>()
+                .join("\n")
+        };
+        assert!(described.contains(".debug_line"));
+        assert!(code(&bare) == code(&described), "debug information changes the code at {level:?}");
+    }
+    compile(Level::O2, hardie::Emit::Object, true);
 }
 
 /// A program that is printed and read again does the same.

@@ -41,10 +41,11 @@ fn produce(mut module: Module, bodies: &dyn Bodies, options: &Options, clock: Cl
     if options.emit == Emit::Llvm {
         let print_one = |module: &Module, global, function: Function| {
             let mut text = String::new();
-            print::function(module, global, &function, &mut text);
+            print::described_function(module, global, &function, &mut text);
             Ok(text)
         };
         let done = hardie_opt::optimize(module, bodies, &options.optimizer, print_one)?;
+        module.context.metadata.check()?;
         let position = |global| done.functions.binary_search_by_key(&global, |&(own, _)| own).ok();
         let body = |global| position(global).map(|position| done.functions[position].1.as_str());
         let mut text = String::new();

@@ -7,6 +7,7 @@ use hardie_ir::{Error, Global, IdVec};
 use hardie_mir::{Base, Block, Inst, JumpTable, Op, Reference, Reg, Width};
 
 use crate::assembler::Program;
+use crate::debug::{self, Description, Event};
 use crate::encode::{Encoded, Form, ROOM, TRAP, nop};
 use crate::exceptions::{self, CallSite};
 use crate::layout::{Layout, Step};
@@ -28,6 +29,7 @@ pub struct Code {
     bounds: [(u32, u32); 5],
     pub(crate) labels: Box<[(Global, u32)]>,
     pub(crate) needs: Needs,
+    pub(crate) description: Option<Box<Description>>,
     /// Its inline assembly, until that is linked.
     pub(crate) assembly: Option<Box<Result<Program, Error>>>,
 }
@@ -64,6 +66,8 @@ pub struct Assembler {
     calls: Vec<CallSite<Position>>,
     inline: Option<Box<inline::Inline>>,
     tracker: frame::Tracker,
+    /// Kept only for debug information.
+    events: Vec<(Position, Event)>,
     frame_changes: Vec<(Position, CallFrameInstruction)>,
     bytes: Vec<u8>,
     relocations: Vec<Relocation>,
@@ -72,8 +76,18 @@ pub struct Assembler {
 impl Assembler {
     pub fn assemble(&mut self, job: Job, layout: &Layout) -> Code {
         self.reset(job);
+        let is_described = job.has_debug_info();
         for &step in layout.steps() {
             match step {
+                Step::Block(block) if is_described => self.events.push((self.here(), Event::Block(block))),
+                Step::Jump(..) if is_described => self.events.push((self.here(), Event::Jump)),
+                _ => {}
+            }
+            match step {
+                Step::Run(span) if is_described => span.range().for_each(|index| self.add_described(job, index, None)),
+                Step::Invoke { inst, pad, handler } if is_described => {
+                    self.add_described(job, inst as usize, Some((pad, handler)))
+                }
                 Step::Align => self.relaxation.add_padding(self.length),
                 Step::Block(block) => {
                     self.relaxation.start_block(self.length, block);
@@ -102,12 +116,30 @@ impl Assembler {
         self.finish(job, layout)
     }
 
+    /// Adds the instruction at `index`, and notes its points.
+    fn add_described(&mut self, job: Job, index: usize, landing: Option<(Block, u32)>) {
+        let inst = &job.function.insts[index];
+        self.events.extend(
+            debug::has_point(inst).then_some((self.relaxation.position(self.length), Event::Inst(index as u32))),
+        );
+        match Form::of(inst) {
+            _ if landing.is_some() => self.call(job, inst, landing),
+            Some(form) => self.encode(form, inst),
+            None => self.expand(job, inst),
+        }
+        if debug::is_call(inst) {
+            let after = if job.is_jumped_back_to(inst) { END_BRANCH.len() } else { 0 };
+            self.events.push((self.relaxation.position(self.length - after - 1), Event::Callee));
+        }
+    }
+
     fn reset(&mut self, job: Job) {
         self.length = 0;
         self.relaxation.reset(job.function.blocks.len());
         self.fields.clear();
         self.labels.clear();
         self.calls.clear();
+        self.events.clear();
         self.tracker.start(job.function);
         self.frame_changes.clear();
         self.bytes.clear();
@@ -285,7 +317,17 @@ impl Assembler {
         }
         bounds[Part::Frame as usize + 1] = self.bound();
         let labels = self.labels.iter().map(|&(label, position)| (label, self.relaxation.offset(position))).collect();
-        Code { bytes: self.bytes[..].into(), relocations: self.relocations[..].into(), bounds, labels, needs, assembly }
+        let events = self.events.iter().map(|&(position, event)| (self.relaxation.offset(position), event));
+        let description = debug::describe(job, events, bounds[Part::JumpTables as usize].0);
+        Code {
+            description,
+            bytes: self.bytes[..].into(),
+            relocations: self.relocations[..].into(),
+            bounds,
+            labels,
+            needs,
+            assembly,
+        }
     }
 
     fn bound(&self) -> (u32, u32) {

@@ -11,7 +11,7 @@ use crate::encode::TRAP;
 use crate::plan::{DataReference, Item, Plan};
 use crate::relocation::{Kind, Part, Relocation, Target, store};
 use crate::section::{Class, SectionId};
-use crate::{Code, Options, frame, symbol};
+use crate::{Code, Options, debug, frame, symbol};
 
 /// A place in the output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,6 +78,8 @@ pub struct Contents<'a> {
     /// The common unwind entries, with their offsets.
     common_frames: Vec<(frame::Entries, u64)>,
     common_frame_indices: HashMap<Option<Global>, u32>,
+    /// The debug sections. An empty one has no place.
+    debug: Vec<(debug::Section, SectionId)>,
 }
 
 /// The section that is being written.
@@ -129,6 +131,7 @@ impl<'a> Contents<'a> {
             pointer_indices: HashMap::new(),
             common_frames: Vec::new(),
             common_frame_indices: HashMap::new(),
+            debug: Vec::new(),
         };
         contents.add_frames();
         for section in contents.plan.sections.ids() {
@@ -138,6 +141,46 @@ impl<'a> Contents<'a> {
             contents.locations[alias] = contents.locations[origin.base].plus(origin.offset);
         }
         Ok(contents)
+    }
+
+    /// Adds the sections of DWARF, if the module has debug information.
+    pub fn add_debug_sections(&mut self) -> Result<(), Error> {
+        let described: Vec<_> =
+            self.functions.iter().map(|(global, code)| (*global, code.description.as_deref())).collect();
+        for (index, section) in (0..).zip(debug::write_sections(&self.plan, &described, false)?) {
+            let placed = (!section.bytes.is_empty())
+                .then(|| self.plan.sections.add(section.header(vec![(Item::Debug(index), Align::ONE)])));
+            self.debug.push((section, placed.unwrap_or(SectionId::NONE)));
+            placed.into_iter().for_each(|id| self.lay_out(id));
+        }
+        Ok(())
+    }
+
+    fn write_debug_section(&self, out: &mut Output, section: &debug::Section) -> Result<(), Error> {
+        out.copy(0, &section.bytes);
+        for &(offset, referent) in &section.fields {
+            let (offset, kind) = (offset.into(), Kind::Absolute(referent.size() as u8));
+            match referent {
+                debug::Referent::Section(index, at) => {
+                    out.refer_to_location(
+                        offset,
+                        kind,
+                        Location { section: self.debug[usize::from(index)].1, offset: at.into() },
+                    );
+                }
+                debug::Referent::Code(function, point) => {
+                    let start = self.parts[function as usize][Part::Instructions as usize];
+                    out.refer_to_location(offset, kind, start.plus(point.into()));
+                }
+                debug::Referent::Global(global, addend) => {
+                    self.refer_to_global(out, offset, kind, global, addend.into())?
+                }
+                debug::Referent::ThreadLocal(global) => {
+                    self.refer_to_global(out, offset, Kind::ModuleOffset, global, 0)?
+                }
+            }
+        }
+        Ok(())
     }
 
     fn add_frames(&mut self) {
@@ -182,6 +225,7 @@ impl<'a> Contents<'a> {
             }
             Item::Literal(literal) => literal.bytes.into(),
             Item::Pointer(_) | Item::Structor(_) => 8,
+            Item::Debug(index) => self.debug[usize::from(index)].0.bytes.len() as u64,
             Item::CommonFrame(index) => self.common_frames[index as usize].0.common().0.len() as u64,
         }
     }
@@ -211,7 +255,7 @@ impl<'a> Contents<'a> {
                 self.pointers.push((global, location));
             }
             Item::CommonFrame(index) => self.common_frames[index as usize].1 = location.offset,
-            Item::Structor(_) => {}
+            Item::Structor(_) | Item::Debug(_) => {}
         }
     }
 
@@ -224,7 +268,12 @@ impl<'a> Contents<'a> {
     pub fn relocation_count(&self) -> usize {
         let initializers = self.plan.module.globals.iter().filter_map(|data| data.variable()?.initializer.as_ref());
         let in_data = initializers.map(|initializer| initializer.relocations.len());
-        self.functions.iter().map(|(_, code)| code.relocation_count()).chain(in_data).sum()
+        self.functions
+            .iter()
+            .map(|(_, code)| code.relocation_count())
+            .chain(in_data)
+            .chain(self.debug.iter().map(|own| own.0.fields.len()))
+            .sum()
     }
 
     /// Writes `section` over the zeros at the start of `bytes`, and appends what is left to fill in to `fixups`.
@@ -241,6 +290,7 @@ impl<'a> Contents<'a> {
                     self.write_part(&mut out, offset, index as usize, part)?;
                 }
                 Item::Variable(global) => self.write_variable(&mut out, offset, global)?,
+                Item::Debug(index) => self.write_debug_section(&mut out, &self.debug[usize::from(index)].0)?,
                 Item::Literal(literal) => out.copy(offset, &literal.to_le_bytes()[..literal.bytes.into()]),
                 Item::Pointer(global) | Item::Structor(global) => {
                     self.refer_to_global(&mut out, offset, Kind::Absolute(8), global, 0)?;

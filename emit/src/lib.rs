@@ -7,6 +7,7 @@
 //! | `layout` | Orders the blocks and chooses the jumps |
 //! | `encode`, `relax` | The bytes of one instruction, and the sizes of jumps |
 //! | `frame`, `exceptions` | The unwind entry and the exception table |
+//! | `debug::function` | Its lines, its scopes and the places of its variables |
 //! | `code`, `text::function` | Put those together, as [`Code`] or as [`Text`] |
 //!
 //! What is left for the whole module is serial, and little more than copying:
@@ -15,12 +16,14 @@
 //! |---|---|
 //! | `assembler` | Reads inline and module assembly, and joins it with the compiled code |
 //! | `section`, `symbol`, `plan` | Which section holds what, and what the linker is told of each name |
+//! | `debug::module` | The sections of DWARF |
 //! | `contents` | Offsets, bytes and relocations of those sections |
 //! | `elf`, `text::module`, `image` | The output |
 
 mod assembler;
 mod code;
 mod contents;
+mod debug;
 mod elf;
 mod encode;
 mod exceptions;
@@ -112,6 +115,10 @@ impl<'a> Job<'a> {
     /// Whether an `endbr64` must follow `call`.
     fn is_jumped_back_to(self, call: &Inst) -> bool {
         self.module.hardening.tracks_branches && self.function.sites[call.immediate as usize].returns_twice
+    }
+
+    fn has_debug_info(self) -> bool {
+        self.function.debug.source.is_present()
     }
 
     fn prefers_small_code(self) -> bool {

@@ -68,6 +68,8 @@ pub enum Item {
     Structor(Global),
     /// The common entry of `.eh_frame` at this index. Assembly leaves that section to the assembler.
     CommonFrame(u32),
+    /// All of the debug section at this index. Only objects have these in their plans.
+    Debug(u8),
 }
 
 /// Sections that the linker keeps or drops together.

@@ -15,16 +15,19 @@
 //!   [`Term`] is made.
 //! - **A state may name a value that has not been computed yet**, as after hoisting. The emitter finds values by following
 //!   the final machine code, so such a variable is just not found.
-//! - **A value has one definition.** Whoever copies instructions within a function calls [`Function::follow_copies`], or
-//!   [`Function::forget_values`] for the blocks that no longer run every time that the source says. Leading an edge past
+//! - **A value has one definition.** Whoever copies instructions within a function calls [`Function::follow_copies`]
+//!   or [`Function::follow_region`], or else [`Function::forget_values`] for the blocks that no longer run every time that the source says. Leading an edge past
 //!   a block does the latter by itself.
+//! - **An instruction that stands for two** keeps what is true of both: [`Function::merge_locations`].
 //! - **Memory is shown only while it is kept up to date.** Removing a write to a variable's memory, without making
 //!   another with the same location, hides those bytes. [`Function::discard`] is for writes that never run.
 
 mod assign;
 mod copies;
+mod merge;
 mod metadata;
 pub mod names;
+mod region;
 mod stale;
 mod state;
 mod term;
@@ -112,8 +115,12 @@ pub struct Source {
     /// The state before the first instruction.
     pub entry: State,
     removed_writes: Vec<stale::Write>,
-    /// The values that the present terms must not be trusted about, and the block whose values were added last.
-    forgotten: (Vec<bool>, Block),
+    /// For each value, how many of the first terms must not be trusted about it.
+    forgotten: Vec<u32>,
+    /// The block whose values were forgotten last, and how many terms there were.
+    last_forgotten: (Block, usize),
+    /// The first blocks of the last region that was copied and of its last two copies. Only their own code names their values.
+    region_entries: [Block; 3],
 }
 
 impl Default for Source {
@@ -126,7 +133,9 @@ impl Default for Source {
             terms: Terms::default(),
             entry: State::NONE,
             removed_writes: Vec::new(),
-            forgotten: (Vec::new(), Block::NONE),
+            forgotten: Vec::new(),
+            last_forgotten: (Block::NONE, 0),
+            region_entries: [Block::NONE; 3],
         }
     }
 }

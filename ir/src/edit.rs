@@ -193,6 +193,7 @@ impl Function {
     pub fn replace(&mut self, old: Value, new: Value) {
         let new = self.resolve(new);
         debug_assert!(old != new && !self.is_gone(old) && !self.opcode(old).is_constant());
+        self.note_replacement(old);
         self.set_node(old, Node::raw(Opcode::Forward, [new.0, 0, 0]));
         self.values[new].uses += std::mem::take(&mut self.values[old].uses);
     }

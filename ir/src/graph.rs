@@ -41,7 +41,7 @@ impl Function {
     pub fn redirect_edge(&mut self, from: Block, index: usize, to: Block) -> usize {
         // A block that is still open will lead to the old target, or is a copy of it.
         if self.is_terminated(to) {
-            self.forget_values(self.successors(from)[index].block);
+            self.note_bypass(self.successors(from)[index].block);
         }
         self.unlink(self.successors(from)[index]);
         let position = self.link(Predecessor { block: from, index: index as u32 }, to);

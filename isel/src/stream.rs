@@ -81,6 +81,12 @@ impl Stream {
         self.renamed[old.virtual_index()] = new;
     }
 
+    /// What stands for `reg`, after all renamings.
+    pub fn current_name(&mut self, mut reg: Reg) -> Reg {
+        resolve(&mut self.renamed, &mut reg);
+        reg
+    }
+
     pub fn new_label(&mut self) -> Label {
         self.entries.add(0)
     }
@@ -219,6 +225,7 @@ impl Stream {
             cold: start.heat.cold,
             label: start.address,
             handler: start.handler,
+            ..BlockData::default()
         });
         for (position, &(target, heat)) in successors.range().zip(edges) {
             if self.is_critical(exit, target) {

@@ -59,6 +59,8 @@ pub struct BlockData {
     pub params: Span,
     /// In [`Function::block_regs`]: what its `Jump` passes. Unused after allocation.
     pub arguments: Span,
+    /// Those two as they were selected, in [`DebugInfo::block_regs`](crate::DebugInfo::block_regs).
+    pub selected: [Span; 2],
     /// About how often it runs for each call of the function. An edge runs as often as the rarer of its ends.
     pub frequency: f32,
     /// Whether it is known to run seldom or never.
@@ -239,6 +241,8 @@ pub struct Function {
     pub vectors: Vectors,
     /// Its frame.
     pub frame: Frame,
+    /// Its debug information.
+    pub debug: crate::DebugInfo,
 }
 
 impl Function {
@@ -268,6 +272,9 @@ impl Function {
         self.constants.clear();
         self.jump_tables.clear();
         self.handlers.clear();
+        if self.debug.source.is_present() {
+            self.debug = Default::default();
+        }
         self.caught_types.clear();
         self.frame.slots.clear();
         self.frame = Frame { slots: std::mem::take(&mut self.frame.slots), ..Frame::default() };

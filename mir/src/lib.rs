@@ -3,6 +3,7 @@
 //! The selector makes a [`Function`] in SSA form over virtual registers, with block parameters. Register allocation
 //! turns it into one over physical registers, with its frame laid out. The emitter orders its blocks and encodes it.
 
+mod debug;
 mod function;
 mod inst;
 pub mod print;
@@ -11,6 +12,7 @@ mod row;
 mod statement;
 mod table;
 
+pub use debug::{DebugInfo, FrameShape, Holder, Storage};
 pub use function::{
     Binding, Block, BlockData, Clause, Constant, Frame, Function, Handler, JumpTable, JumpTableData, Literal, Site,
     Slot, Span, Vectors,

@@ -84,11 +84,14 @@ impl Duplicator {
             return false;
         }
         let mut uses = self.outside_uses(function);
+        let located = self.copies.iter().map(|&(original, copy)| (original, function.block_of(copy), copy));
+        let mut definitions: Vec<_> = if function.source.is_present() { located.collect() } else { Vec::new() };
         if !uses.is_empty() {
             uses.sort_unstable();
             self.copies.sort_unstable();
-            self.connect(function, &uses);
+            self.connect(function, &uses, &mut definitions);
         }
+        function.follow_copies(&definitions);
         function.remove_unreachable_blocks();
         true
     }
@@ -108,7 +111,8 @@ impl Duplicator {
         uses
     }
 
-    fn connect(&self, function: &mut Function, uses: &[(Value, Value, usize)]) {
+    /// Adds the phis that it makes to `all`, each with its original and its block.
+    fn connect(&self, function: &mut Function, uses: &[(Value, Value, usize)], all: &mut Vec<(Value, Block, Value)>) {
         let dominators = Dominators::new(function);
         let mut ssa = Ssa::new(function, &dominators);
         for group in uses.chunk_by(|first, second| first.0 == second.0) {
@@ -126,6 +130,7 @@ impl Duplicator {
             else {
                 continue;
             };
+            let first_phi = function.value_count();
             ssa.start(function, function.ty(original), scope, definitions);
             for &(_, user, index) in group {
                 let block = use_block(function, user, index);
@@ -139,6 +144,7 @@ impl Duplicator {
                 }
             }
             ssa.finish(function);
+            all.extend(function.phis_since(first_phi).map(|phi| (original, function.block_of(phi), phi)));
         }
     }
 }

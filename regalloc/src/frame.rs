@@ -40,6 +40,7 @@ impl Framer {
         if optimize && self.layout.has_prologue() && !(self.layout.probe && self.layout.reserved >= PAGE) {
             self.wrapping.compute(function, graph, saved, saved.len());
         }
+        crate::debug::describe_frame(function, |address| self.layout.resolve(address));
         self.insts.clear();
         for block in function.blocks.ids() {
             let first = self.insts.len();

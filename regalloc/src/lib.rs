@@ -7,6 +7,7 @@
 mod assembly;
 mod check;
 mod clean;
+mod debug;
 mod frame;
 mod graph;
 mod groups;
@@ -53,6 +54,7 @@ impl Allocator {
     ///
     /// If the function is malformed, or the check fails.
     pub fn allocate(&mut self, function: &mut Function, options: Options) {
+        debug::note_values(function);
         let selected = (options.check && options.optimize).then(|| function.clone());
         let (registers, first_spill) =
             (registers::allocatable(function, options), Slot::new(function.frame.slots.len()));

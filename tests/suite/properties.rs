@@ -63,6 +63,11 @@ fn regalloc() {
 }
 
 #[test]
+fn debug_info() {
+    hold(60, checks::debug_info);
+}
+
+#[test]
 fn round_trip() {
     hold(200, checks::round_trip);
 }

@@ -78,7 +78,15 @@ impl Code {
         let mut bounds = [(bytes.len() as u32, 0); 5];
         bounds[0] = (0, 0);
         let needs = Needs { align, placement: Some(Box::new(placement)), ..Needs::default() };
-        Code { bytes: bytes.into(), relocations: [].into(), bounds, labels: [].into(), needs, assembly: None }
+        Code {
+            bytes: bytes.into(),
+            relocations: [].into(),
+            bounds,
+            labels: [].into(),
+            needs,
+            description: None,
+            assembly: None,
+        }
     }
 
     pub(crate) fn instructions_mut(&mut self) -> &mut [u8] {

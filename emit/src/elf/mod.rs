@@ -30,7 +30,8 @@ pub fn write_object(
     functions: &[(Global, Code)],
     options: &Options,
 ) -> Result<Vec<u8>, Error> {
-    let contents = Contents::new(module, live, functions, options)?;
+    let mut contents = Contents::new(module, live, functions, options)?;
+    contents.add_debug_sections()?;
     let mut file = File::new(&contents);
     let (fixups, ranges) = file.write_contents()?;
     let symbols = Symbols::new(&contents, &file.groups, &fixups, &mut file.names)?;

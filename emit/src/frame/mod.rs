@@ -33,12 +33,13 @@ const INSTRUCTIONS: usize = 0;
 const EXCEPTIONS: usize = 1;
 const PERSONALITY: usize = 2;
 
-/// Whether an unwinder may come through the function of `job`.
+/// Whether an unwinder or a debugger may come through the function of `job`.
 pub fn is_needed(job: Job) -> bool {
     let attributes = job.attributes();
     !attributes.contains(Attributes::NO_UNWIND)
         || attributes.contains(Attributes::UNWIND_TABLE)
         || !job.function.handlers.is_empty()
+        || job.has_debug_info()
 }
 
 pub fn dwarf_register(register: Reg) -> Register {

@@ -8,6 +8,7 @@ use hardie_ir::Global;
 use hardie_mir::{Address, Base, Block, Fragment, Inst, Op, Reference, print};
 
 use super::names::{self, Spelling};
+use crate::debug::{self, Description, Event, Point};
 use crate::exceptions::{self, Actions, CallSite};
 use crate::layout::{CODE_ALIGN, Layout, Step};
 use crate::plan::Needs;
@@ -22,6 +23,7 @@ pub struct Text {
     /// The globals that the instructions name.
     pub(crate) references: Box<[Global]>,
     pub(crate) needs: Needs,
+    pub(crate) description: Option<Box<Description>>,
 }
 
 impl Text {
@@ -40,12 +42,15 @@ impl Text {
             references: Vec::new(),
             calls: Vec::new(),
             call_count: 0,
+            events: Vec::new(),
+            point: 0,
         };
         writer.tracker.start(job.function);
         writer.write_instructions(layout);
         writer.references.sort_unstable();
         writer.references.dedup();
         Text {
+            description: debug::describe(job, writer.events.iter().copied(), writer.point),
             jump_tables: writer.jump_tables(layout).into(),
             exceptions: writer.needs.personality.map(|_| writer.exceptions()).unwrap_or_default().into(),
             instructions: writer.out.into(),
@@ -65,6 +70,9 @@ struct Writer<'a> {
     /// Their places are the numbers of calls.
     calls: Vec<CallSite<u32>>,
     call_count: u32,
+    events: Vec<(Point, Event)>,
+    /// The number of the label at the present place.
+    point: Point,
 }
 
 /// The label of the thing called `name` in the function of `job`.
@@ -104,7 +112,9 @@ impl Writer<'_> {
             line!(&mut self.out, "\t.cfi_personality {}, {}", frame::INDIRECT.0, names::pointer(personality));
             line!(&mut self.out, "\t.cfi_lsda {}, {}", frame::RELATIVE.0, label(job, "exceptions"));
         }
+        self.add_point("");
         for &step in layout.steps() {
+            self.note_step(step);
             let out = &mut self.out;
             match step {
                 Step::Align => line!(out, "\t.p2align {}", CODE_ALIGN.ilog2()),
@@ -113,10 +123,8 @@ impl Writer<'_> {
                     self.tracker.enter(block, |change| write_frame_change(out, self.has_frame, change));
                 }
                 Step::Label(global) => line!(out, "{}:", Spelling::Place(global)),
-                Step::Run(span) => job.function.insts[span.range()].iter().for_each(|inst| self.write_inst(inst)),
-                Step::Invoke { inst, pad, handler } => {
-                    self.write_call(&job.function.insts[inst as usize], Some((pad, handler)));
-                }
+                Step::Run(span) => (span.start..span.end).for_each(|index| self.write_described(index, None)),
+                Step::Invoke { inst, pad, handler } => self.write_described(inst, Some((pad, handler))),
                 Step::Jump(condition, target) => {
                     line!(
                         out,
@@ -129,9 +137,51 @@ impl Writer<'_> {
                 Step::Nop => line!(out, "\tnop"),
                 Step::Trap => line!(out, "\tint3"),
             }
+            if !matches!(step, Step::Block(_) | Step::Label(_) | Step::Run(_) | Step::Invoke { .. }) {
+                self.end_point();
+            }
         }
         if self.has_frame {
             line!(&mut self.out, "\t.cfi_endproc");
+        }
+    }
+
+    /// Defines the label of the present point. `distance` moves it.
+    fn add_point(&mut self, distance: &str) {
+        if self.job.has_debug_info() {
+            line!(&mut self.out, "\t.set {}, .{distance}", names::point(self.job.global, self.point));
+        }
+    }
+
+    /// Moves on to the next point, after something that has bytes.
+    fn end_point(&mut self) {
+        self.point += 1;
+        self.add_point("");
+    }
+
+    fn note_step(&mut self, step: Step) {
+        match step {
+            Step::Block(block) => self.events.push((self.point, Event::Block(block))),
+            Step::Jump(..) => self.events.push((self.point, Event::Jump)),
+            _ => {}
+        }
+    }
+
+    fn write_described(&mut self, index: u32, landing: Option<(Block, u32)>) {
+        let inst = &self.job.function.insts[index as usize];
+        if landing.is_some() {
+            self.write_call(inst, landing)
+        } else {
+            self.write_inst(inst)
+        }
+        if debug::has_point(inst) {
+            self.events.push((self.point, Event::Inst(index)));
+            if debug::is_call(inst) {
+                self.point += 1;
+                self.events.push((self.point, Event::Callee));
+                self.add_point(if self.job.is_jumped_back_to(inst) { "-5" } else { "-1" });
+            }
+            self.end_point();
         }
     }
 

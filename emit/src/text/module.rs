@@ -7,6 +7,7 @@ use object::elf;
 use super::Text;
 use super::names::{self, Spelling};
 use crate::Options;
+use crate::debug::{self, Referent};
 use crate::plan::{DataReference, Item, Plan};
 use crate::relocation::{Kind, Part};
 use crate::section::{FLAG_LETTERS, Section, SectionId, TYPE_NAMES};
@@ -25,6 +26,13 @@ pub fn write_assembly(
     let flags = || IdVec::filled(module.globals.len(), false);
     let mut writer = Writer { plan: &plan, functions, out: String::new(), referenced: flags(), placed: flags() };
     writer.survey()?;
+    let described: Vec<_> = functions.iter().map(|(global, text)| (*global, text.description.as_deref())).collect();
+    let debug_sections = debug::write_sections(&plan, &described, true)?;
+    for &(_, referent) in debug_sections.iter().flat_map(|section| &section.fields) {
+        if let Referent::Global(global, _) | Referent::ThreadLocal(global) = referent {
+            writer.referenced[global] = true;
+        }
+    }
     if !module.name.is_empty() {
         symbol::check_name(&module.name)?;
         line!(&mut writer.out, "\t.file {}", names::string(&module.name));
@@ -39,6 +47,7 @@ pub fn write_assembly(
         writer.write_section(section, is_unique.then_some(id))?;
     }
     writer.write_aliases()?;
+    writer.write_debug_sections(&debug_sections)?;
     line!(&mut writer.out, "\n\t.section .note.GNU-stack,\"\",@progbits");
     Ok(writer.out.into_bytes())
 }
@@ -180,7 +189,7 @@ impl<'a> Writer<'a> {
                 line!(&mut self.out, "{name}:\n\t.quad {}", Spelling::of_address(module, global));
             }
             Item::Structor(global) => line!(&mut self.out, "\t.quad {}", Spelling::of_address(module, global)),
-            Item::CommonFrame(_) => {}
+            Item::CommonFrame(_) | Item::Debug(_) => {}
         }
         Ok(())
     }
@@ -257,6 +266,34 @@ impl<'a> Writer<'a> {
         if let zeros @ 1.. = end - start - given.len() as u64 {
             line!(&mut self.out, "\t.zero {zeros}");
         }
+    }
+
+    fn write_debug_sections(&mut self, sections: &[debug::Section]) -> Result<(), Error> {
+        let module = self.plan.module;
+        for section in sections.iter().filter(|section| !section.bytes.is_empty()) {
+            self.write_section(&section.header(Vec::new()), None)?;
+            let mut written = 0;
+            for &(offset, referent) in &section.fields {
+                self.write_bytes(&section.bytes, written, offset.into());
+                written = u64::from(offset) + referent.size() as u64;
+                let out = &mut self.out;
+                match referent {
+                    // A linker finds a string that it has merged from the section's own symbol and an offset.
+                    Referent::Section(index, at) => line!(out, "\t.long {}+{at}", sections[usize::from(index)].name),
+                    Referent::Code(index, point) => {
+                        line!(out, "\t.quad {}", names::point(self.functions[index as usize].0, point))
+                    }
+                    Referent::Global(global, addend) => {
+                        line!(out, "\t.quad {}{addend:+}", Spelling::of_address(module, global))
+                    }
+                    Referent::ThreadLocal(global) => {
+                        line!(out, "\t.long {}@DTPOFF", Spelling::of_symbol(module, global))
+                    }
+                }
+            }
+            self.write_bytes(&section.bytes, written, section.bytes.len() as u64);
+        }
+        Ok(())
     }
 
     fn write_aliases(&mut self) -> Result<(), Error> {

@@ -97,3 +97,8 @@ pub fn in_directive(name: &[u8]) -> Result<String, Error> {
         _ => Err(Error::unsupported(format!("in assembly text, the symbol name `{}`", name.escape_ascii()))),
     }
 }
+
+/// The label of a point of `function`, for debug information.
+pub fn point(function: Global, point: u32) -> impl Display {
+    std::fmt::from_fn(move |out| write!(out, ".L{}_at{point}", function.0))
+}

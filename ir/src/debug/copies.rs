@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 
 use super::assign::{Joins, Revision};
 use super::{Local, Term, TermData, Terms};
-use crate::{Block, Dominators, Function, IdVec, Value};
+use crate::{Block, Dominators, Function, Id, IdVec, Opcode, Value};
 
 /// The most pairs of a block and a variable that are looked at, for each block and each state.
 const LOOKUPS_EACH: usize = 64;
@@ -26,11 +26,16 @@ struct Copies<'a> {
 }
 
 impl Function {
+    /// The phis that have been made since there were `count` values.
+    pub fn phis_since(&self, count: usize) -> impl Iterator<Item = Value> {
+        (count..self.value_count()).map(Value::new).filter(|&value| self.opcode(value) == Opcode::Phi)
+    }
+
     /// Says that some instructions have been copied. `definitions` pairs an original with each value that stands for it,
     /// its copies and the phis that join them, and with the block from whose start on that is so. The function must be in
     /// SSA form again.
     pub fn follow_copies(&mut self, definitions: &[(Value, Block, Value)]) {
-        if self.source.terms.is_empty() {
+        if self.source.terms.is_empty() || definitions.is_empty() {
             return;
         }
         self.settle_terms();

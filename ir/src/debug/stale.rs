@@ -23,10 +23,10 @@ pub(super) struct Write {
 }
 
 impl Function {
-    /// Notes that `value` is about to be removed.
-    pub(crate) fn note_removal(&mut self, value: Value) {
+    /// Notes that `value`, if it is a write, is about to be removed or to be given another address.
+    pub fn note_removal(&mut self, value: Value) {
         let is_write = |opcode| matches!(opcode, Opcode::Store | Opcode::Memcpy | Opcode::Memmove | Opcode::Memset);
-        if !is_write(self.opcode(value)) {
+        if !is_write(self.opcode(value)) || !self.source.is_present() {
             return;
         }
         let (root, offset) = self.address_root(self.operand(value, 0), LONGEST_TRACE);
@@ -65,6 +65,11 @@ impl StaleBytes {
         ranges.sort_unstable();
         ranges.dedup_by(|next, kept| next.0 == kept.0 && next.1 <= kept.2 && (kept.2 = kept.2.max(next.2), true).1);
         Self(ranges)
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// Which of the `size` bytes at the address `home` are up to date.

@@ -2,6 +2,7 @@
 
 use gimli::{DwOp, constants as dwarf};
 
+use super::Source;
 use crate::{Block, Function, Global, IdVec, IntPredicate, Node, Opcode, Type, Value, define_id};
 
 define_id! {
@@ -91,6 +92,8 @@ impl Terms {
 pub(super) struct Salvager<'a, F> {
     pub function: &'a Function,
     pub terms: &'a mut Terms,
+    /// The term that named the value.
+    pub term: Term,
     /// The leaf for a value that is still there, or `None` to have it computed from its operands.
     pub leaf: F,
 }
@@ -102,7 +105,7 @@ impl<F: FnMut(Value) -> Option<TermData>> Salvager<'_, F> {
 
     fn expand(&mut self, value: Value, depth: u32) -> TermData {
         let function = self.function;
-        let Some(value) = function.successor_of(value) else { return TermData::Lost };
+        let Some(value) = function.successor_of(value, self.term) else { return TermData::Lost };
         let node = function.last_node(value);
         match node.opcode {
             Opcode::Const => TermData::Bits(node.bits()),
@@ -205,9 +208,9 @@ fn operation_of(node: &Node, bits: u32) -> Option<(DwOp, Option<bool>)> {
 
 impl Function {
     /// What stands for `value` now, unless it has been forgotten or legalization has changed its layout.
-    fn successor_of(&self, original: Value) -> Option<Value> {
+    fn successor_of(&self, original: Value, term: Term) -> Option<Value> {
         let mut value = original;
-        while self.source.forgotten.0.get(value.0 as usize) != Some(&true) {
+        while self.source.forgotten.get(value.0 as usize).is_none_or(|&count| term.0 >= count) {
             if self.opcode(value) != Opcode::Forward {
                 let (old, new) = (self.ty(original), self.ty(value));
                 return (old == new || (old.is_int() && new.is_int() && old.bits() < new.bits())).then_some(value);
@@ -236,19 +239,32 @@ impl Function {
     /// Says that the source may go on past `block` without its instructions having run, or with copies having run later,
     /// so that the variables which hold their values lose them.
     pub fn forget_values(&mut self, block: Block) {
-        if self.source.terms.is_empty() || std::mem::replace(&mut self.source.forgotten.1, block) == block {
-            return;
+        let count = self.source.terms.len();
+        if count > 0 && std::mem::replace(&mut self.source.last_forgotten, (block, count)) != (block, count) {
+            let data = &self.blocks[block];
+            let values = data.phis.iter().chain(&data.body).copied().chain(data.terminator.some());
+            self.source.forget(values.filter(|&value| self.values[value].node.opcode != Opcode::Forward), count);
         }
-        let (data, forgotten) = (&self.blocks[block], &mut self.source.forgotten.0);
-        forgotten.resize(self.values.len(), false);
-        for &value in data.phis.iter().chain(&data.body).chain(&data.terminator.some()) {
-            forgotten[value.0 as usize] |= self.values[value].node.opcode != Opcode::Forward;
+    }
+
+    /// Notes that an edge into `block` is about to lead elsewhere.
+    pub(crate) fn note_bypass(&mut self, block: Block) {
+        if !self.source.region_entries.contains(&block) {
+            self.forget_values(block);
+        }
+    }
+
+    /// Notes that `old` is about to be replaced. A slot that shares another's memory no longer holds only its own variable.
+    #[inline]
+    pub(crate) fn note_replacement(&mut self, old: Value) {
+        if self.source.is_present() && self.opcode(old) == Opcode::Slot {
+            self.source.forget([old].into_iter(), self.source.terms.len());
         }
     }
 
     /// Whether [`Self::settle_terms`] must run before chains of replacements are shortened.
     pub(crate) fn has_forgotten_values(&self) -> bool {
-        !self.source.forgotten.0.is_empty()
+        !self.source.forgotten.is_empty()
     }
 
     /// Brings the terms up to date, so that they name only values which are still there.
@@ -257,10 +273,21 @@ impl Function {
         for term in terms.ids() {
             if let TermData::Value(value) = terms[term] {
                 let leaf = |value| Some(TermData::Value(value));
-                terms[term] = Salvager { function: self, terms: &mut terms, leaf }.value(value);
+                terms[term] = Salvager { function: self, terms: &mut terms, term, leaf }.value(value);
             }
         }
         self.source.terms = terms;
-        self.source.forgotten = (Vec::new(), Block::NONE);
+        self.source.forgotten.clear();
+        (self.source.last_forgotten.0, self.source.region_entries) = (Block::NONE, [Block::NONE; 3]);
+    }
+}
+
+impl Source {
+    /// Makes the first `count` terms lose `values`.
+    pub(super) fn forget(&mut self, values: impl Iterator<Item = Value>, count: usize) {
+        for index in values.map(|value| value.0 as usize) {
+            self.forgotten.resize(self.forgotten.len().max(index + 1), 0);
+            self.forgotten[index] = count as u32;
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::fmt::{Display, from_fn};
 
 use super::attributes::header;
+use super::debug::Records;
 use super::instruction::temporaries;
 use super::spelling::{commas, label_name, label_position, write_constant};
 use crate::{Block, Function, Global, GlobalKind, IdVec, Module, Opcode, Type, Value, sign_extend};
@@ -21,8 +22,20 @@ pub fn numbered_function(
     function: &Function,
     out: &mut String,
 ) -> IdVec<Value, Option<u32>> {
-    let count = function.value_count();
-    let function = &*with_expressible_edges(function);
+    let numbers = definition(module, global, &with_expressible_edges(function), false, out);
+    numbers.into_iter().take(function.value_count()).map(|number| (number != u32::MAX).then_some(number)).collect()
+}
+
+/// Like [`function`], with its debug information. Only [`module`](super::module) makes this text readable.
+pub fn described_function(module: &Module, global: Global, function: &Function, out: &mut String) {
+    let (is_described, mut function) = (function.source.is_present(), with_expressible_edges(function));
+    if is_described {
+        function.to_mut().settle_terms();
+    }
+    definition(module, global, &function, is_described, out);
+}
+
+fn definition(module: &Module, global: Global, function: &Function, is_described: bool, out: &mut String) -> IdVec<Value, u32> {
     let mut printer = Printer {
         module,
         function,
@@ -37,16 +50,23 @@ pub fn numbered_function(
     let order = block_order(function);
     let unlisted = printer.assign_names(global, &order);
     header(module, global, module.context.signature(function.signature), true, out);
+    if is_described {
+        put!(out, " !dbg {}", super::debug::node(function.source.subprogram));
+    }
     out.push_str(" {\n");
+    let mut records = is_described.then(|| printer.start_records(&order));
     for &block in &order {
-        printer.block(block, out);
+        printer.block(block, records.as_mut(), out);
     }
     for position in unlisted {
         put!(out, "{}:\n  unreachable\n", label_name(position));
     }
+    if is_described {
+        printer.define_calls(out);
+    }
     out.push_str("}\n");
     printer.declarations.iter().for_each(|line| put!(out, "{line}\n"));
-    printer.numbers.into_iter().take(count).map(|number| (number != u32::MAX).then_some(number)).collect()
+    printer.numbers
 }
 
 /// Splits the edges that LLVM cannot tell apart: a label is a block there, and a phi has one operand for each block.
@@ -174,7 +194,7 @@ impl Printer<'_> {
         })
     }
 
-    fn block(&mut self, block: Block, out: &mut String) {
+    fn block(&mut self, block: Block, mut records: Option<&mut Records>, out: &mut String) {
         let function = self.function;
         put!(out, "{}:\n", self.block_name(block));
         if block == Block::ENTRY {
@@ -184,17 +204,23 @@ impl Printer<'_> {
             }
         }
         function.phis(block).for_each(|phi| self.phi(block, phi, out));
-        for value in function.body(block) {
-            if function.opcode(value) == Opcode::ScopeStart {
-                self.scope_start(value, out);
-                continue;
+        records.iter_mut().for_each(|records| self.enter_records(records, block, out));
+        for value in function.body(block).chain(function.terminator(block).some()) {
+            records.iter_mut().for_each(|records| self.records_before(records, value, out));
+            match function.opcode(value) {
+                Opcode::ScopeStart => {
+                    self.scope_start(value, out);
+                    continue;
+                }
+                opcode if opcode.is_terminator() => {
+                    self.terminator(block, value, out);
+                    self.weights(block, out);
+                }
+                _ => self.instruction(value, out),
             }
-            self.instruction(value, out);
-            out.push('\n');
-        }
-        if let Some(terminator) = function.terminator(block).some() {
-            self.terminator(block, terminator, out);
-            self.weights(block, out);
+            if records.is_some() {
+                self.attach_location(value, out);
+            }
             out.push('\n');
         }
     }

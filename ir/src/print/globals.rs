@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use hashbrown::HashMap;
 
 use super::attributes::{binding, header, placement, shows_comdat, unnamed_address};
+use super::debug;
 use super::spelling::{address, commas, identifier, quoted, symbol, when};
 use crate::{
     Comdat, DataRelocation, Global, GlobalData, GlobalKind, Hardening, Initializer, Linkage, Module, RelocationModel,
@@ -27,12 +28,16 @@ pub fn module<'a>(
     out: &mut String,
 ) {
     let live = || module.globals.entries().filter(|(global, _)| is_live(*global));
+    let (start, mut descriptions) = (out.len(), HashMap::<Global, String>::new());
+    for &(global, node) in &module.debug.variables {
+        put!(descriptions.entry(global).or_default(), ", !dbg {}", debug::node(node));
+    }
     preamble(module, out);
     let comdats: BTreeSet<Comdat> = live().filter_map(|(_, data)| data.comdat.filter(|_| shows_comdat(data))).collect();
     let names: BTreeSet<_> = comdats.iter().map(|&comdat| &module.comdats[comdat]).collect();
     paragraph(out, |out| names.iter().for_each(|name| put!(out, "${} = comdat any\n", identifier(name))));
     paragraph(out, |out| {
-        live().for_each(|(global, _)| data(module, global, &is_live, out));
+        live().for_each(|(global, _)| data(module, global, &is_live, descriptions.get(&global), out));
         structors(module, "ctors", &module.constructors, &is_live, out);
         structors(module, "dtors", &module.destructors, &is_live, out);
         for (name, retained) in [("used", true), ("compiler.used", false)] {
@@ -61,7 +66,14 @@ pub fn module<'a>(
         intrinsics.iter().for_each(|line| put!(out, "{line}\n"));
     });
     paragraph(out, |out| metadata.number(&flags(module), out));
+    if !module.debug.units.is_empty() {
+        put!(out, "!llvm.dbg.cu = !{{{}}}\n", commas(module.debug.units.iter().map(|&unit| debug::node(unit))));
+    }
     paragraph(out, |out| out.push_str(&metadata.definitions));
+    if module.context.metadata.count() > 0 {
+        let marked = out.split_off(start);
+        out.push_str(&debug::Nodes::new(module).finish(&marked, metadata.numbers.len(), is_live));
+    }
 }
 
 /// Puts an empty line before what `write` appends, if it appends anything.
@@ -87,7 +99,10 @@ fn preamble(module: &Module, out: &mut String) {
 fn flags(module: &Module) -> String {
     let Hardening { tracks_branches, shadow_stack, global_guard, guard_offset } = module.hardening;
     let offset = format!(r#"!{{i32 1, !"stack-protector-guard-offset", i32 {}}}"#, guard_offset.unwrap_or_default());
+    let version = format!(r#"!{{i32 7, !"Dwarf Version", i32 {}}}"#, module.debug.version.max(4));
     let flags = [
+        (!module.debug.units.is_empty(), version.as_str()),
+        (!module.debug.units.is_empty(), r#"!{i32 2, !"Debug Info Version", i32 3}"#),
         (module.target.relocation_model == RelocationModel::Pic, r#"!{i32 8, !"PIC Level", i32 2}"#),
         (module.target.executable, r#"!{i32 7, !"PIE Level", i32 2}"#),
         (module.semantic_interposition, r#"!{i32 1, !"SemanticInterposition", i32 1}"#),
@@ -102,7 +117,13 @@ fn flags(module: &Module) -> String {
 }
 
 /// Prints a variable, an alias or an indirect function.
-fn data(module: &Module, global: Global, is_live: impl Fn(Global) -> bool, out: &mut String) {
+fn data(
+    module: &Module,
+    global: Global,
+    is_live: impl Fn(Global) -> bool,
+    attachments: Option<&String>,
+    out: &mut String,
+) {
     let data = &module.globals[global];
     // Nothing is emitted for `available_externally` data, so it need not keep alive what it names.
     let names_live = |relocation: &DataRelocation| is_live(relocation.target) && relocation.minus.is_none_or(&is_live);
@@ -125,6 +146,7 @@ fn data(module: &Module, global: Global, is_live: impl Fn(Global) -> bool, out: 
         GlobalKind::Variable(own) => {
             start(out);
             variable(module, data, own, initializer, out);
+            out.extend(attachments.map(String::as_str));
         }
         GlobalKind::Alias { target, offset } => {
             start(out);

@@ -14,9 +14,10 @@ macro_rules! put {
 
 mod attributes;
 mod body;
+mod debug;
 mod globals;
 mod instruction;
 mod spelling;
 
-pub use body::{function, numbered_function};
+pub use body::{described_function, function, numbered_function};
 pub use globals::module;

@@ -13,6 +13,7 @@ mod bulk;
 mod call;
 mod carry;
 mod condition;
+mod debug;
 mod early;
 mod entry;
 mod float;
@@ -252,6 +253,9 @@ impl Lowering<'_> {
             Some(refusal) => Err(refusal),
             None => {
                 self.stream.assemble(self.out);
+                if self.function.source.is_present() {
+                    self.describe();
+                }
                 Ok(())
             }
         }

@@ -58,6 +58,7 @@ fn are_same_operation(function: &Function, unit: &Unit, first: Value, second: Va
 
 /// Leaves `kept` only what is also true of `dropped`.
 fn unite(function: &mut Function, kept: Value, dropped: Value) {
+    function.merge_locations(kept, dropped);
     let (own, other) = (function.flags(kept), function.flags(dropped));
     function.set_flags(kept, own & other);
     if matches!(function.opcode(kept), Opcode::Load | Opcode::Store) {

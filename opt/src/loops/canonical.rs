@@ -112,12 +112,13 @@ fn close(function: &mut Function, nest: &mut Nest) -> bool {
     nest.outlines.iter_mut().flatten().for_each(|outline| outline.is_closed = can_close(function, outline));
     let mut uses = outside_uses(function, nest);
     uses.sort_unstable();
-    let mut ssa = None;
+    let (mut ssa, mut definitions) = (None, Vec::new());
     for group in uses.chunk_by(|first, second| first.0 == second.0) {
         let (value, home) = (group[0].0, function.block_of(group[0].0));
         let outline = closed_around(nest, home).expect("only values of closed loops are listed");
         let exits = outline.exits.iter().filter(|exit| nest.dominators.dominates(home, exit.block));
         let exits: SmallVec<[Block; 2]> = exits.map(|&exit| target(function, exit)).collect();
+        let first_phi = function.value_count();
         let phis: SmallVec<[Value; 2]> = exits.iter().map(|&exit| exit_phi(function, exit, value)).collect();
         let mut is_started = false;
         for &(_, user, index) in group {
@@ -142,7 +143,9 @@ fn close(function: &mut Function, nest: &mut Nest) -> bool {
                 function.remove(phi);
             }
         }
+        definitions.extend(function.phis_since(first_phi).map(|phi| (value, function.block_of(phi), phi)));
     }
+    function.follow_copies(&definitions);
     !uses.is_empty()
 }
 

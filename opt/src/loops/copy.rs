@@ -79,6 +79,7 @@ impl Copier {
                 add_edge_with(function, self.blocks[block], self.block(edge.block), edge.weight, operands);
             }
         }
+        function.follow_region(blocks, |value| self.value(value));
     }
 
     /// Ends a pass that has copied loops or cut their edges.

@@ -181,6 +181,7 @@ fn apply(function: &mut Function, unit: &Unit, plan: &Plan) {
         copy(function, block, slot, address);
     }
     for &access in &plan.accesses {
+        function.note_removal(access);
         function.set_operand(access, 0, slot);
         function.set_facts(access, Facts::default());
     }

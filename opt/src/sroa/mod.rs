@@ -13,6 +13,7 @@
 mod aggregates;
 mod partition;
 mod rewrite;
+mod variables;
 
 use hardie_ir::Function;
 

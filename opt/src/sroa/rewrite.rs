@@ -3,6 +3,7 @@
 use hardie_ir::{Align, Block, Builder, Context, Dominators, Flags, Function, Node, Opcode, Type, Value};
 
 use super::partition::{Partition, Pointer};
+use super::variables::{Span, Variables};
 use crate::analysis::ssa::Ssa;
 use crate::edit::reinterpret;
 use crate::fold;
@@ -46,13 +47,22 @@ struct Rewriter<'a> {
     /// The first cell of each piece, and then the number of cells.
     first_cells: Vec<usize>,
     events: Vec<Event>,
+    variables: Variables,
 }
 
 pub fn run(function: &mut Function, context: &Context, dominators: &Dominators, partition: Partition) {
     let builder = Builder::new(function, Block::ENTRY);
-    let mut rewriter =
-        Rewriter { builder, context, partition, cells: Vec::new(), first_cells: Vec::new(), events: Vec::new() };
+    let mut rewriter = Rewriter {
+        builder,
+        context,
+        partition,
+        cells: Vec::new(),
+        first_cells: Vec::new(),
+        events: Vec::new(),
+        variables: Variables::default(),
+    };
     rewriter.make_cells();
+    rewriter.follow_variables();
     let (mut body, mut addresses) = (Vec::new(), Vec::new());
     for &block in dominators.reverse_postorder() {
         rewriter.builder.block = block;
@@ -66,12 +76,19 @@ pub fn run(function: &mut Function, context: &Context, dominators: &Dominators, 
         }
     }
     addresses.into_iter().chain(rewriter.partition.split_slots()).for_each(|address| rewriter.builder.remove(address));
-    let Rewriter { cells, events, .. } = rewriter;
-    connect(function, dominators, &cells, events);
+    let Rewriter { cells, events, mut variables, .. } = rewriter;
+    connect(function, dominators, &cells, events, &mut variables);
+    variables.finish(function, dominators);
 }
 
 /// Replaces each stand-in by the value that reaches its block.
-fn connect(function: &mut Function, dominators: &Dominators, cells: &[Cell], mut events: Vec<Event>) {
+fn connect(
+    function: &mut Function,
+    dominators: &Dominators,
+    cells: &[Cell],
+    mut events: Vec<Event>,
+    variables: &mut Variables,
+) {
     let mut is_read = vec![false; cells.len()];
     events.iter().for_each(|event| is_read[event.cell as usize] |= event.is_read);
     events.retain(|event| is_read[event.cell as usize]);
@@ -91,12 +108,14 @@ fn connect(function: &mut Function, dominators: &Dominators, cells: &[Cell], mut
             continue;
         }
         let ssa = ssa.get_or_insert_with(|| Ssa::new(function, dominators));
+        let first_phi = function.value_count();
         ssa.start(function, cell.ty, scope.unwrap_or(Block::ENTRY), writes);
         for read in reads() {
             let value = ssa.on_entry(function, read.block);
             function.replace(read.value, value);
         }
         ssa.finish(function);
+        variables.join(function, group[0].cell as usize, first_phi);
     }
 }
 
@@ -137,6 +156,17 @@ impl Rewriter<'_> {
         self.first_cells.push(self.cells.len());
     }
 
+    fn follow_variables(&mut self) {
+        let (partition, cells, first_cells) = (&self.partition, &self.cells, &self.first_cells);
+        self.variables = Variables::new(&mut self.builder, &self.context.metadata, |slot, offset| {
+            let pieces = partition.pieces_around(partition.pointer(slot).filter(|at| at.offset == 0)?);
+            let (first, end) = (first_cells[pieces.start], first_cells[pieces.end]);
+            let first = first + cells[first..end].partition_point(|cell| cell.start + cell.size <= offset);
+            let span = |(cell, &Cell { start, size, ty, memory, .. })| Span { cell, start, size, ty, memory };
+            Some((first..).zip(&cells[first..end]).map(span))
+        });
+    }
+
     #[inline]
     fn cells_of(&self, at: Pointer, size: u64) -> std::ops::Range<usize> {
         let pieces = self.partition.pieces_of(at, size as u32);
@@ -165,7 +195,7 @@ impl Rewriter<'_> {
             (Memset, Some(at)) => self.fill(at, node),
             (_, Some(at)) => self.mark_lifetime(at, opcode),
         }
-        self.builder.remove(instruction);
+        self.builder.discard(instruction);
         true
     }
 
@@ -178,6 +208,7 @@ impl Rewriter<'_> {
         }
         cell.is_rewritten |= cell.first_write != block;
         self.events.push(Event { cell: index as u32, is_read: false, block, value });
+        self.variables.write(&mut self.builder, index, block, value);
     }
 
     /// The cell's value. `spare` is a load of its type that is in no block, and can serve as the stand-in.

@@ -162,7 +162,13 @@ impl Tidier {
             && matches!(compare.op, Op::Cmp | Op::CmpImm | Op::CmpMemory | Op::Test | Op::TestImm)
             && !is_read;
         let clear = Inst::new(Op::MovImm, Width::Long, &[result]);
-        applies.then(|| (3, [clear, *compare, Inst { width: Width::Long, ..redirected(*set, result) }].map(Some)))
+        applies.then(|| {
+            (
+                3,
+                [clear, *compare, Inst { width: Width::Long, ..redirected(*set, result).replacing(extension) }]
+                    .map(Some),
+            )
+        })
     }
 
     /// A form of `inst` with fewer bytes.

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use hardie_ir::{Align, Id};
-use hardie_mir::{Address, Base, Class, Function, Inst, Op, Reg, Slot, Span, Vectors, Width};
+use hardie_mir::{Address, Base, Class, Function, Inst, Op, Origin, Reg, Slot, Span, Vectors, Width};
 
 use super::liveness::{Liveness, Range};
 use super::{Passing, Passings};
@@ -79,7 +79,7 @@ impl Edits {
             let inst = &function.insts[mention.inst as usize];
             if operands::is_constant(inst) {
                 self.set_recipe(mention.register, passings.recipes.len() as u32);
-                passings.recipes.push(*inst);
+                passings.recipes.push(Inst { origin: Origin { result: inst.origin.result, ..Origin::NONE }, ..*inst });
             }
         }
     }
@@ -263,7 +263,9 @@ impl Edits {
         let stored = self.resolve(&mut function.block_regs, inst.regs[1]);
         let Some(recipe) = self.recipe(stored).map(|index| &recipes[index as usize]) else { return Some(inst) };
         match operands::number(recipe).filter(|&number| i32::try_from(number).is_ok()) {
-            Some(number) => Some(Inst::new(Op::StoreImm, Width::Quad, &[Reg::MEMORY]).at(inst.address).with(number)),
+            Some(number) => Some(
+                Inst::new(Op::StoreImm, Width::Quad, &[Reg::MEMORY]).at(inst.address).with(number).replacing(recipe),
+            ),
             None => (!operands::is_undefined(recipe)).then_some(inst),
         }
     }

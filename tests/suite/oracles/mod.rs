@@ -2,6 +2,7 @@
 
 mod assembly;
 mod c_driver;
+mod debugging;
 mod intrinsics;
 mod language;
 mod library;
