@@ -5,7 +5,6 @@ use hardie_ir::Opcode::*;
 use hardie_ir::{Case, Node, Signature, Type, Value};
 
 use crate::body::Body;
-use crate::helper::Helper;
 
 const INTS: [Type; 4] = [Type::I8, Type::I16, Type::I32, Type::I64];
 const ORDERS: [IntPredicate; 8] = [Ult, Ule, Ugt, Uge, Slt, Sle, Sgt, Sge];
@@ -42,7 +41,6 @@ impl Body<'_> {
             values[1..].iter().fold(values[0], step)
         };
         let inner = self.helper(signature(2), |body, params| Some(mix(body, params)));
-        let (callee, _) = self.edit().as_global(inner.address).expect("a helper is a global");
         let count = self.between(2, 7) as usize;
         let outer = self.helper(signature(count), |body, params| {
             let (join, mut values) = (body.add_target(Some(Type::I64), &[]), params.to_vec());
@@ -53,7 +51,6 @@ impl Body<'_> {
                 body.divert(test, |start| body.jump(start, join, Some(body.pick(&values))));
             }
             let first = body.select(body.icmp(body.pick(&ORDERS), left, right), params[0], params[1]);
-            let inner = Helper { address: body.address(callee, 0), signature: inner.signature.clone() };
             values.push(body.call_helper(&inner, &[first, body.pick(&values)]));
             body.jump(body.scope_size(), join, Some(mix(body, &values)));
             body.enter(join)
