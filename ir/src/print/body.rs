@@ -35,7 +35,13 @@ pub fn described_function(module: &Module, global: Global, function: &Function, 
     definition(module, global, &function, is_described, out);
 }
 
-fn definition(module: &Module, global: Global, function: &Function, is_described: bool, out: &mut String) -> IdVec<Value, u32> {
+fn definition(
+    module: &Module,
+    global: Global,
+    function: &Function,
+    is_described: bool,
+    out: &mut String,
+) -> IdVec<Value, u32> {
     let mut printer = Printer {
         module,
         function,
