@@ -94,6 +94,8 @@ passes! {
     Induction "induction" loops::induction::run,
     /// Unrolls what the vectorizer has left, completely or in part.
     UnrollLate "unroll-late" loops::unroll::run_late,
+    /// Keeps in a register what one iteration stores and the next one loads.
+    Carry "carry" loops::carry::run,
     /// Chooses the counters of loops.
     Reduce "reduce" loops::reduce::run,
     /// Keeps in a register what a loop stores to one address.
@@ -173,6 +175,7 @@ const LOOPS: &[Step] = &[
     Then(Unroll, &[Run(Simplify), Run(Cfg), Then(Unroll, TIDY), Then(Sroa, TIDY), Run(Hoist)]),
     Step::Any(&[Then(Unswitch, &[Run(Unswitch)]), Run(Checks)], &[Step::All(TIDY), Run(Dce), Run(Hoist)]),
     Run(Induction),
+    Run(Carry),
     Run(UnrollLate),
 ];
 
@@ -190,7 +193,7 @@ impl Pass {
     /// Whether it leaves the dominator tree valid, or else discards it itself.
     pub(crate) fn keeps_dominators(self) -> bool {
         matches!(self, Scopes | Sroa | Expect | Simplify | Dce | Lower | Divide | Reduce)
-            || matches!(self, Specialize | Reshape | Copies | Propagate | Reassociate | Stores | Sink)
+            || matches!(self, Specialize | Reshape | Copies | Propagate | Reassociate | Stores | Sink | Carry)
     }
 
     /// Whether the standard pipeline of `level` has it.

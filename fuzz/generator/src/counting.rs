@@ -209,16 +209,23 @@ impl Body<'_> {
                 } else {
                     self.apply(opcode, &[subject, bound])
                 };
-                self.accumulate(walk, outcome);
+                self.add_up(walk, outcome);
             }
-            4 => self.accumulate(walk, walk.counter),
-            5 => self.accumulate(
+            4 => self.add_up(walk, walk.counter),
+            5 => self.add_up(
                 walk,
                 self.apply_int(self.pick(&[Mul, Mul, Shl, SDiv, SRem, URem]), walk.counter, self.between(2, 7) as i64),
             ),
             6 => {
+                let mut subject = self.invariant(walk, Type::I32, self.below(2) as i64);
+                if self.one_in(2) {
+                    let flag = self.edit().add_phi(walk.header, Type::I32);
+                    walk.carried.push([flag, subject, self.zero(Type::I32)]);
+                    subject = flag;
+                }
+                let test = || self.icmp_int(Eq, subject, 0);
                 let condition =
-                    self.before(walk, || self.icmp_int(Eq, self.disguised(Type::I32, self.below(2) as i64), 0));
+                    if self.edit().block_of(subject) == walk.header { test() } else { self.before(walk, test) };
                 let arm = self.edit().add_block();
                 self.continue_in_new_block(|join| {
                     self.build(|builder| builder.branch(condition, arm, join));
@@ -231,7 +238,7 @@ impl Body<'_> {
         }
     }
 
-    fn accumulate(&self, walk: &mut Walk, addend: Value) {
+    fn add_up(&self, walk: &mut Walk, addend: Value) {
         let ty = self.pick(&NATIVE_INTS);
         let sum = self.edit().add_phi(walk.header, ty);
         let next = self.apply(self.pick(&[Add, Add, Sub]), &[sum, self.resize(addend, ty)]);
@@ -269,12 +276,13 @@ impl Body<'_> {
             pointer
         });
         let (kind, filler) =
-            (self.below(4), self.invariant(walk, ty, self.pick(&[0, 0, -1, 0x0707_0707_0707_0707, 5])));
+            (self.below(5), self.invariant(walk, ty, self.pick(&[0, 0, -1, 0x0707_0707_0707_0707, 5])));
         for field in 0..fields {
             let [to, from] = [to, from].map(|element| self.offset(element, (field * size) as u64));
             match kind {
-                0 => self.accumulate(walk, self.load(ty, from, 1)),
+                0 => self.add_up(walk, self.load(ty, from, 1)),
                 1 => self.store(to, filler, 1),
+                2 => self.store(to, self.apply_int(Add, self.load(ty, from, 1), 3), 1),
                 _ => self.store(to, self.load(ty, from, 1), 1),
             }
         }

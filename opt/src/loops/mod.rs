@@ -1,12 +1,14 @@
 //! Loop passes.
 
 pub mod canonical;
+pub mod carry;
 pub mod checks;
 pub mod copy;
 pub mod hoist;
 mod idioms;
 pub mod induction;
 pub mod promote;
+mod peel;
 pub mod reduce;
 pub mod rotate;
 pub mod unroll;

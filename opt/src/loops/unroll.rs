@@ -4,11 +4,12 @@
 //! left once the counters are constants. Partial unrolling comes after the vectorizer, and puts a loop of several
 //! bodies before the old one, which then runs the last few iterations.
 
-use hardie_ir::{Block, Builder, Function, IntPredicate, Node, Opcode, Predecessor, Type, Value};
+use hardie_ir::{Builder, Function, IntPredicate, Node, Opcode, Type, Value};
 use smallvec::SmallVec;
 
 use super::copy::{self, Copier};
-use crate::analysis::evolution::{Evolution, Expander, Expr};
+use super::peel::{Operands, Peeler};
+use crate::analysis::evolution::{Evolution, Expander};
 use crate::analysis::nest::{Nest, Outline};
 use crate::edit::{add_edge_with, redirect_with, set_incoming};
 use crate::unit::Unit;
@@ -21,19 +22,18 @@ const MAX_FOLDED: usize = 128;
 const VECTOR_ITERATIONS: usize = 16;
 /// How many instructions one run may add to a function.
 const BUDGET: usize = 4000;
-/// The most instructions in a loop after partial unrolling, and the most bodies.
-const MAX_PARTIAL: usize = 28;
-const MAX_FACTOR: usize = 4;
+/// The bodies in a loop that is unrolled partly, the most instructions in each, and the most work to find its count.
+const FACTOR: usize = 4;
+const MAX_WORK: usize = 6;
+const MAX_COUNT_COST: u32 = 8;
 /// A loop that is known to be shorter is not unrolled partly.
 const MIN_PARTIAL_ITERATIONS: u64 = 64;
-
-type Operands = SmallVec<[Value; 8]>;
 
 enum Plan {
     /// The number of rounds, and for each exit in how many iterations it is surely not taken.
     Complete(u64, SmallVec<[u64; 2]>),
-    /// The number of bodies, and the count.
-    Partial(usize, Value),
+    /// The count.
+    Partial(Value),
 }
 
 pub fn run_early(function: &mut Function, unit: &mut Unit) -> bool {
@@ -57,7 +57,7 @@ fn run(function: &mut Function, unit: &mut Unit, is_late: bool) -> bool {
             .or_else(|| is_late.then(|| plan_partial(function, unit, evolution, expander, outline, size))?);
         let copies = match plan {
             Some(Plan::Complete(rounds, _)) => rounds as usize,
-            Some(Plan::Partial(factor, _)) => factor,
+            Some(Plan::Partial(_)) => FACTOR,
             None => continue,
         };
         if let Some(left) = budget.checked_sub(copies * size) {
@@ -73,9 +73,9 @@ fn run(function: &mut Function, unit: &mut Unit, is_late: bool) -> bool {
                 unit.remark(function, about, || format!("a loop of {} iterations unrolled", rounds + 1));
                 unroll_completely(function, &nest, outline, &mut copier, rounds, passes);
             }
-            Plan::Partial(factor, count) => {
-                unit.remark(function, about, || format!("a loop unrolled {factor} times"));
-                unroll_partly(function, &nest, outline, &mut copier, factor, count);
+            Plan::Partial(count) => {
+                unit.remark(function, about, || format!("a loop unrolled {FACTOR} times"));
+                unroll_partly(function, &nest, outline, &mut copier, count);
             }
         }
     }
@@ -178,52 +178,25 @@ fn plan_partial(
     }
     // The test, the branch and the step are not repeated, and addresses cost nothing.
     let is_address = |&value: &Value| matches!(function.opcode(value), Opcode::Index | Opcode::SExt | Opcode::ZExt);
-    let work = size.saturating_sub(3 + function.body(outline.header).filter(is_address).count()).max(1);
-    let factor = 1 << (MAX_PARTIAL / work).clamp(1, MAX_FACTOR).ilog2();
-    let count: Expr = evolution.backedges(function, outline.of)?;
-    if factor < MAX_FACTOR
-        || evolution.max_backedges(function, outline.of) < MIN_PARTIAL_ITERATIONS
-        || evolution.cost(count) > 8
-    {
+    let work = size.saturating_sub(3 + function.body(outline.header).filter(is_address).count());
+    // Where each iteration waits for the one before, there is time to spare for the test.
+    let is_chain = |phi| {
+        let next = outline.next(function, phi);
+        let is_quick = matches!(
+            function.opcode(next),
+            Opcode::Add | Opcode::Sub | Opcode::Offset | Opcode::Index | Opcode::And | Opcode::Or | Opcode::Xor
+        );
+        !is_quick || function.operands(next).all(|operand| operand != phi)
+    };
+    if work > MAX_WORK || function.phis(outline.header).any(is_chain) {
+        return None;
+    }
+    let count = evolution.backedges(function, outline.of).filter(|&count| evolution.cost(count) <= MAX_COUNT_COST)?;
+    if evolution.max_backedges(function, outline.of) < MIN_PARTIAL_ITERATIONS {
         return None;
     }
     expander.location = function.location(function.terminator(outline.latch));
-    Some(Plan::Partial(factor, expander.expand(function, evolution, count, outline.preheader)))
-}
-
-/// The way into the next body, and what the header's phis get along it.
-struct Thread {
-    edge: Predecessor,
-    operands: Operands,
-}
-
-/// Copies one iteration after another.
-struct Peeler<'a> {
-    blocks: &'a [Block],
-    backedge: Predecessor,
-    next: Operands,
-}
-
-impl<'a> Peeler<'a> {
-    /// Also gives the way into the loop.
-    fn new(function: &Function, nest: &'a Nest, outline: &Outline) -> (Self, Thread) {
-        let next = function.phis(outline.header).map(|phi| outline.next(function, phi)).collect();
-        let operands = function.phis(outline.header).map(|phi| outline.initial(function, phi)).collect();
-        let peeler = Self { blocks: nest.loops.blocks(outline.of), backedge: outline.backedge(function), next };
-        (peeler, Thread { edge: Predecessor { block: outline.preheader, index: 0 }, operands })
-    }
-
-    /// Leads `thread` into a new copy that does not take the exits `passed`, and gives that copy's way round.
-    fn peel(&self, function: &mut Function, copier: &mut Copier, thread: &Thread, passed: &[Predecessor]) -> Thread {
-        copier.copy(function, self.blocks);
-        redirect_with(function, thread.edge, copier.block(self.blocks[0]), &thread.operands);
-        passed.iter().for_each(|&exit| super::never_take(function, copier.edge(exit)));
-        let mut edge = copier.edge(self.backedge);
-        if function.successors(edge.block).len() == 1 {
-            edge.index = 0;
-        }
-        Thread { edge, operands: self.next.iter().map(|&next| copier.value(next)).collect() }
-    }
+    Some(Plan::Partial(expander.expand(function, evolution, count, outline.preheader)))
 }
 
 fn unroll_completely(
@@ -247,20 +220,13 @@ fn unroll_completely(
 }
 
 /// For a loop of one block.
-fn unroll_partly(
-    function: &mut Function,
-    nest: &Nest,
-    outline: &Outline,
-    copier: &mut Copier,
-    factor: usize,
-    count: Value,
-) {
+fn unroll_partly(function: &mut Function, nest: &Nest, outline: &Outline, copier: &mut Copier, count: Value) {
     let location = function.location(function.terminator(outline.latch));
     let (peeler, entry) = Peeler::new(function, nest, outline);
     let rest = function.split_edge(outline.preheader, 0);
     let mut thread = peeler.peel(function, copier, &entry, &outline.exits);
     let header = copier.block(outline.header);
-    for _ in 1..factor {
+    for _ in 1..FACTOR {
         thread = peeler.peel(function, copier, &thread, &outline.exits);
     }
     // The old loop goes on from where the new one stops, or else from the start.
@@ -271,8 +237,8 @@ fn unroll_partly(
     set_incoming(function, outline.header, function.successors(rest)[0].index as usize, resumed);
     let mut builder = Builder::new(function, outline.preheader);
     builder.location = location;
-    let rounds = builder.apply_int(Opcode::LShr, count, factor.ilog2().into());
-    let is_long = builder.icmp_int(IntPredicate::Ugt, count, factor as i64 - 1);
+    let rounds = builder.apply_int(Opcode::LShr, count, FACTOR.ilog2().into());
+    let is_long = builder.icmp_int(IntPredicate::Ugt, count, FACTOR as i64 - 1);
     let left = builder.add_phi(header, Type::I64);
     builder.set_operand(left, 0, rounds);
     builder.block = latch;

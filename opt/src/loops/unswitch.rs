@@ -5,12 +5,14 @@
 //! ```
 //!
 //! A branch that leaves the loop before it has done anything just moves. Any other costs a copy of the loop. The loop
-//! may not have reached the branch, so the condition is frozen.
+//! may not have reached the branch, so the condition is frozen. A branch that only goes another way in the first
+//! iteration is removed by [peeling](super::peel).
 
 use hardie_ir::{Block, Builder, Function, Node, Opcode, Predecessor, Value};
 use smallvec::SmallVec;
 
 use super::copy::{self, Copier};
+use super::peel;
 use crate::analysis::nest::{Nest, Outline, target};
 use crate::edit::add_edge_with;
 use crate::unit::Unit;
@@ -25,6 +27,14 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     let mut budget = if unit.favors_size() { 0 } else { BUDGET };
     for outline in nest.outlines().filter(|outline| outline.is_closed) {
         let blocks = nest.loops.blocks(outline.of);
+        if let Some(flag) = peel::find_flag(function, &nest, outline)
+            && spend(function, unit, &nest, outline, &mut budget)
+        {
+            unit.remark(function, function.terminator(outline.header), || "a loop's first iteration set apart");
+            peel::peel_first(function, &nest, outline, &mut copier, flag);
+            changed = true;
+            continue;
+        }
         let Some((block, condition)) =
             blocks.iter().find_map(|&block| Some((block, invariant_condition(function, &nest, outline, block)?)))
         else {
@@ -32,12 +42,7 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
         };
         if let Some((exit, operands)) = trivial_exit(function, &nest, outline, block) {
             move_exit(function, outline, exit, condition, &operands);
-        } else if let Some(size) =
-            copy::size(function, unit, &nest, outline).filter(|&size| size <= MAX_SIZE.min(budget))
-            && nest.runs_through(function, outline.of)
-            && !super::is_cold(function, &nest, outline)
-        {
-            budget -= size;
+        } else if spend(function, unit, &nest, outline, &mut budget) {
             let mut builder = Builder::new(function, outline.preheader);
             builder.location = builder.location(builder.terminator(block));
             let frozen = builder.apply(Opcode::Freeze, &[condition]);
@@ -58,6 +63,17 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
         copier.finish(function, unit);
     }
     changed
+}
+
+/// Whether the loop is worth a copy, which is then taken from `budget`.
+fn spend(function: &Function, unit: &Unit, nest: &Nest, outline: &Outline, budget: &mut usize) -> bool {
+    let size = copy::size(function, unit, nest, outline).filter(|&size| {
+        size <= MAX_SIZE.min(*budget)
+            && nest.runs_through(function, outline.of)
+            && !super::is_cold(function, nest, outline)
+    });
+    *budget -= size.unwrap_or(0);
+    size.is_some()
 }
 
 fn invariant_condition(function: &Function, nest: &Nest, outline: &Outline, block: Block) -> Option<Value> {

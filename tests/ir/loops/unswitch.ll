@@ -4,6 +4,8 @@
 ; run: @trivial(true, 4) = 7
 ; run: @trivial(false, 4) = 4
 ; run: @never_reached(false, 3) = 3
+; run: @first_apart(1) = 100
+; run: @first_apart(4) = 106
 ; run: @varying(5) = 4
 
 @total = global i32 0
@@ -84,4 +86,25 @@ latch:
 done:
   %stored = load i32, ptr @total
   ret i32 %stored
+}
+
+define i32 @first_apart(i32 %count) {
+entry:
+  br label %loop
+loop:
+  %i = phi i32 [ 0, %entry ], [ %next, %latch ]
+  %first = phi i1 [ true, %entry ], [ false, %latch ]
+  br i1 %first, label %start, label %latch
+start:
+  store i32 100, ptr @total
+  br label %latch
+latch:
+  %old = load i32, ptr @total
+  %new = add i32 %old, %i
+  store i32 %new, ptr @total
+  %next = add i32 %i, 1
+  %again = icmp ult i32 %next, %count
+  br i1 %again, label %loop, label %done
+done:
+  ret i32 %new
 }

@@ -4,7 +4,7 @@
 //! that its header runs. It speaks of a loop that has been entered, and may use the branches above the header.
 
 use hardie_ir::{Function, IntPredicate, Loop, Opcode, Predecessor, Type, Value, mask};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::range::{Facts, split_condition};
 use super::values::MAX_DEPTH;
@@ -98,30 +98,34 @@ impl Evolution<'_> {
         holds: bool,
         of: Loop,
         last: Expr,
-    ) -> Option<[Relation; 2]> {
+    ) -> Option<SmallVec<[Relation; 4]>> {
         let node = Some(function.node(test))
             .filter(|node| node.opcode == Opcode::ICmp && !node.int_predicate().is_equality())?;
         let [left, right] = [0, 1].map(|index| self.affine_of(function, node.operands()[index], of));
         let (left, right) = (left?, right?);
         let predicate = if holds { node.int_predicate() } else { node.int_predicate().inverse() };
         let first = Relation { predicate, left: self.integer(left.start), right: self.integer(right.start) };
-        let (first, step) = match (left.step.as_signed()?, right.step.as_signed()?) {
-            (step, 0) => (first, step),
-            (0, step) => (first.swapped(), step),
+        let (first, step) = match (left.step.as_bits(), right.step.as_bits()) {
+            (_, Some(0)) => (first, left.step),
+            (Some(0), _) => (first.swapped(), right.step),
             _ => return None,
         };
         let is_below = matches!(first.predicate.unsigned(), IntPredicate::Ult | IntPredicate::Ule);
-        if step == 0 {
-            return Some([first; 2]);
-        }
-        if is_below != (step > 0) {
-            let moving = Affine { start: first.left, step: Expr::int(first.left.ty, step) };
-            return Some([first, self.no_wrap(moving, predicate.is_signed(), last)]);
-        }
         let is_strict = matches!(first.predicate.unsigned(), IntPredicate::Ult | IntPredicate::Ugt);
         let gap = self.subtract(first.right, first.left);
-        let room = self.scale(gap, step.signum()).plus(-i64::from(is_strict));
-        Some([first, self.fits(last, step, room)])
+        let room = self.scale(gap, if is_below { 1 } else { -1 }).plus(-i64::from(is_strict));
+        Some(match step.as_signed() {
+            Some(0) => smallvec![first],
+            Some(step) if is_below == (step > 0) => smallvec![first, self.fits(last, step, room)],
+            Some(_) => smallvec![first, self.no_wrap(Affine { start: first.left, step }, predicate.is_signed(), last)],
+            None if is_below && step.ty == Type::I64 => {
+                // Two halves of a word multiply without overflow, which spares a division.
+                let half = Expr::int(Type::I64, u32::MAX.into());
+                let limits = [(last, half), (step, half), (self.multiply(last, step), room)];
+                [first].into_iter().chain(limits.map(|(left, right)| Relation::at_most(left, right, false))).collect()
+            }
+            None => return None,
+        })
     }
 
     /// That `count` steps cover at most the unsigned `room`.

@@ -11,6 +11,8 @@ use crate::analysis::nest::{Outline, target};
 const MAX_USES: usize = 40;
 /// Invariant values are counted up to this many.
 const MAX_INVARIANTS: usize = 24;
+/// Copies are counted for this many counters.
+const MAX_COUNTERS: usize = 4;
 
 /// Where an affine value is needed.
 pub enum Site {
@@ -255,7 +257,20 @@ impl Finder {
                 }
             }
         }
-        (cost, registers.len() as u32)
+        (cost + self.copies(function, evolution, outline) * INSTRUCTION / 2, registers.len() as u32)
+    }
+
+    /// How many counters are still used after their next value is computed, and so need a copy.
+    fn copies(&self, function: &Function, evolution: &Evolution, outline: &Outline) -> u32 {
+        let counters = function.phis(outline.header).filter(|&phi| self.position(phi).is_some()).take(MAX_COUNTERS);
+        let overlaps = |&phi: &Value| {
+            let next = outline.next(function, phi);
+            let all = evolution.nest.own_blocks(outline.of).flat_map(|block| function.body(block));
+            all.skip_while(|&value| value != next)
+                .skip(1)
+                .any(|value| function.operands(value).any(|operand| operand == phi))
+        };
+        counters.filter(overlaps).count() as u32
     }
 
     fn spare_registers(&self, function: &Function, target: &Target, evolution: &Evolution, outline: &Outline) -> u32 {
