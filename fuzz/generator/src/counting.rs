@@ -3,7 +3,7 @@
 //! The numbers are chosen first and the loop is simulated, which shows that it ends, which wrap flags hold and which
 //! checks pass. Most numbers are then hidden from the optimizer.
 
-use hardie_ir::IntPredicate::{self, Eq, Ne, Sge, Sle, Uge, Ule};
+use hardie_ir::IntPredicate::{self, Eq, Ne, Sge, Sle, Uge, Ugt, Ule};
 use hardie_ir::Opcode::*;
 use hardie_ir::{Block, Case, Flags, Node, Type, Value, mask, sign_extend};
 
@@ -142,6 +142,34 @@ impl Body<'_> {
         }
     }
 
+    /// Counts the bits of a byte, by shifting them out or clearing them.
+    pub fn bit_loop(&self) {
+        let ty = self.pick(&NATIVE_INTS);
+        let (start, header) = (self.apply_int(And, self.value(ty), 255), self.edit().add_block());
+        self.build(|builder| builder.jump(header));
+        self.block.set(header);
+        let [left, count] = [ty, Type::I32].map(|ty| self.edit().add_phi(header, ty));
+        let fewer = if self.one_in(2) {
+            self.apply_int(LShr, left, 1)
+        } else {
+            self.apply(And, &[self.apply_int(Add, left, -1), left])
+        };
+        let more = self.apply_int(Add, count, 1);
+        let (predicate, bound) = self.pick(&[(Ne, 0), (Ne, 0), (Ugt, 1), (Ugt, 2), (Uge, 4)]);
+        let stays = self.icmp_int(predicate, self.pick(&[left, fewer]), bound);
+        self.continue_in_new_block(|exit| _ = self.build(|builder| builder.branch(stays, header, exit)));
+        self.connect(&[[left, start, fewer], [count, self.zero(Type::I32), more]]);
+        self.keep(more);
+    }
+
+    /// Gives each phi its first and its next value.
+    fn connect(&self, carried: &[[Value; 3]]) {
+        for &[phi, first, next] in carried {
+            self.edit().set_operand(phi, 0, first);
+            self.edit().set_operand(phi, 1, next);
+        }
+    }
+
     fn close_loop(&self, walk: &Walk, mut subject: Value, mut bound: Value) {
         let (course, header) = (walk.course, walk.header);
         let cases = vec![Case { value: course.bound as u64 & mask(course.ty.bits()), successor: 1 }];
@@ -167,10 +195,7 @@ impl Body<'_> {
                 }
             });
         });
-        for &[phi, first, next] in &walk.carried {
-            self.edit().set_operand(phi, 0, first);
-            self.edit().set_operand(phi, 1, next);
-        }
+        self.connect(&walk.carried);
     }
 
     /// Traps unless `condition` holds, which it does.

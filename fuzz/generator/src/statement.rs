@@ -48,6 +48,7 @@ const RECIPES: &[(u8, Recipe)] = &[
     (8, |body| body.fan()),
     (5, |body| body.counted_loop()),
     (6, |body| body.simulated_loop()),
+    (1, |body| body.bit_loop()),
     (2, |body| body.web()),
     (1, |body| body.chain_of_tests()),
     (3, |body| body.early_exit()),

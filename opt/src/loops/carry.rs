@@ -61,9 +61,7 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
 /// The loads that run in every iteration, before any exit.
 fn sure_loads(function: &Function, evolution: &Evolution, outline: &Outline) -> SmallVec<[Value; 8]> {
     let nest = evolution.nest;
-    let blocks = nest.loops.blocks(outline.of);
-    let end = blocks.iter().position(|&block| outline.exits.iter().any(|exit| exit.block == block));
-    let sure = blocks[..=end.unwrap_or(0)].iter().filter(|&&block| {
+    let sure = nest.own_blocks(outline.of).filter(|&block| {
         nest.always_passes(outline, block)
             && outline.exits.iter().all(|exit| nest.dominators.dominates(block, exit.block))
     });

@@ -94,7 +94,8 @@ fn results(
 
 /// Whether `value` is a counter, or its next value, that nothing in the loop uses.
 fn only_counts(function: &Function, outline: &Outline, value: Value) -> bool {
-    function.phis(outline.header).any(|phi| {
+    let is_own = |&phi: &Value| function.opcode(phi) == Opcode::Phi && function.block_of(phi) == outline.header;
+    [value].into_iter().chain(function.operands(value).take(1)).find(is_own).is_some_and(|phi| {
         let next = outline.next(function, phi);
         (value == phi || value == next) && function.use_count(phi) + function.use_count(next) == 3
     })

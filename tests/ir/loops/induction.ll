@@ -2,6 +2,8 @@
 ; run: @triangle(100) = 4950
 ; run: @triangle(-3) = 0
 ; run: @wrapping(250, 4) = 174
+; run: @logarithm(1) = 1
+; run: @logarithm(1000) = 10
 ; run: @may_not_end(8) = 8
 ; run: @fill(9) = -1
 ; run: @copy_down(9) = 9
@@ -148,4 +150,18 @@ loop:
   br i1 %again, label %loop, label %done
 done:
   ret void
+}
+
+define i32 @logarithm(i32 %number) {
+entry:
+  br label %loop
+loop:
+  %left = phi i32 [ %number, %entry ], [ %half, %loop ]
+  %count = phi i32 [ 0, %entry ], [ %more, %loop ]
+  %half = lshr i32 %left, 1
+  %more = add i32 %count, 1
+  %again = icmp ne i32 %half, 0
+  br i1 %again, label %loop, label %done
+done:
+  ret i32 %more
 }

@@ -276,6 +276,10 @@ impl Evolution<'_> {
                     Opcode::Trunc => self.truncate(operand, atom.ty),
                     Opcode::PtrToInt => self.integer(operand),
                     Opcode::Freeze => self.freeze(operand),
+                    Opcode::Ctlz | Opcode::Ctpop => {
+                        let wide = self.count_of_bits(opcode, operand);
+                        self.truncate(wide, atom.ty)
+                    }
                     _ => {
                         let wide = self.extend_opaquely(operand, opcode == Opcode::SExt);
                         self.truncate(wide, atom.ty)

@@ -267,6 +267,9 @@ impl Evolution<'_> {
         }
         let predicate = if stays { node.int_predicate() } else { node.int_predicate().inverse() };
         let values = [node.operands()[0], node.operands()[1]];
+        if let Some(count) = self.count_bits(function, search.outline, predicate, values) {
+            return Some(count);
+        }
         let plain = values.map(|value| {
             let expr = self.of(function, value);
             self.integer(expr)

@@ -20,6 +20,7 @@
 //! Expressions have a limited size, and every search a limited depth. Past those, a value is opaque.
 
 mod algebra;
+mod bits;
 mod count;
 mod expand;
 mod range;
@@ -123,7 +124,7 @@ enum Form {
     Triangle(Loop),
     /// Two or more atoms that are not products, by ascending number.
     Product(SmallVec<[Core; 4]>),
-    /// `Trunc`, `ZExt`, `SExt`, `PtrToInt` or `Freeze`.
+    /// `Trunc`, `ZExt`, `SExt`, `PtrToInt`, `Freeze`, `Ctlz` or `Ctpop`.
     Unary(Opcode, Expr),
     /// `UDiv`, `UMin`, `UMax`, `SMin` or `SMax`. A divisor of zero counts as one.
     Binary(Opcode, Expr, Expr),
@@ -189,7 +190,11 @@ impl<'a> Evolution<'a> {
             Form::Sum(terms) => terms.iter().map(|&(atom, _)| of(atom) + 1).sum::<u32>().max(2) - 1,
             Form::Product(factors) => factors.iter().map(|&factor| of(factor) + 2).sum::<u32>() - 2,
             &Form::Unary(opcode, operand) => {
-                self.cost(operand) + u32::from(matches!(opcode, Opcode::SExt | Opcode::ZExt))
+                self.cost(operand)
+                    + match opcode {
+                        Opcode::Ctlz | Opcode::Ctpop => 8,
+                        _ => u32::from(matches!(opcode, Opcode::SExt | Opcode::ZExt)),
+                    }
             }
             &Form::Binary(Opcode::UDiv, left, right) => {
                 self.cost(left) + right.as_bits().map_or(20, |divisor| if divisor.is_power_of_two() { 1 } else { 6 })

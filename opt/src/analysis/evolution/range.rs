@@ -221,6 +221,7 @@ impl Evolution<'_> {
             Form::Product(factors) => factors.into_iter().fold((1, 1), |product, factor| {
                 times(product, tightest(self.region(function, self.whole(factor), facts), width))
             }),
+            Form::Unary(Opcode::Ctlz | Opcode::Ctpop, _) => (0, width.into()),
             Form::Unary(Opcode::Trunc, operand) => tightest(self.region(function, operand, facts), operand.ty.bits()),
             Form::Unary(opcode, operand) => self.bounds_under(function, operand, opcode == Opcode::SExt, facts),
             Form::Binary(opcode, left, right) => {

@@ -141,3 +141,17 @@ fn counts_are_right_for_other_kinds_of_test() {
     let confirmed = check(&program("icmp slt i4 %a, 5", "add nsw i4 %i, %b", "%stay = icmp slt i4 %next, 5"));
     assert!(confirmed > 50, "only {confirmed} predictions for a variable step");
 }
+
+#[test]
+fn counts_are_right_for_loops_that_use_up_bits() {
+    for (step, test) in
+        [("lshr i4 %i, 1", "ne i4 %, 0"), ("lshr i4 %i, 1", "ugt i4 %, 3"), ("add i4 %i, -1", "ne i4 %, 0")]
+    {
+        for subject in ["%i", "%next"] {
+            let text = program("icmp eq i4 %b, 0", step, &format!("%stay = icmp {}", test.replace('%', subject)));
+            let text = text.replace("%next = add i4 %i, -1", "%less = add i4 %i, -1  %next = and i4 %less, %i");
+            // The counter itself has no expression.
+            assert_eq!(check(&text.replace("add i64 %both, %more", "add i64 0, %more")), 16, "in {text}");
+        }
+    }
+}
