@@ -34,6 +34,8 @@ pub struct Copier {
     blocks: IdVec<Block, Block>,
     copied: Vec<Value>,
     copied_blocks: Vec<Block>,
+    /// For debug information: each original with the block and the value of each of its copies.
+    definitions: Vec<(Value, Block, Value)>,
 }
 
 impl Copier {
@@ -70,6 +72,9 @@ impl Copier {
             for &original in &originals {
                 self.values[original] = self.copy_instruction(function, original, self.blocks[block]);
                 self.copied.push(original);
+                if function.source.is_present() {
+                    self.definitions.push((original, self.blocks[block], self.values[original]));
+                }
             }
         }
         for &block in blocks {
@@ -85,6 +90,7 @@ impl Copier {
     /// Ends a pass that has copied loops or cut their edges.
     pub fn finish(self, function: &mut Function, unit: &mut Unit) {
         function.remove_unreachable_blocks();
+        function.follow_copies(&self.definitions);
         unit.tree = None;
     }
 

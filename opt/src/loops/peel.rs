@@ -91,16 +91,9 @@ pub fn find_flag(function: &Function, nest: &Nest, outline: &Outline) -> Option<
     })
 }
 
-/// Runs the first iteration before the loop, in which `flag` is then `constant`.
-pub fn peel_first(
-    function: &mut Function,
-    nest: &Nest,
-    outline: &Outline,
-    copier: &mut Copier,
-    (flag, constant): (Value, Value),
-) {
+/// Runs the first iteration before the loop.
+pub fn peel_first(function: &mut Function, nest: &Nest, outline: &Outline, copier: &mut Copier) {
     let (peeler, entry) = Peeler::new(function, nest, outline);
     let thread = peeler.peel(function, copier, &entry, &[]);
     redirect_with(function, thread.edge, outline.header, &thread.operands);
-    function.replace(flag, constant);
 }

@@ -23,7 +23,7 @@ const BUDGET: usize = 240;
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     let Some((nest, _)) = super::canonical::prepare(function, unit) else { return false };
-    let (mut changed, mut copier) = (false, Copier::default());
+    let (mut changed, mut copier, mut flags) = (false, Copier::default(), Vec::new());
     let mut budget = if unit.favors_size() { 0 } else { BUDGET };
     for outline in nest.outlines().filter(|outline| outline.is_closed) {
         let blocks = nest.loops.blocks(outline.of);
@@ -31,7 +31,8 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
             && spend(function, unit, &nest, outline, &mut budget)
         {
             unit.remark(function, function.terminator(outline.header), || "a loop's first iteration set apart");
-            peel::peel_first(function, &nest, outline, &mut copier, flag);
+            peel::peel_first(function, &nest, outline, &mut copier);
+            flags.push(flag);
             changed = true;
             continue;
         }
@@ -61,6 +62,12 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     }
     if changed {
         copier.finish(function, unit);
+    }
+    // Only now does each flag stand for the later iterations alone.
+    for (flag, constant) in flags {
+        if !function.is_gone(flag) {
+            function.replace(flag, constant);
+        }
     }
     changed
 }
