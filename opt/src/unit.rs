@@ -9,6 +9,7 @@ use hardie_ir::{
 
 use crate::Level;
 use crate::library::{Known, Library};
+use crate::analysis::nest::Nest;
 use crate::remarks::Transcript;
 use crate::reshape::Shape;
 use crate::summary::{Constant, Summary};
@@ -72,6 +73,8 @@ pub struct Unit<'a> {
     pub remarks: Option<&'a Transcript>,
     /// The dominator tree, while it is valid.
     pub tree: Option<Rc<Dominators>>,
+    /// The canonical loops, until a pass changes anything.
+    pub nest: Option<Rc<Nest>>,
 }
 
 /// What is known of one call, from its own signature and its callee's.
@@ -128,6 +131,7 @@ impl<'a> Unit<'a> {
             assumed: None,
             remarks: None,
             tree: None,
+            nest: None,
         }
     }
 

@@ -234,6 +234,9 @@ impl<'a> Runner<'a> {
     fn run_pass(&self, pass: Pass, function: &mut Function, unit: &mut Unit) -> bool {
         in_stage(pass.name(), || {
             let changed = self.timed(CHORE_NAMES.len() + pass as usize, || pass.run(function, unit));
+            if changed {
+                unit.nest = None;
+            }
             if changed && !pass.keeps_dominators() {
                 unit.tree = None;
             }

@@ -1,6 +1,8 @@
 //! Gives loops the form that the other loop passes count on: a preheader, one latch, and for an innermost loop exits of
 //! its own, whose phis carry every value that leaves.
 
+use std::rc::Rc;
+
 use hardie_ir::{Block, Builder, Function, IdVec, Loop, Loops, Opcode, Predecessor, Value};
 use smallvec::SmallVec;
 
@@ -14,7 +16,11 @@ use crate::unit::Unit;
 const MAX_EXITS: usize = 16;
 
 /// The loops of a function that has any, made canonical, and whether that changed the function.
-pub fn prepare(function: &mut Function, unit: &mut Unit) -> Option<(Nest, bool)> {
+pub fn prepare(function: &mut Function, unit: &mut Unit) -> Option<(Rc<Nest>, bool)> {
+    let is_current = |nest: &&Rc<Nest>| unit.tree.as_ref().is_some_and(|tree| Rc::ptr_eq(tree, &nest.dominators));
+    if let Some(nest) = unit.nest.as_ref().filter(is_current) {
+        return Some((nest.clone(), false));
+    }
     let (mut dominators, mut loops) = super::find(function, unit)?;
     let mut changed = join_edges(function, &loops);
     if changed {
@@ -28,7 +34,7 @@ pub fn prepare(function: &mut Function, unit: &mut Unit) -> Option<(Nest, bool)>
         nest = Nest::new(function, dominators, loops);
     }
     changed |= close(function, &mut nest);
-    Some((nest, changed))
+    Some((unit.nest.insert(nest.into()).clone(), changed))
 }
 
 /// Adds the missing preheaders, and joins the latches of each loop that may have a counter.

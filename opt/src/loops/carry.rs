@@ -65,7 +65,7 @@ fn sure_loads(function: &Function, evolution: &Evolution, outline: &Outline) -> 
         nest.always_passes(outline, block)
             && outline.exits.iter().all(|exit| nest.dominators.dominates(block, exit.block))
     });
-    sure.flat_map(|&block| function.body(block)).filter(|&value| function.opcode(value) == Opcode::Load).collect()
+    sure.flat_map(|block| function.body(block)).filter(|&value| function.opcode(value) == Opcode::Load).collect()
 }
 
 /// The store whose value `load` reads one iteration later, and the load's address.
