@@ -89,7 +89,9 @@ impl Input {
                 _ if is_tied => OperandConstraint::Reuse(self.operands.len() - first + 1),
                 Place::Implied(fixed) => OperandConstraint::FixedReg(physical(fixed)),
                 Place::Count => OperandConstraint::FixedReg(physical(Reg::RCX)),
-                // A reload folds into the instruction. Spill slots are as wide and as aligned as any operand needs.
+                // Spill slots are aligned to 16, and this copy is the one form that could need more.
+                Place::RegOrMemory if Some(inst.op) == Op::Movaps.ymm() => OperandConstraint::Reg,
+                // A reload folds into the instruction.
                 Place::RegOrMemory => OperandConstraint::Any,
                 _ => OperandConstraint::Reg,
             };
