@@ -8,8 +8,8 @@ use hardie_ir::{
 };
 
 use crate::Level;
-use crate::library::{Known, Library};
 use crate::analysis::nest::Nest;
+use crate::library::{Known, Library};
 use crate::remarks::Transcript;
 use crate::reshape::Shape;
 use crate::summary::{Constant, Summary};

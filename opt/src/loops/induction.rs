@@ -28,21 +28,29 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     let mut body = Vec::new();
     for outline in nest.outlines().filter(|outline| outline.is_closed) {
         let &[exit] = &outline.exits[..] else { continue };
+        let has_results = function.phis(target(function, exit)).next().is_some();
+        let is_idle = |function: &Function, value| {
+            let opcode = function.opcode(value);
+            matches!(opcode, Opcode::Jump | Opcode::Branch | Opcode::Switch | Opcode::Assume | Opcode::ScopeStart)
+                || is_removable(function, unit, value)
+        };
+        if !has_results
+            && !nest
+                .instructions(function, outline.of)
+                .all(|value| is_idle(function, value) || function.opcode(value) == Opcode::Store)
+        {
+            continue;
+        }
         let count = super::has_counter(function, evolution, outline)
             .then(|| evolution.backedges(function, outline.of))
             .flatten();
         if let (Some(idioms), Some(count), true) = (&mut idioms, count, exit.block == outline.latch) {
             changed |= idioms.apply(function, evolution, expander, outline, count);
         }
-        let is_idle = |value| {
-            let opcode = function.opcode(value);
-            matches!(opcode, Opcode::Jump | Opcode::Branch | Opcode::Switch | Opcode::Assume | Opcode::ScopeStart)
-                || is_removable(function, unit, value)
-        };
         let results = results(function, evolution, outline, exit, count);
         let is_dead = (count.is_some() || must_end)
             && results.iter().all(|(_, result)| result.is_some())
-            && nest.instructions(function, outline.of).all(is_idle);
+            && nest.instructions(function, outline.of).all(|value| is_idle(function, value));
         expander.location = function.location(function.terminator(exit.block));
         function.take_body(target(function, exit), &mut body);
         for (phi, result) in results {

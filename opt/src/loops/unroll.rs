@@ -26,6 +26,8 @@ const BUDGET: usize = 4000;
 const FACTOR: usize = 4;
 const MAX_WORK: usize = 6;
 const MAX_COUNT_COST: u32 = 8;
+/// The most blocks in the function, or in the loop around, for partial unrolling.
+const MAX_KERNEL_BLOCKS: usize = 16;
 /// A loop that is known to be shorter is not unrolled partly.
 const MIN_PARTIAL_ITERATIONS: u64 = 64;
 
@@ -49,12 +51,15 @@ fn run(function: &mut Function, unit: &mut Unit, is_late: bool) -> bool {
     let (evolution, expander) = (&mut Evolution::new(&nest), &mut Expander::default());
     let (mut plans, mut budget) = (Vec::new(), BUDGET);
     for outline in nest.outlines().filter(|outline| outline.is_closed) {
-        if !super::has_counter(function, evolution, outline) {
+        let (may_be_short, may_be_hot) =
+            (may_be_short(function, outline), is_late && may_be_hot(function, &nest, outline));
+        if !(may_be_short || may_be_hot) || !super::has_counter(function, evolution, outline) {
             continue;
         }
         let Some(size) = copy::size(function, unit, &nest, outline) else { continue };
-        let plan = plan_complete(function, unit, evolution, outline, size, is_late)
-            .or_else(|| is_late.then(|| plan_partial(function, unit, evolution, expander, outline, size))?);
+        let plan = may_be_short.then(|| plan_complete(function, unit, evolution, outline, size, is_late)).flatten();
+        let plan =
+            plan.or_else(|| may_be_hot.then(|| plan_partial(function, unit, evolution, expander, outline, size))?);
         let copies = match plan {
             Some(Plan::Complete(rounds, _)) => rounds as usize,
             Some(Plan::Partial(_)) => FACTOR,
@@ -83,6 +88,26 @@ fn run(function: &mut Function, unit: &mut Unit, is_late: bool) -> bool {
         copier.finish(function, unit);
     }
     !plans.is_empty()
+}
+
+/// A constant count needs a constant bound, or a pointer that walks to a fixed distance.
+fn may_be_short(function: &Function, outline: &Outline) -> bool {
+    let is_fixed =
+        |value| matches!(function.opcode(value), Opcode::Const | Opcode::Global | Opcode::Offset | Opcode::Add);
+    outline.exits.iter().any(|exit| {
+        let test = function.operand(function.terminator(exit.block), 0);
+        function.opcode(test) != Opcode::ICmp
+            || is_fixed(function.operand(test, 1))
+            || function.opcode(function.operand(test, 0)).is_constant()
+    })
+}
+
+/// Most loops in a large function run a few times. One in a nest, or with little around it, is there to do the work.
+fn may_be_hot(function: &Function, nest: &Nest, outline: &Outline) -> bool {
+    outline.header == outline.latch
+        && (nest.loops.order().len() <= MAX_KERNEL_BLOCKS
+            || nest.loops.parent(outline.of).is_some_and(|parent| nest.loops.blocks(parent).len() <= MAX_KERNEL_BLOCKS))
+        && function.opcode(function.terminator(outline.latch)) == Opcode::Branch
 }
 
 fn plan_complete(
@@ -168,8 +193,6 @@ fn plan_partial(
             || (function.opcode(value).is_pure() && !function.opcode(value).is_speculatable())
     };
     if unit.favors_size()
-        || outline.header != outline.latch
-        || function.opcode(function.terminator(outline.latch)) != Opcode::Branch
         || !nest.runs_through(function, outline.of)
         || function.instructions(outline.header).any(is_slow)
         || super::is_cold(function, nest, outline)

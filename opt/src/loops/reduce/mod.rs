@@ -34,7 +34,8 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     // A counter serves uses that do not share its operands, and must not pass their poison on.
     let expander = &mut Expander::freezing();
     for outline in nest.outlines().rev() {
-        if let Some(needs) = finder.find(function, &unit.module.target, evolution, outline)
+        if !super::is_cold(function, &nest, outline)
+            && let Some(needs) = finder.find(function, &unit.module.target, evolution, outline)
             && let Some(choice) = choice::choose(function, &unit.module.target, evolution, outline, &needs)
         {
             rewrite::apply(function, evolution, expander, outline, &needs, &choice);
