@@ -1,5 +1,6 @@
 //! Several inputs as one module.
 
+use hardie_ir::debug::Key;
 use hardie_ir::{Bodies, Linkage, UnnamedAddress, Visibility};
 use hardie_reader::{Options, link};
 
@@ -175,4 +176,40 @@ fn an_empty_input_changes_nothing() {
         text.lines().filter(|line| !line.starts_with("module asm")).map(String::from).collect::<Vec<_>>()
     };
     assert_eq!(body(whole.printed()), body(load(EVERYTHING_BITCODE).printed()));
+}
+
+#[test]
+fn each_input_keeps_its_alias_scopes_and_debug_information() {
+    let unit = |name: &str| {
+        format!(
+            r#"@{name}.cell = internal global i32 0, !dbg !8
+define void @{name}() !dbg !5 {{
+  call void @llvm.experimental.noalias.scope.decl(metadata !0)
+  store i32 1, ptr @{name}.cell, !alias.scope !0, !dbg !6
+  ret void, !dbg !6
+}}
+declare void @llvm.experimental.noalias.scope.decl(metadata)
+!llvm.dbg.cu = !{{!3}}
+!llvm.module.flags = !{{!7}}
+!0 = !{{!1}}
+!1 = distinct !{{!1, !2}}
+!2 = distinct !{{!2}}
+!3 = distinct !DICompileUnit(language: DW_LANG_C11, file: !4, emissionKind: FullDebug, globals: !{{!8}})
+!4 = !DIFile(filename: "{name}.c", directory: "/")
+!5 = distinct !DISubprogram(name: "{name}", file: !4, line: 1, spFlags: DISPFlagDefinition, unit: !3)
+!6 = !DILocation(line: 2, scope: !5)
+!7 = !{{i32 2, !"Debug Info Version", i32 3}}
+!8 = !DIGlobalVariableExpression(var: !9, expr: !DIExpression())
+!9 = distinct !DIGlobalVariable(name: "cell", scope: !3, file: !4, isLocal: true, isDefinition: true)"#
+        )
+    };
+    let whole = linked(&[&unit("a"), &unit("b")]);
+    let module = &whole.module;
+    for name in ["a", "b"] {
+        let subprogram = whole.bodies[whole.global(name)].as_ref().unwrap().source.subprogram;
+        assert_eq!(module.context.metadata.get(subprogram).text(Key::Name), name.as_bytes());
+    }
+    let described = module.debug.variables.iter().map(|&(global, _)| &module.globals[global].name);
+    assert_eq!(described.collect::<Vec<_>>(), ["a.cell", "b.cell"]);
+    assert_eq!((module.debug.units.len(), whole.printed().matches("!alias.scope").count()), (2, 2));
 }
