@@ -28,8 +28,11 @@ CRATES = {
     "regex@1.13.2": [],
     "serde_json@1.0.158": [],
     "sha2@0.11.3": [],
-    "tokio@1.55.1": ["--features=full,test-util"],
+    # Its test helpers must use this very copy.
+    "tokio@1.55.1": ["--features=full,test-util", "--config=patch.crates-io.tokio.path='.'"],
 }
+# Modules of tests that are declared, but left out of the published crate.
+UNPUBLISHED = {"regex@1.13.2": "tests/fuzz.rs"}
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,10 @@ def cargo_test(bench: Bench, source: Path, *words: str) -> str:
 
 
 def crate_tests(crate: str, profile: str, bench: Bench) -> str:
-    return cargo_test(bench, bench.checkout(sources.crate(crate)), f"--profile={profile}", *CRATES[crate])
+    source = bench.checkout(sources.crate(crate))
+    if crate in UNPUBLISHED:
+        (source / UNPUBLISHED[crate]).touch()
+    return cargo_test(bench, source, f"--profile={profile}", *CRATES[crate])
 
 
 def sqlite_source() -> Path:
