@@ -38,6 +38,7 @@ mod sink;
 mod specialize;
 mod sroa;
 mod summary;
+mod tables;
 mod thread;
 mod unit;
 mod watch;

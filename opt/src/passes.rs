@@ -10,7 +10,7 @@ use hardie_ir::Function;
 use crate::unit::Unit;
 use crate::{
     Level, cfg, common, dce, divide, expect, inline, loops, lower, memory, propagate, reassociate, recursion, returns,
-    scopes, simplify, sink, sroa, thread,
+    scopes, simplify, sink, sroa, tables, thread,
 };
 
 macro_rules! passes {
@@ -76,6 +76,8 @@ passes! {
     Stores "stores" memory::merge::run,
     /// Moves computations into the branches that need them.
     Sink "sink" sink::run,
+    /// Turns switches that choose constants into arithmetic and lookups.
+    Tables "tables" tables::run,
     /// Removes dead code.
     Dce "dce" dce::run,
     /// Drops assumptions, answers open questions, and turns small copies into loads and stores.
@@ -132,6 +134,7 @@ pub(crate) const EARLY: &[Step] = &[
     Then(Sroa, &[Run(Simplify)]),
     Run(Thread),
     Run(Cfg),
+    Run(Tables),
     Run(Recursion),
 ];
 
@@ -159,7 +162,10 @@ pub(crate) const LATE: &[Step] = &[
     Run(Rotate),
     Run(Loads),
     Run(Simplify),
-    Step::Any(&[Run(Thread), Run(Common), Run(Cfg), Step::IfLoops(LOOPS, &[]), Run(Reassociate), Run(Divide)], TIDY),
+    Step::Any(
+        &[Run(Thread), Run(Common), Run(Cfg), Run(Tables), Step::IfLoops(LOOPS, &[]), Run(Reassociate), Run(Divide)],
+        TIDY,
+    ),
     Run(Stores),
     Run(Dce),
     Step::IfLoops(&[Then(Reduce, &[Run(Dce)]), Run(Cfg)], &[]),

@@ -71,6 +71,8 @@ pub struct Unit<'a> {
     pub assumed: Option<&'a Signature>,
     /// Where [`Self::remark`] writes, if anywhere.
     pub remarks: Option<&'a Transcript>,
+    /// Whether a switch waits for a table in memory.
+    pub wants_tables: bool,
     /// The dominator tree, while it is valid.
     pub tree: Option<Rc<Dominators>>,
     /// The canonical loops, until a pass changes anything.
@@ -130,6 +132,7 @@ impl<'a> Unit<'a> {
             may_merge: false,
             assumed: None,
             remarks: None,
+            wants_tables: false,
             tree: None,
             nest: None,
         }

@@ -151,7 +151,7 @@ fn conflicts(function: &Function, edge: Predecessor, target: Block, operands: &[
 }
 
 /// Whether entering `block` is undefined at once.
-fn is_impossible(function: &Function, block: Block) -> bool {
+pub fn is_impossible(function: &Function, block: Block) -> bool {
     function.opcode(function.terminator(block)) == Opcode::Unreachable
         && function.body(block).all(|value| function.opcode(value).is_pure() || is_marker(function, value))
 }

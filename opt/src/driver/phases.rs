@@ -26,7 +26,7 @@ use crate::merge::{self, Fingerprint};
 use crate::passes::{EARLY, LATE, MAIN, Step};
 use crate::summary::{self, Summary};
 use crate::unit::{Callers, GlobalUse, Summaries, Unit};
-use crate::{Pass, in_function, in_stage, reshape};
+use crate::{Pass, in_function, in_stage, reshape, tables};
 
 /// Returns the live globals.
 pub fn run(module: &mut Module, runner: &Runner) -> Result<IdVec<Global, bool>, Error> {
@@ -81,30 +81,46 @@ fn prepare(
 }
 
 fn load_and_clean(
-    module: &Module,
+    module: &mut Module,
     runner: &Runner,
     steps: &[Step],
 ) -> (Vec<Option<Function>>, Usages, IdVec<Global, bool>) {
-    let reach = Reach::new(module, true);
+    let (reach, shared, wanting_tables) = (Reach::new(module, true), &*module, Mutex::new(Vec::new()));
     let results: IdVec<Global, OnceLock<(Function, Usage)>> = module.globals.ids().map(|_| OnceLock::new()).collect();
     let task = |global| (runner.bodies.size(global), global);
+    let summarize = |mut function: Function, unit: &mut Unit| {
+        runner.compact(&mut function, unit);
+        let usage = runner.chore(Chore::Summarize, || Usage::new(&function, unit));
+        (function, usage)
+    };
     queue::run(
         runner.options,
-        |submit| reach.mark(roots(module), |global| submit(task(global))),
+        |submit| reach.mark(roots(shared), |global| submit(task(global))),
         |(_, global), submit| {
-            let Some(mut function) = runner.load(module, global) else { return };
-            in_function(&module.globals[global].name, || {
-                let mut unit = runner.unit(module, global);
+            let Some(mut function) = runner.load(shared, global) else { return };
+            in_function(&shared.globals[global].name, || {
+                let mut unit = runner.unit(shared, global);
                 runner.run(steps, &mut function, &mut unit);
-                runner.compact(&mut function, &mut unit);
-                let usage = runner.chore(Chore::Summarize, || Usage::new(&function, &unit));
+                let (_, usage) = results[global].get_or_init(|| summarize(function, &mut unit));
                 reach.mark(usage.references.clone(), |global| submit(task(global)));
-                results[global].get_or_init(|| (function, usage));
+                if unit.wants_tables {
+                    lock(&wanting_tables).push(global);
+                }
             });
         },
     );
-    let (bodies, usages): (_, Vec<_>) = results.into_iter().map(|result| result.into_inner().unzip()).unzip();
-    (bodies, usages.into(), reach.into_set())
+    let (mut reached, mut wanting_tables) = (reach.into_set(), std::mem::take(&mut *lock(&wanting_tables)));
+    let mut results: IdVec<Global, _> = results.into_iter().map(OnceLock::into_inner).collect();
+    wanting_tables.sort_unstable();
+    for global in wanting_tables {
+        let (mut function, _) = results[global].take().expect("the function was loaded");
+        tables::add_to_module(module, &mut function);
+        results[global] = Some(summarize(function, &mut runner.unit(module, global)));
+    }
+    results.resize_with(module.globals.len(), || None);
+    reached.resize(module.globals.len(), true);
+    let (bodies, usages): (_, Vec<_>) = results.into_iter().map(Option::unzip).unzip();
+    (bodies, usages.into(), reached)
 }
 
 struct State {
