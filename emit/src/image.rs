@@ -1,15 +1,16 @@
 //! Links a module on its own into one block of memory, from the same sections as its object would have.
 //!
 //! ```text
-//! code, unwind entries, stubs | read-only data | data, thread-local template, slots, zeroed data
+//! code, unwind entries, stubs, slots | read-only data | data, thread-local template, zeroed data
 //! ```
 //!
 //! Symbols of the host may be at any distance, so each global has a slot for its address, and a stub that jumps through
-//! the slot. Those that are never used are never touched. A module without data touches only pages of code.
+//! the slot. Those that are never used are never touched. A module without data needs only pages of code. The slots go with
+//! the data if resolvers of ifuncs are to fill them.
 
 use std::ops::Range;
 
-use hardie_ir::{Align, Error, Global, Id, IdVec, Linkage, Module, RelocationModel, TlsModel, Visibility};
+use hardie_ir::{Align, Error, Global, GlobalKind, Id, IdVec, Linkage, Module, RelocationModel, TlsModel, Visibility};
 use object::elf;
 
 use crate::contents::{Contents, Fixup, Location, Referent, align_up};
@@ -179,12 +180,20 @@ impl<'a> Image<'a> {
         let count = module.globals.len() as u64;
         self.place(Segment::Code);
         self.stubs = self.reserve(count * STUB_SIZE, Align::of(STUB_SIZE));
+        // The last slot is the argument of `__tls_get_addr` for the whole block.
+        let reserve_slots =
+            |image: &mut Self| image.slots = image.reserve((count + 1) * SLOT_SIZE, Align::of(SLOT_SIZE));
+        let has_ifuncs = module.globals.iter().any(|data| matches!(data.kind, GlobalKind::IFunc { .. }));
+        if !has_ifuncs {
+            reserve_slots(self);
+        }
         self.code = 0..self.reserve(0, PAGE) as usize;
         self.place(Segment::ReadOnly);
         self.read_only = self.code.end..self.reserve(0, PAGE) as usize;
         self.place(Segment::Data);
-        // The last slot is the argument of `__tls_get_addr` for the whole block.
-        self.slots = self.reserve((count + 1) * SLOT_SIZE, Align::of(SLOT_SIZE));
+        if has_ifuncs {
+            reserve_slots(self);
+        }
 
         let sections = self.contents.plan.sections.iter().zip(self.contents.extents.iter());
         let aligns = sections.filter(|(section, _)| section.flags.contains(elf::SHF_TLS)).map(|pair| pair.1.align);

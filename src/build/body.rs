@@ -130,7 +130,7 @@ pub(super) struct Body {
     /// The block that grows, or has just been ended.
     current: ir::Block,
     pub blocks: IdVec<ir::Block, BlockState>,
-    /// Each call so far, with the first value that it may have made.
+    /// The calls that made values, each with its first, and the latest call.
     calls: Vec<(ir::Value, Call)>,
     pub location: ir::Location,
     pub variables: Variables,
@@ -211,7 +211,10 @@ impl Builder {
     fn run<T: Fallback>(&self, call: Call, work: impl FnOnce(&mut Body) -> Checked<T>) -> T {
         let state = &mut *self.body.borrow_mut();
         let Ok(body) = state else { return T::FAILED };
-        body.calls.push((ir::Value::new(body.function.value_count()), call));
+        match (ir::Value::new(body.function.value_count()), body.calls.last_mut()) {
+            (next, Some(idle)) if idle.0 == next => idle.1 = call,
+            (next, _) => body.calls.push((next, call)),
+        }
         work(body).unwrap_or_else(|complaint| {
             fail(state, call, &complaint);
             T::FAILED
@@ -411,7 +414,7 @@ impl Body {
         }
         let verdict = ir::verify(&self.module.read().module, &self.function);
         verdict.map_err(|fault| self.explain(&fault))?;
-        let (module, global, start) = (self.module.share(), self.global, self.calls[0].1);
+        let (module, global, start) = (self.module.share(), self.global, self.blocks[ir::Block::ENTRY].made_by);
         let mut state = module.write();
         let installed = self.choose_personality(&mut state).and_then(|()| state.install(global, self.function));
         installed.map_err(|complaint| start.blame(&complaint).in_function(&state.module.globals[global].name))

@@ -68,7 +68,7 @@ impl Call {
 }
 
 /// Tells which module or builder a handle came from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Owner(u32);
 
 impl Owner {

@@ -87,7 +87,6 @@ pub enum Attribute<'a> {
     Destructor,
 }
 
-#[derive(Default)]
 pub(super) struct State {
     pub module: ir::Module,
     owner: Owner,
@@ -144,7 +143,8 @@ impl Module {
     /// An empty module. Its `name` is that of its source file.
     pub fn new(name: &str) -> Module {
         let (module, owner) = (ir::Module { name: name.into(), ..ir::Module::default() }, Owner::new());
-        Module { owner, state: Arc::new(State { module, owner, ..State::default() }.into()) }
+        let state = State { module, owner, names: HashMap::new(), symbols: Symbols::default(), error: None };
+        Module { owner, state: Arc::new(state.into()) }
     }
 
     /// Declares a function, or finds the one that has this name and signature. It is exported if it is
@@ -246,7 +246,9 @@ impl Module {
     }
 
     pub(crate) fn into_parts(self, options: &Options) -> Result<Parts, Error> {
-        let State { mut module, symbols, .. } = self.write().take_finished()?;
+        self.read().check_finished()?;
+        let state = Arc::into_inner(self.state).ok_or_else(|| Error::new("another thread is still in `finish`"))?;
+        let State { mut module, symbols, .. } = state.into_inner().unwrap_or_else(PoisonError::into_inner);
         let wanted = &options.reader;
         if let Some(triple) = &wanted.triple {
             module.target = ir::Target::from_triple(triple)?;
@@ -317,15 +319,14 @@ impl fmt::Display for Module {
 }
 
 impl State {
-    /// Takes all that there is, unless a builder may still need it.
-    fn take_finished(&mut self) -> Result<State, Error> {
+    fn check_finished(&self) -> Result<(), Error> {
         self.error.clone().map_or(Ok(()), Err)?;
         for (data, symbol) in self.module.globals.iter().zip(self.symbols.0.iter()) {
             if let (Some(call), None) = (symbol.begun, &symbol.body) {
                 return Err(call.blame("the builder has not called `finish`").in_function(&data.name));
             }
         }
-        Ok(std::mem::take(self))
+        Ok(())
     }
 
     pub fn own(&self, symbol: impl Into<Global>) -> Checked<ir::Global> {

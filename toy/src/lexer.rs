@@ -65,14 +65,10 @@ fn word_length(text: &str) -> usize {
 
 fn number(text: &str) -> Lexed {
     let mut length = word_length(text);
-    let is_hexadecimal = text.starts_with("0x");
-    loop {
-        match (&text.as_bytes()[length - 1..], is_hexadecimal) {
-            ([_, b'.', b'0'..=b'9', ..] | [b'e', b'+' | b'-', ..], false) => {
-                length += 1 + word_length(&text[length + 1..])
-            }
-            _ => break,
-        }
+    while !text.starts_with("0x")
+        && matches!(text.as_bytes()[length - 1..], [_, b'.', b'0'..=b'9', ..] | [b'e', b'+' | b'-', ..])
+    {
+        length += 1 + word_length(&text[length + 1..]);
     }
     let digits = text[..length].replace('_', "");
     let token = match digits.strip_prefix("0x") {

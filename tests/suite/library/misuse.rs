@@ -77,7 +77,7 @@ fn a_mistake_names_its_call() {
 }
 
 /// One call with arguments that are picked blindly.
-fn blind_call(b: &Builder, values: &[Value], mut below: impl FnMut(usize) -> usize) -> Option<Value> {
+fn blind_call(b: &Builder, values: &[Value], mut below: impl FnMut(usize) -> usize) -> Value {
     let scalars = [
         Type::BOOL,
         Type::U8,
@@ -102,7 +102,7 @@ fn blind_call(b: &Builder, values: &[Value], mut below: impl FnMut(usize) -> usi
     let [x, y] = [(); 2].map(|()| values[values.len() - 1 - below(values.len().min(4))]);
     let (address, small) = (b.slot(Type::array(Type::I128, 8)), below(4));
     let ordering = [Ordering::Relaxed, Ordering::Acquire, Ordering::Release, Ordering::SeqCst][below(4)];
-    Some(match below(24) {
+    match below(24) {
         0 => b.div(x, x),
         1 => b.shl(x, y),
         2 => b.lt(x, x),
@@ -123,8 +123,11 @@ fn blind_call(b: &Builder, values: &[Value], mut below: impl FnMut(usize) -> usi
         20 => b.promise(b.mul(x, x), [Promise::NoOverflow, Promise::FastMath][small % 2]),
         21 => b.swap_bytes(x),
         22 => b.allocate(ty, x),
-        _ => return Some(b.store_with(address, x, Access::new().volatile().align(small as u32))).and(None),
-    })
+        _ => {
+            b.store_with(address, x, Access::new().volatile().align(small as u32));
+            y
+        }
+    }
 }
 
 #[test]
@@ -137,7 +140,7 @@ fn blind_calls_give_an_error_or_an_object() {
         let b = module.define(module.function("f", &Signature::variadic(&[Type::I64, Type::F64], Type::VOID)));
         let mut values = vec![b.param(0), b.param(1)];
         for _ in 0..3 {
-            values.extend(blind_call(&b, &values, &mut below));
+            values.push(blind_call(&b, &values, &mut below));
         }
         b.store(b.address(module.global("sink")), values[values.len() - 1]);
         b.ret_void();

@@ -29,7 +29,10 @@ fn passes_run_at_their_places() {
     let log = Arc::new(Mutex::new(Vec::new()));
     let observer = |name, place| {
         let log = log.clone();
-        CustomPass::new(name, place, move |function, _| Ok(log.lock().unwrap().push((name, function.slots().count()))))
+        CustomPass::new(name, place, move |function, _| {
+            log.lock().unwrap().push((name, function.slots().count()));
+            Ok(())
+        })
     };
     let (before, after) = (Place::before("sroa").unwrap(), Place::after("sroa").unwrap());
     let passes = [
