@@ -31,8 +31,8 @@ pub mod reduce;
 mod timing;
 
 pub use build::{
-    Access, Atomic, Attribute, Block, Builder, Callee, Data, Function, Global, Module, Operand, Promise, Signature,
-    Switch, Type, Value, Variable,
+    Access, Atomic, Attribute, Block, Builder, Callee, Data, DebugType, Function, Global, Module, Operand, Promise,
+    Signature, Switch, Type, Value, Variable,
 };
 pub use hardie_ir as ir;
 pub use hardie_ir::{Error, MathFunction};

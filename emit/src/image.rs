@@ -11,7 +11,7 @@
 use std::ops::Range;
 
 use hardie_ir::{Align, Error, Global, GlobalKind, Id, IdVec, Linkage, Module, RelocationModel, TlsModel, Visibility};
-use object::elf;
+use object::{LittleEndian, elf, pod};
 
 use crate::contents::{Contents, Fixup, Location, Referent, align_up};
 use crate::plan::Plan;
@@ -257,6 +257,21 @@ impl<'a> Image<'a> {
             frames: self.contents.frames.map(|id| host.base + self.starts[id]),
             ..linked
         })
+    }
+
+    /// Tells a debugger where the sections are, by writing their addresses into `object`. That comes from
+    /// [`write_object`](crate::write_object) with the arguments of [`Image::new`].
+    pub fn place_object(&self, object: &mut [u8], base: u64) {
+        let (file, _) = pod::from_bytes::<elf::FileHeader64<LittleEndian>>(object).expect("an object has a header");
+        let table = file.e_shoff.get(LittleEndian) as usize;
+        let headers = pod::slice_from_all_bytes_mut::<elf::SectionHeader64<LittleEndian>>(&mut object[table..]);
+        let headers = headers.expect("an object ends in its section headers").iter_mut().skip(1);
+        let planned = headers.skip_while(|header| header.sh_type.get(LittleEndian) == elf::SHT_GROUP);
+        for ((header, start), section) in planned.zip(self.starts.iter()).zip(self.contents.plan.sections.iter()) {
+            if section.flags.contains(elf::SHF_ALLOC) {
+                header.sh_addr.set(LittleEndian, base + start);
+            }
+        }
     }
 
     /// The addresses in all sections of type `ty`, by the priorities that end their names.

@@ -14,6 +14,7 @@ use hardie_ir::{self as ir, Culprit, Dominators, Error, Fault, Id, IdVec, Node, 
 use super::abi::Lowered;
 use super::control::Joins;
 use super::data::float_bits;
+use super::debug::Cursor;
 use super::variables::Variables;
 use super::{Call, Checked, Module, Owner, Signature, Type, require};
 
@@ -133,6 +134,8 @@ pub(super) struct Body {
     /// The calls that made values, each with its first, and the latest call.
     calls: Vec<(ir::Value, Call)>,
     pub location: ir::Location,
+    /// Set if it has debug information.
+    pub cursor: Option<Cursor>,
     pub variables: Variables,
     pub joins: Joins,
     /// Where calls unwind to.
@@ -162,6 +165,7 @@ impl Builder {
                 blocks: vec![first].into(),
                 calls: Vec::with_capacity(64),
                 location: ir::Location::NONE,
+                cursor: None,
                 variables: Variables::default(),
                 joins: Joins::default(),
                 landing: None,
@@ -182,9 +186,7 @@ impl Builder {
     /// Parameter `index`, from 0.
     #[track_caller]
     pub fn param(&self, index: usize) -> Value {
-        self.attempt("param", |body| {
-            body.params.get(index).copied().ok_or_else(|| format!("`{}` has no parameter {index}", body.signature()))
-        })
+        self.attempt("param", |body| body.param(index))
     }
 
     /// The constant `number` of type `ty`, in every lane if that is a vector. An integer must fit as signed or as
@@ -242,6 +244,10 @@ pub(super) fn check_fits(ty: Type, number: i128) -> Checked<()> {
 impl Body {
     pub fn signature(&self) -> &Signature {
         &self.lowered.signature
+    }
+
+    pub fn param(&self, index: usize) -> Checked<Value> {
+        self.params.get(index).copied().ok_or_else(|| format!("`{}` has no parameter {index}", self.signature()))
     }
 
     pub fn value(&self, id: ir::Value, ty: Type) -> Value {

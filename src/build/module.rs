@@ -10,6 +10,7 @@ use hardie_ir::{
 use hashbrown::HashMap;
 
 use super::abi::Lowered;
+use super::debug_types::Descriptions;
 use super::{Builder, Call, Checked, Data, Owner, Signature, require};
 use crate::{Options, Output};
 
@@ -89,7 +90,8 @@ pub enum Attribute<'a> {
 
 pub(super) struct State {
     pub module: ir::Module,
-    owner: Owner,
+    pub owner: Owner,
+    pub descriptions: Descriptions,
     names: HashMap<Box<str>, ir::Global>,
     pub symbols: Symbols,
     pub error: Option<Error>,
@@ -143,7 +145,14 @@ impl Module {
     /// An empty module. Its `name` is that of its source file.
     pub fn new(name: &str) -> Module {
         let (module, owner) = (ir::Module { name: name.into(), ..ir::Module::default() }, Owner::new());
-        let state = State { module, owner, names: HashMap::new(), symbols: Symbols::default(), error: None };
+        let state = State {
+            module,
+            owner,
+            descriptions: Descriptions::default(),
+            names: HashMap::new(),
+            symbols: Symbols::default(),
+            error: None,
+        };
         Module { owner, state: Arc::new(state.into()) }
     }
 
@@ -246,7 +255,7 @@ impl Module {
     }
 
     pub(crate) fn into_parts(self, options: &Options) -> Result<Parts, Error> {
-        self.read().check_finished()?;
+        self.read().finish()?;
         let state = Arc::into_inner(self.state).ok_or_else(|| Error::new("another thread is still in `finish`"))?;
         let State { mut module, symbols, .. } = state.into_inner().unwrap_or_else(PoisonError::into_inner);
         let wanted = &options.reader;
@@ -319,13 +328,14 @@ impl fmt::Display for Module {
 }
 
 impl State {
-    fn check_finished(&self) -> Result<(), Error> {
+    fn finish(&self) -> Result<(), Error> {
         self.error.clone().map_or(Ok(()), Err)?;
         for (data, symbol) in self.module.globals.iter().zip(self.symbols.0.iter()) {
             if let (Some(call), None) = (symbol.begun, &symbol.body) {
                 return Err(call.blame("the builder has not called `finish`").in_function(&data.name));
             }
         }
+        self.finish_descriptions();
         Ok(())
     }
 

@@ -14,7 +14,7 @@ use hashbrown::HashMap;
 
 use super::mapping::Mapping;
 use super::thread_locals::{ThreadLocals, find_thread_local};
-use super::tools;
+use super::tools::{self, Announcement};
 use crate::pipeline::BackEnd;
 use crate::timing::{Clock, Stage};
 use crate::{Options, Times};
@@ -73,8 +73,16 @@ pub(super) fn compile(
         return Err(Error::unsupported("loading code anywhere but on x86-64 Linux"));
     }
     let (back_end, done) = BackEnd::compile_for_loading(module, bodies, options, clock)?;
-    let map =
-        || Program::map(module, &Image::new(module, &done.live, &done.functions, &back_end.emit)?, options, resolve);
+    let map = || {
+        let image = Image::new(module, &done.live, &done.functions, &back_end.emit)?;
+        let mut program = Program::map(module, &image, options, resolve)?;
+        if !module.debug.units.is_empty() {
+            let mut object = hardie_emit::write_object(module, &done.live, &done.functions, &back_end.emit)?;
+            image.place_object(&mut object, program.memory.base as u64);
+            program.announcement = Some(Announcement::new(object));
+        }
+        Ok::<_, Error>(program)
+    };
     let mut program = back_end.clock.run(Stage::Write, map)?;
     (program.printed, program.times) = (done.printed, back_end.clock.into_times(done.times));
     Ok(program)
@@ -109,6 +117,8 @@ pub struct Program {
     /// What `argv` points to.
     arguments: Vec<CString>,
     argument_pointers: Vec<usize>,
+    /// Set if it has debug information.
+    announcement: Option<Announcement>,
     _thread_locals: Option<Box<ThreadLocals>>,
     memory: Mapping,
 }
@@ -150,6 +160,7 @@ impl Program {
             is_started: false,
             arguments: Vec::new(),
             argument_pointers: vec![0],
+            announcement: None,
             _thread_locals: thread_locals,
             memory,
         })

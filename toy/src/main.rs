@@ -64,18 +64,27 @@ enum Task {
     /// Evaluate what is typed
     Repl {
         #[command(flatten)]
-        settings: Settings,
+        effort: Effort,
     },
 }
 
 #[derive(Args)]
 struct Settings {
+    #[command(flatten)]
+    effort: Effort,
+    /// Add debug information
+    #[arg(short = 'g')]
+    is_debugged: bool,
+}
+
+#[derive(Args)]
+struct Effort {
     /// How hard to optimize
     #[arg(short = 'O', default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=3))]
     level: u8,
 }
 
-impl Settings {
+impl Effort {
     fn options(&self) -> Options {
         Options::at([Level::O0, Level::O1, Level::O2, Level::O3][usize::from(self.level)])
     }
@@ -98,39 +107,39 @@ impl<E: std::error::Error> From<E> for Failure {
 
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().task {
-        Task::Build { settings, program, emit: Some(text), .. } => print(&program, text, settings.options()),
-        Task::Build { settings, program, output, link, .. } => build(
-            &program,
-            &output.unwrap_or_else(|| program.file_stem().unwrap_or_default().into()),
-            &link,
-            &settings.options(),
-        ),
-        Task::Run { interpret: true, words, .. } => interpret(&words),
-        Task::Run { settings, perf, words, .. } => run(&words, Options { perf_map: perf, ..settings.options() }),
-        Task::Repl { settings } => repl::run(settings.options()),
+        Task::Build { settings, program, emit: Some(text), .. } => print(&program, text, &settings),
+        Task::Build { settings, program, output, link, .. } => {
+            let output = output.unwrap_or_else(|| program.file_stem().unwrap_or_default().into());
+            build(&program, &output, &link, &settings)
+        }
+        Task::Run { settings, interpret: true, words, .. } => interpret(&words, &settings),
+        Task::Run { settings, perf, words, .. } => run(&words, perf, &settings),
+        Task::Repl { effort } => repl::run(effort.options()),
     };
     let Err(Failure(message)) = outcome else { return ExitCode::SUCCESS };
     eprintln!("{message}");
     ExitCode::FAILURE
 }
 
-fn translate(path: &Path) -> Result<Module, Failure> {
+fn translate(path: &Path, settings: &Settings) -> Result<Module, Failure> {
     let text = fs::read_to_string(path)
         .map_err(|error| Failure(format!("error: cannot read `{}`: {error}", path.display())))?;
     let source = Source::new(&path.to_string_lossy(), &text);
     let program = parser::parse(&source.text);
-    let module =
-        program.and_then(|program| generate::generate(&source, &program, &mut Default::default(), Purpose::Program));
+    let module = program.and_then(|program| {
+        generate::generate(&source, &program, &mut Default::default(), Purpose::Program, settings.is_debugged)
+    });
     module.map_err(|error| Failure(source.render(&error)))
 }
 
-fn print(program: &Path, text: Text, options: Options) -> Result<(), Failure> {
+fn print(program: &Path, text: Text, settings: &Settings) -> Result<(), Failure> {
     let emit = if let Text::Asm = text { Emit::Assembly } else { Emit::Llvm };
-    Ok(io::stdout().write_all(&translate(program)?.compile(&Options { emit, ..options })?.bytes)?)
+    Ok(io::stdout()
+        .write_all(&translate(program, settings)?.compile(&Options { emit, ..settings.effort.options() })?.bytes)?)
 }
 
-fn build(program: &Path, output: &Path, link: &[OsString], options: &Options) -> Result<(), Failure> {
-    let bytes = translate(program)?.compile(options)?.bytes;
+fn build(program: &Path, output: &Path, link: &[OsString], settings: &Settings) -> Result<(), Failure> {
+    let bytes = translate(program, settings)?.compile(&settings.effort.options())?.bytes;
     if fs::canonicalize(output).ok() == Some(fs::canonicalize(program)?) {
         return Err(Failure("error: the executable would replace its source; name another with `-o`".into()));
     }
@@ -143,17 +152,17 @@ fn build(program: &Path, output: &Path, link: &[OsString], options: &Options) ->
     }
 }
 
-fn interpret(words: &[OsString]) -> Result<(), Failure> {
+fn interpret(words: &[OsString], settings: &Settings) -> Result<(), Failure> {
     let arguments: Vec<&[u8]> = words.iter().map(|word| word.as_bytes()).collect();
-    let status = translate(words[0].as_ref())?.interpret(&arguments, io::stdout(), io::stderr())?;
+    let status = translate(words[0].as_ref(), settings)?.interpret(&arguments, io::stdout(), io::stderr())?;
     io::stdout().flush()?;
     std::process::exit(status)
 }
 
 #[allow(unsafe_code, reason = "running the user's program")]
-fn run(words: &[OsString], options: Options) -> Result<(), Failure> {
-    let mut jit = Jit::new(options);
-    jit.add(translate(words[0].as_ref())?)?;
+fn run(words: &[OsString], perf_map: bool, settings: &Settings) -> Result<(), Failure> {
+    let mut jit = Jit::new(Options { perf_map, ..settings.effort.options() });
+    jit.add(translate(words[0].as_ref(), settings)?)?;
     let main = jit.function::<fn(i32, *const *const c_char) -> i32>("main")?;
     let words = words.iter().map(|word| CString::new(word.as_bytes())).collect::<Result<Vec<_>, _>>()?;
     let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([ptr::null()]).collect();

@@ -52,8 +52,8 @@ pub fn run(options: Options) -> Result<(), Failure> {
 fn evaluate(source: &Source, program: &Program, names: &mut Names, jit: &mut Jit) -> Result<(), Failure> {
     names.input += 1;
     let mut extended = names.clone();
-    let module =
-        generate(source, program, &mut extended, Purpose::Input).map_err(|error| Failure(source.render(&error)))?;
+    let module = generate(source, program, &mut extended, Purpose::Input, false)
+        .map_err(|error| Failure(source.render(&error)))?;
     jit.add(module)?;
     let input = jit.function::<fn()>(&input_symbol(&extended))?;
     // SAFETY: the program is checked, and its calls of C are the user's affair.

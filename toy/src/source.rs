@@ -14,6 +14,11 @@ impl Span {
         Span { start: self.start, end: last.end }
     }
 
+    /// Its last byte.
+    pub fn last(self) -> Span {
+        Span { start: self.end - 1, ..self }
+    }
+
     pub fn error<T>(self, message: impl Into<String>) -> Result<T> {
         Err(Error { span: self, message: message.into() })
     }

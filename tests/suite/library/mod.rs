@@ -4,6 +4,7 @@
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each block calls what its test has just built")]
 
 mod control;
+mod debug;
 mod documents;
 mod jit;
 mod misuse;

@@ -34,7 +34,9 @@ impl Generator<'_, '_> {
         if params.len() != arguments.len() {
             return span.error(format!("expected {} arguments, found {}", params.len(), arguments.len()));
         }
-        params.iter().zip(arguments).map(|(ty, argument)| self.value_of(argument, ty)).collect()
+        let values = params.iter().zip(arguments).map(|(ty, argument)| self.value_of(argument, ty)).collect();
+        self.locate(span);
+        values
     }
 
     pub(super) fn variant(

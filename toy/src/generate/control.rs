@@ -25,6 +25,7 @@ impl Generator<'_, '_> {
                 match statement {
                     Statement::Let(binding) => {
                         let (ty, value) = own.initial_value(binding)?;
+                        own.locate(binding.name.span);
                         own.declare(&binding.name, ty, value, binding.is_mutable);
                     }
                     Statement::Expression(expression) => diverges |= own.expression(expression, None)?.ty == Ty::Never,
@@ -224,7 +225,7 @@ impl Generator<'_, '_> {
             let value =
                 elements.map_or(index, |elements| own.load(layout, own.b.element_address(layout, elements, index)));
             own.declare(name, ty, value, false);
-            own.expect(body, &Ty::Unit)
+            own.expect(body, &Ty::Unit).inspect(|_| own.locate(name.span))
         };
         self.scoped(|own| own.count(first, limit, iteration)).map(|_| Typed::UNIT)
     }
@@ -261,6 +262,7 @@ impl Generator<'_, '_> {
             None if function.result == Ty::Unit => Typed::UNIT,
             None => return span.error(format!("the function must return a `{}`", self.spell(&function.result))),
         };
+        self.locate(span);
         match found {
             Typed { value: Some(value), .. } => self.b.ret(value),
             Typed { ty: Ty::Never, .. } => self.b.unreachable(),

@@ -11,6 +11,9 @@ impl Generator<'_, '_> {
     /// Generates `expression`. `hint` is the type that its user wants, which literals adopt if they can.
     pub(super) fn expression(&mut self, expression: &Expression, hint: Option<&Ty>) -> Result<Typed> {
         let span = expression.span;
+        if !matches!(expression.kind, Kind::Block(_)) {
+            self.locate(span);
+        }
         let (ty, value) = match &expression.kind {
             Kind::Literal(literal) => self.literal(literal, hint, span)?,
             Kind::Name(_) | Kind::Field(..) | Kind::Index(..) => {

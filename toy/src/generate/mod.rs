@@ -2,6 +2,7 @@
 
 mod calls;
 mod control;
+mod debug;
 mod expressions;
 mod places;
 mod printing;
@@ -33,12 +34,20 @@ pub fn input_symbol(names: &Names) -> String {
 }
 
 /// Builds the module of `program`, and adds what it defines to `names`.
-pub fn generate(source: &Source, program: &Program, names: &mut Names, purpose: Purpose) -> Result<Module> {
+pub fn generate(
+    source: &Source,
+    program: &Program,
+    names: &mut Names,
+    purpose: Purpose,
+    is_debugged: bool,
+) -> Result<Module> {
     let module = Module::new(&source.name);
     names.define_records(&program.records)?;
     let functions =
         program.functions.iter().map(|function| names.define_function(function)).collect::<Result<Vec<_>>>()?;
-    let mut unit = Unit { module: &module, source, names, purpose, helpers: HashMap::new(), printers: Vec::new() };
+    let mut unit =
+        Unit { module: &module, source, names, purpose, is_debugged, helpers: HashMap::new(), printers: Vec::new() };
+    unit.describe_records();
     match purpose {
         Purpose::Program => unit.define_start(program)?,
         Purpose::Input => unit.define_input(&program.statements)?,
@@ -56,6 +65,7 @@ struct Unit<'a> {
     source: &'a Source,
     names: &'a mut Names,
     purpose: Purpose,
+    is_debugged: bool,
     /// The functions of C and of the runtime that are declared so far.
     helpers: HashMap<String, (hardie::Function, Signature)>,
     /// The functions that print a type, and have no body yet.
@@ -118,10 +128,19 @@ impl<'a> Unit<'a> {
         let symbol = self.module.function(&checked.symbol, &checked.signature);
         self.hide(symbol);
         self.build(symbol, Some(checked), |own| {
-            for (index, ((name, _), ty)) in function.params.iter().zip(&checked.params).enumerate() {
-                own.declare(name, ty.clone(), own.b.param(index), false);
+            if own.unit.is_debugged {
+                let (source, name) = (own.unit.source, &function.name);
+                own.b.debug_function(
+                    &name.text,
+                    own.unit.debug_type(&checked.result),
+                    &source.name,
+                    source.position(name.span).0,
+                );
             }
-            own.give_back(Some(body), body.span).map(drop)
+            for (index, ((name, _), ty)) in function.params.iter().zip(&checked.params).enumerate() {
+                own.declare_param(name, ty.clone(), index);
+            }
+            own.give_back(Some(body), body.span.last()).map(drop)
         })
     }
 
@@ -189,9 +208,13 @@ impl Generator<'_, '_> {
             return self.unit.names.define(name, Item::Constant(literal.clone(), ty));
         }
         let symbol = self.unit.names.symbol(&name.text);
-        self.unit.names.define(name, Item::Global { symbol: symbol.clone(), ty, is_mutable })?;
+        self.unit.names.define(name, Item::Global { symbol: symbol.clone(), ty: ty.clone(), is_mutable })?;
         let global = self.unit.module.variable(&symbol, Data::new().zeros(value.ty()));
         self.unit.hide(global);
+        if self.unit.is_debugged {
+            let (source, ty) = (self.unit.source, self.unit.debug_type(&ty));
+            self.unit.module.debug_global(global, &name.text, ty, &source.name, source.position(name.span).0);
+        }
         self.b.store(self.b.address(global), value);
         Ok(())
     }
@@ -203,8 +226,7 @@ impl Generator<'_, '_> {
         }
     }
 
-    fn declare(&mut self, name: &Name, ty: Ty, value: Value, is_mutable: bool) {
-        let place = Place::local(self.b, ty, value, is_mutable);
+    fn bind(&mut self, name: &Name, place: Place) {
         self.locals.entry(name.text.clone()).or_default().push(place);
         self.declared.push(name.text.clone());
     }
@@ -212,7 +234,9 @@ impl Generator<'_, '_> {
     /// Runs `inside`, and then forgets the names that it declared.
     fn scoped<T>(&mut self, inside: impl FnOnce(&mut Self) -> T) -> T {
         let count = self.declared.len();
+        self.b.open_scope();
         let result = inside(self);
+        self.b.close_scope();
         for name in self.declared.drain(count..) {
             self.locals.entry(name).or_default().pop();
         }

@@ -1,6 +1,6 @@
 //! Variables, fields and elements: what can be read without copying all around it, and perhaps assigned.
 
-use hardie::{Access, Builder, Type, Value, Variable};
+use hardie::{Access, Type, Value, Variable};
 
 use super::{Generator, Typed};
 use crate::names::{self, Item, Ty};
@@ -32,25 +32,34 @@ fn access(ty: Type, is_length: bool) -> Access {
 }
 
 impl Place {
-    pub fn local(b: &Builder, ty: Ty, value: Value, is_mutable: bool) -> Place {
-        let storage = match (is_mutable, value.ty().is_aggregate()) {
-            (false, _) => Storage::Value(value),
-            (true, false) => Storage::Variable(b.variable(value)),
-            (true, true) => {
-                let slot = b.slot(value.ty());
-                b.store(slot, value);
-                Storage::Memory(slot)
-            }
-        };
-        Place { ty, storage, is_mutable }
-    }
-
     fn temporary(ty: Ty, value: Value) -> Place {
         Place { ty, storage: Storage::Value(value), is_mutable: false }
     }
 }
 
 impl Generator<'_, '_> {
+    pub(super) fn declare(&mut self, name: &Name, ty: Ty, value: Value, is_mutable: bool) {
+        let (b, described) = (self.b, self.unit.debug_type(&ty));
+        let storage = if is_mutable && value.ty().is_aggregate() {
+            let slot = b.named_slot(&name.text, described);
+            b.store(slot, value);
+            Storage::Memory(slot)
+        } else if is_mutable || self.unit.is_debugged {
+            Storage::Variable(b.named_variable(&name.text, described, value))
+        } else {
+            Storage::Value(value)
+        };
+        self.bind(name, Place { ty, storage, is_mutable });
+    }
+
+    pub(super) fn declare_param(&mut self, name: &Name, ty: Ty, index: usize) {
+        let storage = match self.unit.is_debugged {
+            true => Storage::Variable(self.b.named_param(&name.text, self.unit.debug_type(&ty), index)),
+            false => Storage::Value(self.b.param(index)),
+        };
+        self.bind(name, Place { ty, storage, is_mutable: false });
+    }
+
     pub(super) fn place(&mut self, expression: &Expression) -> Result<Place> {
         match &expression.kind {
             Kind::Name(name) => self.named(name),
@@ -139,6 +148,7 @@ impl Generator<'_, '_> {
     pub(super) fn assign(&mut self, operator: Option<&str>, target: &Expression, source: &Expression) -> Result<Typed> {
         let place = self.place(target)?;
         let mut value = self.value_of(source, &place.ty)?;
+        self.locate(target.span);
         if let Some(operator) = operator {
             value = self.operate(operator, &place.ty, [self.read(&place), value], target.span.to(source.span))?.1;
         }

@@ -1,5 +1,8 @@
 //! The `toy` program, as its users run it.
 
+#[cfg(feature = "oracles")]
+mod debugger;
+
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
@@ -22,7 +25,7 @@ fn outcome(program: &str, argument: &str) -> Output {
     let built = toy(&["build", program, "-o", executable.to_str().unwrap()]);
     assert!(built.status.success(), "{}", text(&built.stderr));
     let native = Command::new(executable).arg(argument).output().unwrap();
-    for way in ["--interpret", "-O0", "-O2"] {
+    for way in ["--interpret", "-O0", "-O2", "-gO2"] {
         let other = toy(&["run", way, program, argument]);
         assert!(other == native, "{program} differs with {way}: {}", text(&other.stderr));
     }
@@ -46,7 +49,7 @@ fn with_file<T>(source: &str, work: impl FnOnce(&str) -> T) -> T {
 fn each_example_has_a_test() {
     for entry in fs::read_dir("examples").unwrap() {
         let call = format!("example({:?}", Path::new(&entry.unwrap().file_name()).file_stem().unwrap());
-        assert!(include_str!("toy.rs").contains(&call), "{call}");
+        assert!(include_str!("main.rs").contains(&call), "{call}");
     }
 }
 
