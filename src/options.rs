@@ -57,4 +57,20 @@ impl Options {
     pub fn at(level: Level) -> Self {
         Self { optimizer: OptimizerOptions { level, ..Default::default() }, ..Default::default() }
     }
+
+    /// These options for the highest level of x86-64 that this machine has, up to AVX2. That suits a JIT.
+    #[cfg(target_arch = "x86_64")]
+    pub fn for_this_cpu(mut self) -> Self {
+        macro_rules! has {
+            ($($feature:tt)*) => { $(is_x86_feature_detected!($feature))&&* };
+        }
+        let cpu = match (has!("sse4.2" "popcnt" "cmpxchg16b"), has!("avx2" "fma" "f16c" "lzcnt" "bmi1" "bmi2" "movbe"))
+        {
+            (true, true) => "x86-64-v3",
+            (true, false) => "x86-64-v2",
+            (false, _) => "x86-64",
+        };
+        self.reader.cpu = Some(cpu.into());
+        self
+    }
 }

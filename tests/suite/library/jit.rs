@@ -39,6 +39,21 @@ fn later_modules_see_earlier_ones_and_the_host() {
 }
 
 #[test]
+fn code_for_this_cpu_uses_it() {
+    let module = || {
+        let module = Module::new("bits");
+        define::<Unary>(&module, "f", |b| b.ret(b.count_ones(b.param(0))));
+        module
+    };
+    let options = Options::default().for_this_cpu();
+    let assembly = module().compile(&Options { emit: hardie::Emit::Assembly, ..options.clone() }).unwrap().bytes;
+    assert_eq!(String::from_utf8_lossy(&assembly).contains("popcnt"), is_x86_feature_detected!("sse4.2"));
+    let mut jit = Jit::new(options);
+    jit.add(module()).unwrap();
+    assert_eq!(call(&jit, "f"), 64);
+}
+
+#[test]
 fn what_does_not_fit_is_refused() {
     let mut jit = Jit::default();
     jit.add(adder("first", "labs", 0)).unwrap();
