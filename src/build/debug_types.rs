@@ -255,6 +255,7 @@ impl State {
                 (Key::File, Field::Node(self.file(if name.is_empty() { path } else { &name })?)),
                 (Key::Producer, text(concat!("hardie ", env!("CARGO_PKG_VERSION")))?),
                 (Key::EmissionKind, number(FULL_DEBUG)),
+                (Key::Globals, Field::Node(self.module.context.metadata.reserve())),
             ];
             let unit = self.add_node(Entry::new(Kind::CompileUnit, &fields));
             (self.module.debug.units, self.module.debug.version) = (vec![unit], DWARF_VERSION);
@@ -269,9 +270,12 @@ impl State {
         Ok(*self.descriptions.structs.entry((name.into(), ty)).or_insert_with(reserve))
     }
 
-    /// Leaves the structs that never got their fields as declarations.
+    /// Lists the globals in the unit, and leaves the structs that never got their fields as declarations.
     pub fn finish_descriptions(&self) {
-        let metadata = &self.module.context.metadata;
+        let (metadata, debug) = (&self.module.context.metadata, &self.module.debug);
+        let Some(&unit) = debug.units.first() else { return };
+        let globals: Vec<Field> = debug.variables.iter().map(|&(_, node)| Field::Node(node)).collect();
+        metadata.define(metadata.get(unit).node(Key::Globals), Entry::list(Kind::List, &globals));
         for ((name, ty), &(node, _)) in self.descriptions.structs.iter().filter(|(_, (_, is_complete))| !is_complete) {
             metadata.define(node, record(metadata, node, Field::Text(name.as_bytes()), *ty, None));
         }

@@ -317,7 +317,7 @@ impl fmt::Display for Module {
         let State { module, symbols, .. } = &*self.read();
         let print_body = |global| {
             let mut text = String::new();
-            print::function(module, global, &symbols.load(module, global).ok()?, &mut text);
+            print::described_function(module, global, &symbols.load(module, global).ok()?, &mut text);
             Some(text)
         };
         let bodies: IdVec<ir::Global, Option<String>> = module.globals.ids().map(print_body).collect();

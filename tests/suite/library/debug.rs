@@ -37,7 +37,8 @@ fn described_code_runs_and_keeps_its_names() {
         jit.add(module()).unwrap();
         assert_eq!(unsafe { jit.function::<fn(i64) -> i64>("f").unwrap().call(21) }, 42);
     }
-    let object = module().compile(&Options { emit: Emit::Object, ..Options::at(Level::O0) }).unwrap().bytes;
+    let text = module().compile(&Options { emit: Emit::Llvm, ..Options::at(Level::O0) }).unwrap().bytes;
+    let object = hardie::compile(&text, &Options::at(Level::O0)).unwrap().bytes;
     for name in ["list.lang", "Node", "label", "Red", "first", "double", "Count", "Opaque", "nameless", "long double"] {
         assert!(object.split(|&byte| byte == 0).any(|text| text.ends_with(name.as_bytes())), "{name}");
     }

@@ -149,6 +149,9 @@ impl<'a> Unit<'a> {
         let start = self.module.function("main", &Signature::new(&[Type::I32, Type::PTR], Type::I32));
         let main = program.functions.iter().find(|function| function.name.text == "main" && function.body.is_some());
         self.build(start, None, |own| {
+            if own.unit.is_debugged {
+                own.b.debug_function("toy_start", Type::I32, &own.unit.source.name, 1);
+            }
             if let Some(stray) = own.set_globals(&program.statements, |_, stray| stray.span.error(STRAY))? {
                 return stray.span.error(STRAY);
             }
@@ -163,6 +166,7 @@ impl<'a> Unit<'a> {
                 _ => return main.name.span.error("`main` takes nothing or a `[str]`, and gives nothing or an `int`"),
             };
             let b = own.b;
+            own.locate(main.name.span);
             let status = b.call(b.module().function(&checked.symbol, &checked.signature), &arguments);
             b.ret(if checked.result == Ty::Int { b.convert(status, Type::I32) } else { b.zero(Type::I32) });
             Ok(())
