@@ -31,7 +31,7 @@ impl Function {
         }
         if self.source.is_present() {
             let locations = new.values.iter_mut().map(|data| &mut data.location);
-            new.source = self.transfer_source(locations, |value| values[value].some());
+            new.source = self.transfer_source(locations, false, |value| values[value].some());
         }
         *self = new;
     }

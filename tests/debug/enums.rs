@@ -8,7 +8,8 @@ enum Shape {
 }
 
 struct Scene {
-    shapes: [Shape; 2],
+    front: Shape,
+    back: Shape,
     label: Option<&'static str>,
 }
 
@@ -19,15 +20,15 @@ fn check(total: usize) {
 
 #[inline(never)]
 fn measure(scene: &Scene, sizes: &Vec<usize>) -> usize {
-    let total = sizes[0] + scene.shapes.len();
-    black_box((&scene.label, total)); // measure
+    let total = sizes[0] + 2;
+    black_box((&scene.front, &scene.back, &scene.label, total)); // measure
     check(total * sizes[1]); // call
     black_box((scene, sizes));
     total
 }
 
 fn main() {
-    let scene = Scene { shapes: [Shape::Circle(7), Shape::Box { width: -2, height: 9 }], label: Some("first") };
+    let scene = Scene { front: Shape::Circle(7), back: Shape::Box { width: -2, height: 9 }, label: Some("first") };
     let sizes = vec![5, 100 * std::env::args().count() - 98, 11];
     black_box(measure(black_box(&scene), &sizes)); // main
 }

@@ -32,7 +32,7 @@ __attribute__((noinline)) long area(struct shape *shape, int factor) {
   struct point far = {shape->corner.x + factor, shape->corner.y * 2}; // area
   long total = scale(far.y, factor); // call
   for (int step = 0; step < factor; step++) {
-    observe(total + step); // loop
+    observe(total ^ step); // loop
   }
   return total + far.x + far.y + shape->sides;
 }

@@ -83,7 +83,7 @@ fn any_leaf(terms: &Terms, term: Term, depth: u32, test: &mut impl FnMut(Value) 
         TermData::Lost | TermData::Bits(_) | TermData::Global(..) => false,
         _ if depth == 0 => true,
         TermData::Memory(inner) | TermData::Extend(inner, ..) => any_leaf(terms, inner, depth - 1, test),
-        TermData::Apply(_, left, right) => {
+        TermData::Apply(_, left, right) | TermData::Either(left, right) => {
             any_leaf(terms, left, depth - 1, test) | any_leaf(terms, right, depth - 1, test)
         }
     }

@@ -30,6 +30,8 @@ pub enum TermData {
     Extend(Term, u8, bool),
     /// A binary operation of DWARF.
     Apply(DwOp, Term, Term),
+    /// Two ways to the same value, of which either may be there. Only machine code has these.
+    Either(Term, Term),
 }
 
 /// The nodes of a function's expressions.
@@ -44,6 +46,7 @@ impl TermData {
             Self::Apply(operation, left, right) => {
                 map(left).some().and_then(|left| Some(Self::Apply(operation, left, map(right).some()?)))
             }
+            Self::Either(first, second) => Some(Self::Either(map(first), map(second))),
             leaf => Some(leaf),
         };
         mapped.unwrap_or(Self::Lost)
@@ -94,6 +97,8 @@ pub(super) struct Salvager<'a, F> {
     pub terms: &'a mut Terms,
     /// The term that named the value.
     pub term: Term,
+    /// Whether a value that is there is also computed from its operands, in case only those can be found.
+    pub doubles: bool,
     /// The leaf for a value that is still there, or `None` to have it computed from its operands.
     pub leaf: F,
 }
@@ -117,8 +122,14 @@ impl<F: FnMut(Value) -> Option<TermData>> Salvager<'_, F> {
                 let is_in_slot = opcode == Opcode::Offset
                     && function.opcode(function.address_root(value, DEEPEST_SALVAGE).0) == Opcode::Slot;
                 let leaf = if function.is_gone(value) || (is_in_slot && depth > 0) { None } else { (self.leaf)(value) };
-                leaf.or_else(|| self.recompute(node, function.ty(value), depth.checked_sub(1)?))
-                    .unwrap_or(TermData::Lost)
+                let is_cheap =
+                    matches!(opcode, Opcode::Offset | Opcode::ZExt | Opcode::SExt | Opcode::Add | Opcode::Index);
+                let is_wanted = leaf.is_none() || (self.doubles && is_cheap && depth + 2 > DEEPEST_SALVAGE);
+                let depth = depth.checked_sub(1).filter(|_| is_wanted);
+                match (leaf, depth.and_then(|depth| self.recompute(node, function.ty(value), depth))) {
+                    (Some(leaf), Some(other)) => TermData::Either(self.terms.add(leaf), self.terms.known(other)),
+                    (leaf, other) => leaf.or(other).unwrap_or(TermData::Lost),
+                }
             }
         }
     }
@@ -273,7 +284,7 @@ impl Function {
         for term in terms.ids() {
             if let TermData::Value(value) = terms[term] {
                 let leaf = |value| Some(TermData::Value(value));
-                terms[term] = Salvager { function: self, terms: &mut terms, term, leaf }.value(value);
+                terms[term] = Salvager { function: self, terms: &mut terms, term, doubles: false, leaf }.value(value);
             }
         }
         self.source.terms = terms;

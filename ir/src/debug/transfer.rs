@@ -82,10 +82,11 @@ impl Function {
     }
 
     /// The debug information that `locations` need, which become its locations. `leaf` gives the number that a value has
-    /// there, if it is there.
+    /// there, if it is there. What `is_final` gets [`TermData::Either`] too.
     pub fn transfer_source<'a>(
         &self,
         locations: impl Iterator<Item = &'a mut Location>,
+        is_final: bool,
         leaf: impl FnMut(Value) -> Option<Value>,
     ) -> Source {
         let from = &self.source;
@@ -93,6 +94,7 @@ impl Function {
             function: self,
             to: Source { subprogram: from.subprogram, ..Source::default() },
             leaf,
+            doubles: is_final,
             locations: IdVec::filled(from.locations.len(), Location::NONE),
             calls: IdVec::filled(from.locations.len(), Location::NONE),
             states: IdVec::filled(from.states.len(), None),
@@ -126,6 +128,7 @@ struct Transfer<'a, F> {
     function: &'a Function,
     to: Source,
     leaf: F,
+    doubles: bool,
     locations: IdVec<Location, Location>,
     /// The locations of inlined calls, which need no states.
     calls: IdVec<Location, Location>,
@@ -201,7 +204,8 @@ impl<F: FnMut(Value) -> Option<Value>> Transfer<'_, F> {
         let data = match self.function.source.terms[term] {
             TermData::Value(value) => {
                 let leaf = |value| (self.leaf)(value).map(TermData::Value);
-                Salvager { function: self.function, terms: &mut self.to.terms, term, leaf }.value(value)
+                Salvager { function: self.function, terms: &mut self.to.terms, term, doubles: self.doubles, leaf }
+                    .value(value)
             }
             data => data.map(|operand| self.term(operand, depth - 1)),
         };

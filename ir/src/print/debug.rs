@@ -131,6 +131,7 @@ impl Printer<'_> {
         let (terms, depth) = (&self.function.source.terms, depth.checked_sub(1)?);
         let argument = match terms.data(term) {
             TermData::Lost => return None,
+            TermData::Either(first, _) => return self.spell(first, depth, arguments, operations),
             TermData::Value(value) if self.numbers[value] == u32::MAX => return None,
             TermData::Value(value) => self.typed(value).to_string(),
             TermData::Global(global, offset) => {

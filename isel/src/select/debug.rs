@@ -17,7 +17,7 @@ impl Lowering<'_> {
         // A tail call puts its own arguments where the function's were.
         let keeps_arguments = arguments.stack_bytes == 0 || insts.iter().all(|inst| inst.op != Op::TailCall);
         let (mut holders, mut numbers) = (IdVec::default(), IdVec::filled(function.value_count(), Value::NONE));
-        let source = function.transfer_source(insts.iter_mut().map(|inst| &mut inst.origin.location), |value| {
+        let source = function.transfer_source(insts.iter_mut().map(|inst| &mut inst.origin.location), true, |value| {
             if numbers[value] == Value::NONE {
                 numbers[value] = holders.add(self.holder(value, &arguments.places, keeps_arguments)?);
             }

@@ -220,6 +220,8 @@ impl<'a> Scanner<'a> {
             match self.cursor.peek() {
                 b'@' | b'%' | b'$' | b'!' | b'^' if is_assignment(self.cursor) => break,
                 b'a'..=b'z' => match self.cursor.word() {
+                    // A field of a summary.
+                    word if self.cursor.byte(self.cursor.at + word.len()) == b':' => {}
                     b"define" | b"declare" | b"attributes" | b"module" | b"source_filename" | b"uselistorder"
                     | b"uselistorder_bb" => break,
                     b"target" if Cursor::new(self.cursor.input, self.cursor.at + 6).peek() != b'(' => break,

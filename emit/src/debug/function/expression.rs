@@ -96,6 +96,7 @@ impl Translator<'_> {
     /// Says where a variable with the value `term` is.
     pub fn locate(&mut self, term: Term) -> Option<()> {
         match self.debug.source.terms.data(term) {
+            TermData::Either(first, second) => return self.either([first, second], Self::locate),
             TermData::Memory(address) => return self.push(address, 0, Terms::DEEPEST),
             TermData::Value(value) => match self.place(value) {
                 Some(Place::Register(register)) => return Some(self.out.put_register(register)),
@@ -111,6 +112,16 @@ impl Translator<'_> {
     /// Says that a variable is `offset` bytes from `address`.
     pub fn locate_at(&mut self, address: Term, offset: u32) -> Option<()> {
         self.push(address, offset.into(), Terms::DEEPEST)
+    }
+
+    /// Writes the first of `terms` that can be written.
+    fn either(&mut self, terms: [Term; 2], write: impl Fn(&mut Self, Term) -> Option<()>) -> Option<()> {
+        let (bytes, addresses) = (self.out.bytes.len(), self.out.addresses.len());
+        terms.into_iter().find_map(|term| {
+            self.out.bytes.truncate(bytes);
+            self.out.addresses.truncate(addresses);
+            write(self, term)
+        })
     }
 
     fn place(&mut self, value: Value) -> Option<Place> {
@@ -129,6 +140,9 @@ impl Translator<'_> {
             (offset.wrapping_add(own), depth.checked_sub(1).filter(|_| self.out.bytes.len() < LONGEST)?);
         match data {
             TermData::Lost => return None,
+            TermData::Either(first, second) => {
+                return self.either([first, second], |this, term| this.push(term, offset, depth));
+            }
             TermData::Value(value) => return self.push_value(value, offset),
             TermData::Bits(bits) => return Some(self.out.put_constant(bits.wrapping_add_signed(offset))),
             TermData::Global(global, own) => {

@@ -234,7 +234,7 @@ impl Finder<'_> {
                 continue;
             }
             let first = out.stays.len();
-            self.join(own, &mut joined, &mut out.stays);
+            self.join(own, node, &mut joined, &mut out.stays);
             let item = match keep_within(&mut out.stays, first, scopes.ranges(scope), &joined) {
                 Some(expression) => Item::Settled(node, expression),
                 None => Item::Variable(node, Span::new(first, out.stays.len())),
@@ -245,7 +245,7 @@ impl Finder<'_> {
     }
 
     /// Appends the stays of a whole variable, given those of its parts in the order of their starts.
-    fn join(&mut self, mut own: &[(u32, Stay)], joined: &mut Store, out: &mut Vec<Stay>) {
+    fn join(&mut self, mut own: &[(u32, Stay)], node: DebugNode, joined: &mut Store, out: &mut Vec<Stay>) {
         let (mut active, first): (SmallVec<[(Option<Fragment>, Stay); 8]>, _) = (SmallVec::new(), out.len());
         let mut start = 0;
         loop {
@@ -260,7 +260,7 @@ impl Finder<'_> {
             let bounds = active.iter().map(|(_, stay)| stay.end).chain(own.first().map(|next| next.1.start));
             let Some(end) = bounds.min() else { return };
             if !active.is_empty() {
-                self.compose(&active);
+                self.compose(&active, node);
                 match out[first..].last_mut().filter(|last| joined.holds(last.expression, &self.program)) {
                     Some(last) if last.end == start => last.end = end,
                     same => {
@@ -274,7 +274,7 @@ impl Finder<'_> {
     }
 
     /// Writes the expression of a variable whose known parts, in order, are `active`.
-    fn compose(&mut self, active: &[(Option<Fragment>, Stay)]) {
+    fn compose(&mut self, active: &[(Option<Fragment>, Stay)], node: DebugNode) {
         self.program.clear();
         let mut covered = 0;
         for &(fragment, stay) in active {
@@ -289,6 +289,11 @@ impl Finder<'_> {
                 self.program.put_piece(size);
                 covered = offset.saturating_add(size);
             }
+        }
+        // gdb would show zeros for what no piece covers.
+        let size = self.job.module.context.metadata.size_of(node).map_or(0, |bits| bits.min(u32::MAX.into()) as u32);
+        if size > covered {
+            self.program.put_piece(size - covered);
         }
     }
 }

@@ -75,7 +75,7 @@ fn gdb_debugs_rust() {
             subject.debug("rust-gdb", &["break enums::measure", "run", "print *scene", "print *sizes", "backtrace"]);
         #[rustfmt::skip]
         shows(&session, &[
-            "enums::Scene {shapes: [enums::Shape::Circle(7), enums::Shape::Box{width: -2, height: 9}]", "Some(\"first\")",
+            "enums::Scene {front: enums::Shape::Circle(7), back: enums::Shape::Box{width: -2, height: 9}", "Some(\"first\")",
             "{5, 2, 11}", "enums::main", &subject.place("main"),
         ]);
     }
@@ -124,6 +124,6 @@ fn valgrind_names_the_line_of_a_bad_read() {
     for level in LEVELS {
         let subject = Subject::build(&sample("shapes.c"), level, &[]);
         let report = subject.run("valgrind", &["-q", "--log-fd=1", "./program", "stale"]);
-        shows(&report, &["Invalid read of size 4", &format!("main ({})", subject.place("stale"))]);
+        shows(&report, &["Invalid read of size 4", "main (", &subject.place("stale"), "free'd"]);
     }
 }
