@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use callable::{Callable, FunctionType, Native};
-use hardie_ir::Error;
+use hardie_ir::{Attributes, Error, GlobalKind};
 use hashbrown::HashMap;
 pub use program::{Program, host_symbol, load, load_module};
 use smallvec::SmallVec;
@@ -95,8 +95,8 @@ impl Jit {
     /// Compiles and links `module`. None of its code runs yet. If it fails, the JIT stays as it was.
     pub fn add(&mut self, module: Module) -> Result<ModuleId, Error> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
-        let parts = module.into_parts(&self.options)?;
-        self.check_imports(&parts)?;
+        let mut parts = module.into_parts(&self.options)?;
+        self.match_imports(&mut parts)?;
         let (Parts { mut module, symbols, is_small }, mut options) = (parts, self.options.clone());
         options.optimizer.single_thread |= is_small;
         let mut needs = Vec::new();
@@ -118,12 +118,20 @@ impl Jit {
         Ok(id)
     }
 
-    fn check_imports(&self, parts: &Parts) -> Result<(), Error> {
-        for (global, data) in parts.module.globals.entries().filter(|(_, data)| !data.is_defined()) {
-            let known = self.find(&data.name).and_then(|definition| definition.signature.as_ref());
-            if let Some((known, wanted)) = known.zip(parts.symbols.signature(global)).filter(|pair| pair.0 != pair.1) {
+    /// Checks the functions that this JIT has for `module`. They may be named like C's, and do something else.
+    fn match_imports(&self, Parts { module, symbols, .. }: &mut Parts) -> Result<(), Error> {
+        for global in module.globals.ids() {
+            let data = &mut module.globals[global];
+            let (GlobalKind::Function(info), Some(wanted)) = (&mut data.kind, symbols.signature(global)) else {
+                continue;
+            };
+            let Some(definition) = self.find(&data.name).filter(|_| !info.defined) else { continue };
+            if let Some(known) = definition.signature.as_ref().filter(|&known| known != wanted) {
                 return Err(Error::new(format!("`{}` is imported as `{wanted}`, but defined as `{known}`", data.name)));
             }
+            let mut signature = module.context.signature(info.signature).clone();
+            signature.attributes |= Attributes::NO_BUILTIN;
+            info.signature = module.context.intern_signature(&signature);
         }
         Ok(())
     }

@@ -1,8 +1,10 @@
 //! Takes out of an `Index` the part of its scale that an address cannot hold. The product can then be shared, and each user
 //! can fold the rest.
 //!
-//!     p + i * 24                  =>   p + (i * 3) * 8
-//!     p + ((x >> 7) & 255) * 16   =>   p + ((x >> 6) & 510) * 8
+//! ```text
+//! p + i * 24                  =>   p + (i * 3) * 8
+//! p + ((x >> 7) & 255) * 16   =>   p + ((x >> 6) & 510) * 8
+//! ```
 
 use hardie_ir::{Block, Builder, Function, IdVec, Node, Opcode, Value, mask};
 

@@ -54,6 +54,14 @@ fn code_for_this_cpu_uses_it() {
 }
 
 #[test]
+fn a_namesake_of_a_c_function_is_not_taken_for_it() {
+    let mut jit = Jit::default();
+    jit.add(adder("labs", "llabs", 10)).unwrap();
+    jit.add(adder("caller", "labs", 0)).unwrap();
+    assert_eq!(call(&jit, "caller"), 11);
+}
+
+#[test]
 fn what_does_not_fit_is_refused() {
     let mut jit = Jit::default();
     jit.add(adder("first", "labs", 0)).unwrap();
