@@ -61,7 +61,7 @@ fn mark_ir(snapshot: &Snapshot) -> String {
     })
 }
 
-/// `text` as HTML, in which each name, as `rename` spells it, can be clicked. What is in quotes is left alone.
+/// `text` as HTML, in which each name, as `rename` spells it, can be clicked. Quoted text and suffixes like `@PLT` cannot.
 fn mark(text: &str, rename: impl Fn(&str) -> Option<String>) -> String {
     let (mut html, mut rest) = (String::new(), text);
     while let Some(start) = rest.find(['%', '@', '"']) {
@@ -75,7 +75,8 @@ fn mark(text: &str, rename: impl Fn(&str) -> Option<String>) -> String {
         };
         let word = &rest[start..=start + length];
         rest = &after[length..];
-        if word.starts_with('"') || length == 0 {
+        let is_suffix = html.ends_with(|letter: char| letter.is_alphanumeric() || letter == '>');
+        if word.starts_with('"') || length == 0 || is_suffix {
             html.push_str(&escape(word));
         } else {
             let name = rename(word).unwrap_or_else(|| word.into());

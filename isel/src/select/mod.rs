@@ -61,8 +61,8 @@ pub struct Selector {
 
 impl Selector {
     /// The virtual register that holds `value` of the function that was selected last, if one does.
-    pub fn register(&self, value: Value) -> Option<Reg> {
-        self.regs.get(value.0 as usize).copied().filter(|&register| register != Reg::NONE)
+    pub fn register(&mut self, value: Value) -> Option<Reg> {
+        self.regs.get(value.0 as usize).filter(|&&own| own != Reg::NONE).map(|&own| self.stream.current_name(own))
     }
 
     /// Selects instructions for `function`, the legal body of `global`, into `out`.

@@ -142,6 +142,7 @@ impl Budget {
             && callee.height < MAX_SINGLE_CALL_HEIGHT
             && callee.size <= self.size_left
             && (heat != Heat::Exceptional || callee.size <= LIKELY_INLINED_SIZE)
+            && !attributes.contains(Attributes::COLD)
         {
             return Verdict::OnlyCall { cost: callee.size };
         }
@@ -154,7 +155,9 @@ impl Budget {
             _ if heat == Heat::Cold || unit.attributes.contains(Attributes::COLD) => {
                 (SMALL_THRESHOLD, "at a cold call")
             }
-            Heat::Hot => (threshold(unit, attributes, callee) * 3 / 2, "in a loop"),
+            Heat::Hot if unit.level != Level::O1 => {
+                (threshold(unit, attributes | Attributes::HOT, callee), "in a loop")
+            }
             _ => (threshold(unit, attributes, callee), "at an ordinary call"),
         };
         let (limit, site) = match allowance <= self.size_left {

@@ -92,8 +92,10 @@ fn recognize(module: &Module, global: Global) -> Option<Box<Known>> {
 /// What a `Call` or `Invoke` runs, if that is known and the call may be changed.
 #[inline]
 pub fn routine(function: &Function, unit: &Unit, call: Value) -> Option<Routine> {
+    let callee =
+        function.direct_callee(call).filter(|&callee| unit.library.is_some_and(|all| all.get(callee).is_some()))?;
     let site = unit.module.context.signature(function.stored(call).signature());
-    let known = unit.known(function.direct_callee(call)?, site)?;
+    let known = unit.known(callee, site)?;
     (!function.flags(call).contains(Flags::MUST_TAIL) && site.passes_like(&known.signature)).then_some(known.routine)
 }
 

@@ -112,7 +112,7 @@ impl Shape {
 
     /// `loads` holds each load that a new parameter replaces, with the positions of its old parameter and of its part.
     fn rebuild_params(&self, function: &mut Function, loads: &[(Value, usize, usize)]) {
-        let (old, mut starts) = (function.take_params(), Vec::new());
+        let (old, mut starts, old_count) = (function.take_params(), Vec::new(), function.value_count());
         for (&param, passing) in old.iter().zip(&self.params) {
             starts.push(function.params().len());
             match passing {
@@ -126,7 +126,9 @@ impl Shape {
         for &(load, position, part) in loads {
             function.replace(load, function.params()[starts[position] + part]);
         }
-        let is_dropped = |function: &Function, value| function.opcode(value) == Opcode::Param && old.contains(&value);
+        let is_dropped = |function: &Function, value: Value| {
+            function.opcode(value) == Opcode::Param && (value.0 as usize) < old_count
+        };
         for value in function.values() {
             if function.opcode(value) == Opcode::Offset && is_dropped(function, function.operand(value, 0)) {
                 function.remove(value);

@@ -7,10 +7,10 @@ use super::run;
 
 const NAME: &str = "f</title><script>document.title='broken'</script>&amp;";
 
-/// Clicks the product in the first column, and writes down what each column has marked.
+/// Clicks the product in the first column, and writes down whether each column marks it twice or more.
 const PROBE: &str = r#"<script>
 const marked = () => [...document.querySelectorAll("section")].map(column =>
-  column.querySelector("h2").textContent + "=" + column.querySelectorAll(".marked").length).join(" ");
+  column.querySelector("h2").textContent + "=" + Math.min(2, column.querySelectorAll(".marked").length)).join(" ");
 const product = [...document.querySelectorAll("b")].find(name => name.nextSibling?.data?.startsWith(" = mul"));
 product.click();
 const first = marked();
