@@ -11,6 +11,8 @@ const MOST_ROUNDS: usize = 4;
 pub(crate) struct Extensions {
     /// Empty when not optimizing.
     dirty: IdVec<Value, bool>,
+    /// The loads of 32 bits that extend their sign, since that is the only extension that they need.
+    signed: IdVec<Value, bool>,
 }
 
 /// Whether `value` is clean, given which of its operands are.
@@ -46,11 +48,12 @@ fn is_clean(function: &Function, value: Value, known: impl Fn(Value) -> bool) ->
 impl Extensions {
     pub fn forget(&mut self) {
         self.dirty.clear();
+        self.signed.clear();
     }
 
     /// Starts from all being clean. `order` is a reverse postorder.
     pub fn compute(&mut self, function: &Function, order: &[Block]) {
-        self.dirty.reset(function.value_count(), false);
+        self.find_signed_loads(function);
         for round in 0..=MOST_ROUNDS {
             let mut has_phis = false;
             for value in order.iter().flat_map(|&block| function.instructions(block)) {
@@ -66,6 +69,31 @@ impl Extensions {
                 return;
             }
         }
+    }
+
+    fn find_signed_loads(&mut self, function: &Function) {
+        // For now this marks what is zero-extended.
+        self.dirty.reset(function.value_count(), false);
+        self.signed.reset(function.value_count(), false);
+        for value in function.values() {
+            let marks = match function.opcode(value) {
+                Opcode::SExt => &mut self.signed,
+                Opcode::ZExt => &mut self.dirty,
+                _ => continue,
+            };
+            let source = function.operand(value, 0);
+            marks[source] = function.opcode(source) == Opcode::Load && function.ty(source) == Type::I32;
+        }
+        for (signed, dirty) in self.signed.iter_mut().zip(self.dirty.iter_mut()) {
+            *signed &= !*dirty;
+            *dirty = *signed;
+        }
+    }
+
+    /// Whether `value` is a load whose register holds it sign-extended to 64 bits.
+    #[inline]
+    pub fn is_sign_extended(&self, value: Value) -> bool {
+        !self.signed.is_empty() && self.signed[value]
     }
 
     fn follows(&self, function: &Function, value: Value) -> bool {

@@ -6,7 +6,7 @@
 //! saved rbp           <- rbp, if it points to the frame
 //! saved registers
 //! guard and arrays       under a stack protector
-//! slots and spills       the small ones nearest to the register that addresses them
+//! slots and spills       the small and busy ones nearest to the register that addresses them
 //! outgoing arguments  <- rsp
 //! ```
 
@@ -153,7 +153,7 @@ impl Layout {
         };
         self.order.clear();
         self.order.extend(frame.slots.ids());
-        self.order.sort_by_key(|&slot| frame.slots[slot].0);
+        self.order_by_density(function);
         self.slots.reset(frame.slots.len(), 0);
         if !frame.guarded.is_empty() {
             frame.guarded.iter().for_each(|&slot| self.slots[slot] = -1);
@@ -183,6 +183,20 @@ impl Layout {
         for offset in self.slots.iter_mut().chain([&mut self.vector_area]) {
             *offset = if from_top { 16 - *offset } else { *offset - lowered };
         }
+    }
+
+    /// Only the nearest slots can be reached with a displacement of one byte.
+    fn order_by_density(&mut self, function: &Function) {
+        let sizes = &function.frame.slots;
+        self.slots.reset(sizes.len(), 1);
+        if sizes.iter().map(|&(bytes, _)| u64::from(bytes)).sum::<u64>() > i8::MAX as u64 {
+            for inst in &function.insts {
+                if let Base::Slot(slot) = inst.address.base {
+                    self.slots[slot] += 1;
+                }
+            }
+        }
+        self.order.sort_by_key(|&slot| (u64::from(sizes[slot].0) << 16) / self.slots[slot] as u64);
     }
 
     fn slot_base(&self) -> Base {

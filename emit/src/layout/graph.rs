@@ -1,11 +1,17 @@
 //! The control flow graph without its empty and unreachable blocks.
 //!
-//! Register allocation needs a block on every critical edge, and leaves most of them empty.
+//! Register allocation needs a block on every critical edge, and leaves most of them empty. Of the others, many that lead
+//! to one place hold the same few moves. The last of those then stands for them all, and likewise for equal returns.
 
 use hardie_ir::{Global, IdVec};
 use hardie_mir::{Block, Function, Op, Span};
 
 pub const ENTRY: Block = Block(0);
+
+/// A block gives way to an equal one if it brings less than this share of the runs of what follows.
+const MOST_MERGED_SHARE: f32 = 0.34;
+/// How many blocks with the same target it is compared with.
+const MOST_COMPARED: usize = 12;
 
 /// What layout knows of a block.
 #[derive(Clone, Copy)]
@@ -22,6 +28,12 @@ pub struct Node {
     pub exit: Op,
     /// The block whose copy replaces its jump, or none.
     pub tail: Block,
+    /// Whether it also stands for other blocks that have code.
+    pub is_shared: bool,
+    /// The last block so far that jumps to it; for the entry, that returns.
+    last_source: Block,
+    /// The one before it in that list.
+    next_source: Block,
     edges: Span,
 }
 
@@ -41,7 +53,7 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub fn build(&mut self, function: &Function) {
+    pub fn build(&mut self, function: &Function, merges: bool) {
         self.nodes.clear();
         self.nodes.extend(function.blocks.iter().map(|data| Node {
             forward: Block::NONE,
@@ -50,9 +62,12 @@ impl Graph {
             exit: function.insts[data.insts.end as usize - 1].op,
             is_pad: false,
             tail: Block::NONE,
+            is_shared: false,
+            last_source: Block::NONE,
+            next_source: Block::NONE,
             edges: Span::default(),
         }));
-        self.thread_jumps(function);
+        self.thread_jumps(function, merges);
         self.edges.clear();
         self.nodes[ENTRY].references = 1;
         self.work.push(ENTRY);
@@ -74,7 +89,7 @@ impl Graph {
 
     /// Goes from the last block to the first, so that each forward jump finds its target settled. The target of a
     /// backward jump is settled on the spot as staying, which also breaks every cycle of empty blocks.
-    fn thread_jumps(&mut self, function: &Function) {
+    fn thread_jumps(&mut self, function: &Function, merges: bool) {
         self.nodes[ENTRY].forward = ENTRY;
         for (block, data) in function.blocks.entries().rev() {
             let node = &mut self.nodes[block];
@@ -83,6 +98,9 @@ impl Graph {
             }
             node.forward = block;
             if node.exit != Op::Jump || data.insts.range().len() > 1 {
+                if merges && node.label == Global::NONE {
+                    self.merge(function, block);
+                }
                 continue;
             }
             let label = node.label;
@@ -95,6 +113,26 @@ impl Graph {
                 self.nodes[block].forward = target;
                 self.nodes[target].label = label;
             }
+        }
+    }
+
+    /// Forwards `block` to a later one with the same instructions and the same way out, if there is one.
+    fn merge(&mut self, function: &Function, block: Block) {
+        let target = match (self.nodes[block].exit, function.successors(block)) {
+            (Op::Return, _) => ENTRY,
+            (Op::Jump, &[next]) if next > block => self.nodes[next].forward,
+            _ => return,
+        };
+        let (own, code) =
+            (&function.blocks[block], |block| function.insts_of(block).split_last().map_or(&[][..], |(_, body)| body));
+        let is_equal = |&other: &Block| (own.cold || !function.blocks[other].cold) && code(other) == code(block);
+        let others =
+            std::iter::successors(self.nodes[target].last_source.some(), |&other| self.nodes[other].next_source.some());
+        let is_minor = own.cold || own.frequency < MOST_MERGED_SHARE * function.blocks[target].frequency;
+        // Each call has a site of its own, so blocks with calls differ, and backtraces stay exact.
+        match others.take(MOST_COMPARED).filter(|_| is_minor && !code(block).is_empty()).find(is_equal) {
+            Some(other) => (self.nodes[block].forward, self.nodes[other].is_shared) = (other, true),
+            None => self.nodes[block].next_source = std::mem::replace(&mut self.nodes[target].last_source, block),
         }
     }
 

@@ -67,7 +67,7 @@ pub struct Layout {
 impl Layout {
     /// Lays out the function of `job`.
     pub fn arrange(&mut self, job: Job) {
-        self.graph.build(job.function);
+        self.graph.build(job.function, job.options.optimize);
         if job.options.optimize {
             self.order.by_frequency(&self.graph, job.function);
         } else {

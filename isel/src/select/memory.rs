@@ -9,6 +9,9 @@ use super::operand::Arg;
 impl Lowering<'_> {
     pub(super) fn select_load(&mut self, load: Value) -> Reg {
         let address = self.address(self.function.operand(load, 0));
+        if self.extensions.is_sign_extended(load) {
+            return self.op(Op::MovSxLong, Width::Quad, &[address.into()]);
+        }
         self.load(self.function.ty(load), address)
     }
 

@@ -186,6 +186,7 @@ impl Lowering<'_> {
         }
         let is_positive = || KnownBits::of(self.function, value).zeros >> (bits - 1) & 1 != 0;
         let op = match bits {
+            32 if self.extensions.is_sign_extended(value) => return self.reg(value),
             8 | 16 | 32 if self.optimize && self.is_zero_extended(value) && is_positive() => return self.reg(value),
             1 => {
                 let bit = self.zero_extend(value);

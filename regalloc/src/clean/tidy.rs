@@ -13,10 +13,14 @@ use hardie_ir::IdVec;
 use hardie_mir::{Address, Base, Block, Condition, FlagUse, Function, Inst, Op, Reg, RegSet, Span, Vectors, Width};
 
 use super::{Context, Liveness};
+use crate::graph::Graph;
 use crate::operands::{self, Effects, redirected};
 
 /// How far back the instruction may be whose flags serve a test.
 const MOST_FLAG_DISTANCE: usize = 4;
+
+/// A move is made on both sides of a branch if at least this share of the runs need it.
+const LEAST_LIFTED_SHARE: f32 = 0.3;
 
 /// Which flags are read before they are next written.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +51,8 @@ impl Needed {
 pub(super) struct Tidier {
     /// The finished instructions, backwards.
     done: Vec<Inst>,
+    /// The moves that wait for the blocks that they go to, the nearest last.
+    lifted: Vec<(Block, Inst)>,
     needed: Needed,
     needed_on_entry: IdVec<Block, Needed>,
     /// The registers that nothing reads before they are next written.
@@ -74,6 +80,11 @@ impl Tidier {
             self.needed = later.max().unwrap_or_default();
             self.dead =
                 known.map_or(RegSet::default(), |(all, live)| all.registers.minus(live.on_exit(function, block)));
+            if let Some(lifted) = self.lifted.pop_if(|(target, _)| *target == block).map(|(_, inst)| inst) {
+                function.insts.insert(function.insts.len() - 2, lifted);
+                self.dead = self.dead.without(lifted.regs[0]);
+            }
+            let mut plain = None;
             while let Some(&inst) = function.insts[first..].last() {
                 if let Some((count, new)) = self.improve(&function.insts[first..], known.map(|(context, _)| context)) {
                     function.insts.truncate(function.insts.len() - count);
@@ -86,12 +97,39 @@ impl Tidier {
                 }
                 self.done.push(self.shorten(inst));
                 self.needed = self.needed.before(&inst);
-                function.insts.pop();
+                plain = function.insts.pop();
+            }
+            if let (Some(only), Some((context, live)), 2) = (plain, known, self.done.len() - end) {
+                self.try_lifting(function, block, only, context.graph, live);
             }
             self.needed_on_entry[block] = self.needed;
             function.blocks[block].insts = Span::new(end, self.done.len());
         }
         crate::turn_around(function, &self.done);
+    }
+
+    /// Empties a `block` that holds `only` a move and a jump, by making the move before the branch that leads there.
+    fn try_lifting(&mut self, function: &Function, block: Block, only: Inst, graph: &Graph, live: &Liveness) {
+        let (&[source], &[_]) = (graph.predecessors(block), function.successors(block)) else { return };
+        let is_move = operands::is_copy(&only, self.vectors) || operands::number(&only).is_some();
+        let (&[first, second], [.., setter, branch]) = (function.successors(source), function.insts_of(source)) else {
+            return;
+        };
+        if !is_move || branch.op != Op::Branch || self.lifted.last().is_some_and(|&(other, _)| other >= source) {
+            return;
+        }
+        let (own, around) = (Effects::of(function, &only), Effects::of(function, setter));
+        let [frequency, whole] = [block, source].map(|each| function.blocks[each].frequency);
+        let elsewhere = live.on_entry(if first == block { second } else { first });
+        // A preserved register might call for the frame any earlier.
+        let is_free = own.writes.intersection(elsewhere.union(around.reads).union(around.writes)).is_empty()
+            && own.reads.intersection(around.writes).is_empty()
+            && !setter.op.has_site()
+            && (whole > 1.0 || own.writes.intersection(function.frame.preserved).is_empty());
+        if is_free && frequency >= LEAST_LIFTED_SHARE * whole && !function.blocks[block].cold {
+            self.lifted.push((source, only));
+            self.done.pop();
+        }
     }
 
     fn is_dead(&self, register: Reg) -> bool {
@@ -181,6 +219,7 @@ impl Tidier {
         };
         match (inst.op, inst.immediate) {
             (Op::MovImm, 0) if self.needed == Needed::Nothing => form(Op::Xor, Width::Long, &[result; 3]),
+            (Op::ShlImm, 1) if self.needed == Needed::Nothing => form(Op::Add, inst.width, &[result; 3]),
             (Op::CmpImm, 0) if result != Reg::MEMORY => form(Op::Test, inst.width, &[result; 2]),
             (Op::AddImm | Op::AddMemoryImm, step @ (1 | -1)) if self.needed <= Needed::ZeroOrSign => {
                 let ops = if step == 1 { [Op::Inc, Op::IncMemory] } else { [Op::Dec, Op::DecMemory] };

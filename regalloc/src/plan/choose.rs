@@ -59,8 +59,6 @@ pub(super) struct Claim {
     pub inst: u32,
     pub happening: Happening,
     pub loses: bool,
-    /// Whether any claim loses there.
-    is_contested: bool,
     strength: f32,
 }
 
@@ -112,12 +110,14 @@ impl Choice {
         for number in 0..self.candidates.len() {
             let Candidate { variable, register, .. } = self.candidates[number];
             let ranges = variables.ranges(live, variable);
-            self.add_claims(live, number, ranges);
-            self.weigh(function, graph, live, number, ranges[0].start / 2, edits.recipe(register).is_some());
+            self.add_claims(live, number, ranges, homeless.is_some());
+            if homeless.is_none() {
+                self.weigh(function, graph, live, number, ranges[0].start / 2, edits.recipe(register).is_some());
+            }
         }
         reset(&mut self.spare, live.tight[0].len() + live.tight[1].len(), 0);
         match homeless {
-            Some(_) => self.claims.iter_mut().for_each(|claim| claim.loses = claim.happening == Happening::Clobbered),
+            Some(_) => self.claims.iter_mut().for_each(|claim| claim.loses = true),
             None => self.decide(live),
         }
         let loses = |candidate: &Candidate| self.claims[candidate.claims.clone()].iter().any(|claim| claim.loses);
@@ -178,13 +178,17 @@ impl Choice {
         self.events.fill(self.candidates.len(), self.found.iter().copied());
     }
 
-    fn add_claims(&mut self, live: &Liveness, number: usize, ranges: &[Range]) {
+    fn add_claims(&mut self, live: &Liveness, number: usize, ranges: &[Range], at_all_calls: bool) {
         let class = self.candidates[number].register.class();
         let (first, offset) = (self.claims.len(), if class == Class::Int { 0 } else { live.tight[0].len() });
         let mut events = self.events.get(number);
         for &range in ranges {
             for at in live.tight_within(class, range) {
                 let tight = live.tight[class as usize][at];
+                let is_contested = if at_all_calls { tight.clobbers } else { tight.excess > 0 };
+                if !is_contested {
+                    continue;
+                }
                 events = &events[events.iter().take_while(|event| event.inst < tight.inst).count()..];
                 let mut own = events.iter().take_while(|event| event.inst == tight.inst);
                 let (can_yield, happening) = match tight.clobbers {
@@ -193,14 +197,7 @@ impl Choice {
                 };
                 if can_yield {
                     let place = (offset + at) as u32;
-                    self.claims.push(Claim {
-                        place,
-                        inst: tight.inst,
-                        happening,
-                        loses: false,
-                        is_contested: tight.excess > 0,
-                        strength: 0.0,
-                    });
+                    self.claims.push(Claim { place, inst: tight.inst, happening, loses: false, strength: 0.0 });
                 }
             }
         }
@@ -210,15 +207,14 @@ impl Choice {
     /// Gives its strength to each claim of a candidate, which comes to life at the instruction `birth`.
     fn weigh(&mut self, function: &Function, graph: &Graph, live: &Liveness, number: usize, birth: u32, is_made: bool) {
         let claims = &mut self.claims[self.candidates[number].claims.clone()];
-        let Some(first_claim) = claims.iter().find(|claim| claim.is_contested).map(|claim| claim.inst) else { return };
+        let Some(first_claim) = claims.first().map(|claim| claim.inst) else { return };
         let block = |inst: u32| live.blocks[inst as usize];
         let (mut previous, mut upcoming) = (None, &claims[..]);
         for event in self.events.get(number) {
             let passed = upcoming.iter().take_while(|claim| claim.inst < event.inst).count();
-            let is_interrupted = upcoming[..passed].iter().any(|claim| claim.is_contested);
             upcoming = &upcoming[passed..];
             // One reload serves all uses up to the next tight instruction.
-            let is_served = previous.replace(block(event.inst)) == Some(block(event.inst)) && !is_interrupted;
+            let is_served = previous.replace(block(event.inst)) == Some(block(event.inst)) && passed == 0;
             let mut cost = match event.happening {
                 Happening::Defined => f32::from(!is_made),
                 _ if is_served => continue,
@@ -241,8 +237,7 @@ impl Choice {
         }
         for claim in claims.iter() {
             let around = graph.innermost[block(claim.inst)];
-            self.accounts[around].relief +=
-                f32::from(claim.is_contested) * function.blocks[block(claim.inst)].frequency;
+            self.accounts[around].relief += function.blocks[block(claim.inst)].frequency;
         }
         let mut weakest = f32::MAX;
         for claim in claims.iter_mut() {

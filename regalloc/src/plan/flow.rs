@@ -11,6 +11,8 @@ use crate::graph::Graph;
 
 /// Flows that are this close count as equal, and then the later repair wins.
 const MARGIN: f32 = 0.95;
+/// What each further instruction adds to the cost of a choice, in runs for each call of the function.
+pub(super) const SIZE_COST: f32 = 0.03;
 const ABSENT: u32 = u32::MAX;
 
 /// The blocks that a variable lives in.
@@ -118,8 +120,9 @@ impl Problem<'_> {
                 (0 | 1, _) => sources.next().is_some_and(|only| steps[only].on_exit),
                 (_, Some(forced)) => forced,
                 _ => {
-                    let (chance, step) = (self.chance_spoiled(steps, position), &steps[position]);
-                    chance == 0.0 || chance < MARGIN * step.demand.unwrap_or(step.prospect)
+                    let ((spoiled, total, edges), step) = (self.inflow(steps, position), &steps[position]);
+                    let extra = SIZE_COST * edges.saturating_sub(1) as f32;
+                    edges == 0 || spoiled + extra < MARGIN * total * step.demand.unwrap_or(step.prospect)
                 }
             };
             let holds = run(position, &steps[position]);
@@ -143,18 +146,23 @@ impl Problem<'_> {
             steps[position].spoiled = match steps[position].outcome {
                 Some(holds) => f32::from(!holds),
                 None if self.graph.is_header(self.region.blocks[position].0) => 0.0,
-                None => self.chance_spoiled(steps, position),
+                None => {
+                    let (spoiled, total, _) = self.inflow(steps, position);
+                    spoiled / total
+                }
             };
         }
     }
 
+    /// The flow into a block that is spoiled, all of its flow, and the number of edges that may be spoiled.
     #[inline]
-    fn chance_spoiled(&self, steps: &[Step], position: usize) -> f32 {
-        let (mut spoiled, mut total) = (0.0, f32::MIN_POSITIVE);
+    fn inflow(&self, steps: &[Step], position: usize) -> (f32, f32, u32) {
+        let (mut spoiled, mut total, mut edges) = (0.0, f32::MIN_POSITIVE, 0);
         for source in self.region.sources(self.graph, position) {
             spoiled += self.frequency(source) * steps[source].spoiled;
             total += self.frequency(source);
+            edges += u32::from(steps[source].spoiled > 0.0);
         }
-        spoiled / total
+        (spoiled, total, edges)
     }
 }

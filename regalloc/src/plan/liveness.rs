@@ -4,7 +4,7 @@
 //! order of their definitions, so those of one block are a run of bits in the sets that flow between blocks.
 
 use hardie_ir::Id;
-use hardie_mir::{Block, Class, Function, Inst, Op, Reg, RegSet};
+use hardie_mir::{Block, Class, Function, Inst, Op, Reg, RegSet, Site};
 
 use crate::graph::receivers;
 use crate::groups::{Groups, reset};
@@ -13,6 +13,9 @@ use crate::operands::{self, Access, Effects};
 /// How many words of sets may be visited for each instruction, beyond a number that any function may take.
 const WORDS_PER_INST: usize = 512;
 const FREE_WORDS: usize = 1 << 16;
+/// Calls that together run less often than this are rare, and may save this many values.
+const RARE: f32 = 0.2;
+const MOST_RARE_SAVES: u32 = 6;
 const NONE: u32 = u32::MAX;
 
 /// The points from `start` up to `end`.
@@ -53,6 +56,8 @@ pub(super) struct Tight {
     pub inst: u32,
     /// How many.
     pub excess: u32,
+    /// How many stay.
+    kept: u32,
     /// Whether the registers are lost only once it has read its operands, as at a call.
     pub clobbers: bool,
 }
@@ -69,6 +74,8 @@ pub(super) struct Liveness {
     pub pressure: Vec<[u32; 2]>,
     /// Whether some instruction leaves no register to spare.
     pub is_ever_full: bool,
+    /// Whether some instruction may need more registers at once than regalloc2 is sure to keep.
+    pub has_greedy_site: bool,
     /// Whether some instruction needs more than there are.
     pub has_excess: bool,
     /// For each instruction and one more: how many tight ones of each class, and how many that clobber, come before it.
@@ -132,6 +139,16 @@ fn takes_loose_arguments(function: &Function, inst: &Inst) -> bool {
         && RegSet::CALLER_SAVED.of_class(Class::Int).minus(reads).len() >= spares
 }
 
+/// Whether an instruction with fixed operands might not fit in the registers that are never reserved.
+fn is_greedy(inst: &Inst, site: &Site) -> bool {
+    let operands = (site.uses.range().len() + site.defs.range().len()) as u32;
+    match inst.op {
+        Op::Entry | Op::TlsAddress | Op::TlsModule => false,
+        Op::Call | Op::Invoke => true,
+        _ => operands + site.clobbers.len() > super::reserve::FEWEST_LEFT,
+    }
+}
+
 impl Liveness {
     /// Gives up, with false, if that would take too long.
     pub fn compute(&mut self, function: &Function, registers: RegSet) -> bool {
@@ -149,6 +166,24 @@ impl Liveness {
     #[inline]
     pub fn ranges(&self, value: usize) -> &[Range] {
         self.ranges.get(value)
+    }
+
+    /// Makes rare calls save the values that live across them, where that spares each run of the function a push and a pop.
+    pub fn spare_saved_registers(&mut self, function: &Function) {
+        let calls = || self.tight[Class::Int as usize].iter().filter(|tight| tight.clobbers);
+        let volatile = RegSet::CALLER_SAVED.of_class(Class::Int).len();
+        let fewest = self.pressure.iter().map(|needed| needed[Class::Int as usize].saturating_sub(volatile)).max();
+        let is_enough = |&count: &u32| {
+            let frequency = |call: &Tight| function.blocks[self.blocks[call.inst as usize]].frequency;
+            calls().filter(|call| call.kept > count).map(frequency).sum::<f32>() <= RARE
+                && calls().map(|call| call.kept.saturating_sub(count)).sum::<u32>() <= MOST_RARE_SAVES
+        };
+        let most = calls().map(|call| call.kept).max().unwrap_or(0);
+        let Some(count) = (fewest.unwrap_or(0)..most).rev().take_while(is_enough).last() else { return };
+        for call in self.tight[Class::Int as usize].iter_mut().filter(|tight| tight.clobbers) {
+            call.excess += call.kept.saturating_sub(count);
+        }
+        self.has_excess = true;
     }
 
     pub fn value_count(&self) -> usize {
@@ -183,6 +218,7 @@ impl Liveness {
     fn find_mentions(&mut self, function: &Function) {
         self.mentions.clear();
         self.blocks.clear();
+        self.has_greedy_site = false;
         reset(&mut self.homes, function.virtual_count as usize, Block::NONE);
         for (block, data) in function.blocks.entries() {
             function.block_regs[data.params.range()].iter().for_each(|param| self.homes[param.virtual_index()] = block);
@@ -202,7 +238,9 @@ impl Liveness {
                     continue;
                 }
                 let site = &function.sites[inst.immediate as usize];
-                let used = if takes_loose_arguments(function, inst) { Holder::LooseBinding } else { Holder::Binding };
+                let is_loose = takes_loose_arguments(function, inst);
+                let used = if is_loose { Holder::LooseBinding } else { Holder::Binding };
+                self.has_greedy_site |= !is_loose && is_greedy(inst, site);
                 for at in site.uses.range() {
                     let binding = function.bindings[at];
                     add(index, binding.value, Access::Read, used(at as u32), binding.physical);
@@ -359,7 +397,7 @@ impl Liveness {
             self.is_ever_full |= needed >= room && room > 0;
             self.has_excess |= excess > 0;
             if excess > 0 || (clobbers && needed > 0) {
-                self.tight[at].push(Tight { inst: index as u32, excess, clobbers });
+                self.tight[at].push(Tight { inst: index as u32, excess, kept: needed - excess, clobbers });
             }
         }
     }

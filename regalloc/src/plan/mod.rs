@@ -91,8 +91,8 @@ impl Planner {
         passings: &mut Passings,
     ) -> Option<RegSet> {
         self.start(function, registers, passings)?;
-        // Inline assembly may need any number of registers.
-        let is_scarce = self.liveness.is_ever_full && function.statements.is_empty();
+        let is_scarce = self.liveness.is_ever_full && !self.liveness.has_greedy_site;
+        self.liveness.spare_saved_registers(function);
         if self.liveness.has_excess {
             self.spill(function, graph, passings, None);
             self.start(function, registers, passings)?;

@@ -65,7 +65,8 @@ impl Pins {
             let is_result = mention.access.writes() && matches!(op, Op::Entry | Op::Call);
             match mention.holder {
                 Holder::LooseBinding(at)
-                    if passings.of(at as usize) == Passing::Pinned && !self.pin(mention, edits) =>
+                    if passings.of(at as usize) == Passing::Pinned
+                        && (needs_room_for_target(function, mention) || !self.pin(mention, edits)) =>
                 {
                     passings.bindings[at as usize] = Passing::Loose;
                 }
@@ -92,6 +93,14 @@ impl Pins {
         }
         is_harmless
     }
+}
+
+/// Whether an argument belongs to a call whose target takes registers, of which too many pins could leave none.
+fn needs_room_for_target(function: &Function, mention: &Mention) -> bool {
+    let inst = &function.insts[mention.inst as usize];
+    matches!(inst.op, Op::Call | Op::Invoke)
+        && inst.regs[0] != Reg::NONE
+        && function.sites[inst.immediate as usize].uses.range().len() as u32 + 2 > super::reserve::FEWEST_LEFT
 }
 
 /// Takes the constants among the arguments away from regalloc2.

@@ -8,7 +8,7 @@ use hardie_mir::{Address, Block, Function, Op, Reg};
 
 use super::choose::{Choice, Event, FOLD_COST, Happening, PASS_COST};
 use super::edits::{Edits, Moment};
-use super::flow::{self, Problem, Region, Step};
+use super::flow::{self, Problem, Region, SIZE_COST, Step};
 use super::liveness::{Holder, Range};
 use super::{Context, Passings};
 use crate::graph::Graph;
@@ -17,7 +17,7 @@ use crate::operands::{self, redirected, transfer};
 
 /// An operand that could be memory is reloaded all the same if a reload is at least this likely later on.
 const RELOAD_PROSPECT: f32 = 0.7;
-/// The one definition of a variable is followed by its store unless later stores run this much less often.
+/// Each definition of a variable is followed by a store unless later stores cost this much less.
 const LATE_STORE_GAIN: f32 = 0.9;
 
 /// An event, and what is done about it.
@@ -224,7 +224,7 @@ impl Placer {
             let mut is_current = step.on_entry;
             for action in self.actions[self.stays[at].actions.clone()].iter_mut() {
                 action.stores = action.loses && !is_current;
-                cost += if action.stores { problem.frequency(at) } else { 0.0 };
+                cost += if action.stores { problem.frequency(at) + SIZE_COST } else { 0.0 };
                 is_current = action.loses || (is_current && !action.defines());
             }
             is_current
@@ -233,15 +233,17 @@ impl Placer {
             for source in self.region.sources(graph, at).filter(|&source| step.on_entry && !self.steps[source].on_exit)
             {
                 self.stays[source].stores_at_end = true;
-                cost += problem.frequency(source);
+                cost += problem.frequency(source) + SIZE_COST;
             }
         }
-        let mut definitions = self.actions.iter().enumerate().filter(|(_, action)| action.defines());
-        let (Some((only, action)), None) = (definitions.next(), definitions.next()) else { return };
-        let at = self.stays.partition_point(|stay| stay.actions.end <= only);
-        if function.insts[action.event.inst as usize].op != Op::Invoke
-            && cost >= LATE_STORE_GAIN * problem.frequency(at)
-        {
+        let mut early_cost = 0.0;
+        for (at, stay) in self.stays.iter().enumerate() {
+            for action in self.actions[stay.actions.clone()].iter().filter(|action| action.defines()) {
+                let ends_block = function.insts[action.event.inst as usize].op == Op::Invoke;
+                early_cost += if ends_block { f32::INFINITY } else { problem.frequency(at) + SIZE_COST };
+            }
+        }
+        if cost >= LATE_STORE_GAIN * early_cost {
             self.actions.iter_mut().for_each(|action| action.stores = action.defines());
             self.stays.iter_mut().for_each(|stay| stay.stores_at_end = false);
         }

@@ -15,8 +15,10 @@ use crate::operands::{Access, copy};
 
 /// A life of this many points is long.
 const LONG: u32 = 80;
-/// This many registers of a class always stay with regalloc2, those with the lowest numbers, which fixed operands need.
+/// The volatile registers with numbers below this always stay with regalloc2. Fixed operands need them.
 const KEPT: u8 = 8;
+/// How many of those there are at least.
+pub(super) const FEWEST_LEFT: u32 = 5;
 /// Gaps are filled where regalloc2 would have fewer registers than this to spare.
 const SLACK: u32 = 1;
 /// How many points may be looked at for each instruction.
