@@ -80,6 +80,7 @@ impl Assembler {
         for &step in layout.steps() {
             match step {
                 Step::Block(block) if is_described => self.events.push((self.here(), Event::Block(block))),
+                Step::Shared if is_described => self.events.push((self.here(), Event::Shared)),
                 Step::Jump(..) if is_described => self.events.push((self.here(), Event::Jump)),
                 _ => {}
             }
@@ -88,6 +89,7 @@ impl Assembler {
                 Step::Invoke { inst, pad, handler } if is_described => {
                     self.add_described(job, inst as usize, Some((pad, handler)))
                 }
+                Step::Shared => {}
                 Step::Align => self.relaxation.add_padding(self.length),
                 Step::Block(block) => {
                     self.relaxation.start_block(self.length, block);

@@ -89,10 +89,8 @@ impl Input {
                 _ if is_tied => OperandConstraint::Reuse(self.operands.len() - first + 1),
                 Place::Implied(fixed) => OperandConstraint::FixedReg(physical(fixed)),
                 Place::Count => OperandConstraint::FixedReg(physical(Reg::RCX)),
-                // Spill slots are aligned to 16, and this copy is the one form that could need more.
-                Place::RegOrMemory if Some(inst.op) == Op::Movaps.ymm() => OperandConstraint::Reg,
                 // A reload folds into the instruction.
-                Place::RegOrMemory => OperandConstraint::Any,
+                Place::RegOrMemory if crate::operands::may_read_spill(inst.op) => OperandConstraint::Any,
                 _ => OperandConstraint::Reg,
             };
             let (kind, moment) = match operand.role {

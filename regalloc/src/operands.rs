@@ -39,6 +39,12 @@ pub(crate) fn fixed_register(operand: &Operand) -> Reg {
     }
 }
 
+/// Spill slots are aligned to 16, and these copies are the forms that need more.
+#[inline]
+pub(crate) fn may_read_spill(op: Op) -> bool {
+    !matches!(op, Op::MovapsYmm | Op::MovapdYmm | Op::MovdqaYmm)
+}
+
 /// Visits the registers in the row and the address of `inst`, each with the physical one that it must be, or `NONE`.
 #[inline]
 pub(crate) fn visit(inst: &Inst, mut visitor: impl FnMut(Reg, Access, Reg)) {
@@ -50,7 +56,7 @@ pub(crate) fn visit(inst: &Inst, mut visitor: impl FnMut(Reg, Access, Reg)) {
             (Role::Def, _) => Access::Write,
             (Role::EarlyDef, _) => Access::EarlyWrite,
             (_, Place::Tied) => Access::Tied,
-            (_, Place::RegOrMemory) => Access::Foldable,
+            (_, Place::RegOrMemory) if may_read_spill(inst.op) => Access::Foldable,
             _ => Access::Read,
         };
         visitor(register, access, fixed_register(operand));

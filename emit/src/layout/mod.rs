@@ -1,6 +1,6 @@
 //! Turns a function's blocks into one line of [`Step`]s, which the encoder and the assembly writer both follow.
 //!
-//! `graph` threads jumps through empty blocks and `order` puts the rest in order. This file copies small blocks over the
+//! `graph` threads jumps through empty blocks and merges equal ones, and `order` puts the rest in order. This file copies small blocks over the
 //! jumps that lead to them, and chooses the jumps that remain. All of it is linear in the size of the function.
 
 mod graph;
@@ -37,6 +37,8 @@ pub enum Step {
     Align,
     /// Where a block starts.
     Block(Block),
+    /// From here to the next block, the code stands for several places of the source.
+    Shared,
     /// Where a label points. At least one byte follows before the next.
     Label(Global),
     /// These of the function's instructions.
@@ -171,7 +173,7 @@ impl Layout {
         } else if node.label != Global::NONE || (block == graph::ENTRY && !job.info().labels.is_empty()) {
             let is_empty = |step: &Step| match step {
                 Step::Run(span) => !function.insts[span.range()].iter().any(takes_bytes),
-                _ => false,
+                other => matches!(other, Step::Shared),
             };
             if self.steps[first_step..].iter().all(is_empty) {
                 self.steps.push(Step::Nop);
@@ -182,6 +184,9 @@ impl Layout {
     /// Adds the instructions of `block`, with its terminator unless that names a successor.
     fn add_body(&mut self, function: &Function, block: Block) {
         let mut span = function.blocks[block].insts;
+        if self.graph.nodes[block].is_shared {
+            self.steps.push(Step::Shared);
+        }
         if !matches!(self.graph.nodes[block].exit, Op::Return | Op::TailCall | Op::JumpIndirect) {
             span.end -= 1;
         }

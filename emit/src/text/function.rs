@@ -118,6 +118,7 @@ impl Writer<'_> {
             let out = &mut self.out;
             match step {
                 Step::Align => line!(out, "\t.p2align {}", CODE_ALIGN.ilog2()),
+                Step::Shared => {}
                 Step::Block(block) => {
                     line!(out, "{}:", label(job, block.0));
                     self.tracker.enter(block, |change| write_frame_change(out, self.has_frame, change));
@@ -137,7 +138,7 @@ impl Writer<'_> {
                 Step::Nop => line!(out, "\tnop"),
                 Step::Trap => line!(out, "\tint3"),
             }
-            if !matches!(step, Step::Block(_) | Step::Label(_) | Step::Run(_) | Step::Invoke { .. }) {
+            if !matches!(step, Step::Block(_) | Step::Shared | Step::Label(_) | Step::Run(_) | Step::Invoke { .. }) {
                 self.end_point();
             }
         }
@@ -162,6 +163,7 @@ impl Writer<'_> {
     fn note_step(&mut self, step: Step) {
         match step {
             Step::Block(block) => self.events.push((self.point, Event::Block(block))),
+            Step::Shared => self.events.push((self.point, Event::Shared)),
             Step::Jump(..) => self.events.push((self.point, Event::Jump)),
             _ => {}
         }

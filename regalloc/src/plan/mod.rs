@@ -91,17 +91,23 @@ impl Planner {
         passings: &mut Passings,
     ) -> Option<RegSet> {
         self.start(function, registers, passings)?;
-        let is_scarce = self.liveness.is_ever_full && !self.liveness.has_greedy_site;
+        let is_scarce =
+            self.liveness.is_ever_full && !self.liveness.has_greedy_site && reserve::may_have_long_lives(function);
         self.liveness.spare_saved_registers(function);
         if self.liveness.has_excess {
             self.spill(function, graph, passings, None);
-            self.start(function, registers, passings)?;
         }
-        let mut reserved = if is_scarce { self.reserve(function, registers) } else { RegSet::default() };
-        if is_scarce && let Some(homeless) = self.reserver.homeless(&self.liveness, &self.variables) {
-            self.spill(function, graph, passings, Some(&homeless));
-            self.start(function, registers, passings)?;
+        let mut reserved = RegSet::default();
+        if is_scarce {
+            if self.liveness.has_excess {
+                self.restart(function, registers, passings)?;
+            }
             reserved = self.reserve(function, registers);
+            if let Some(homeless) = self.reserver.homeless(&self.liveness, &self.variables) {
+                self.spill(function, graph, passings, Some(&homeless));
+                self.restart(function, registers, passings)?;
+                reserved = self.reserve(function, registers);
+            }
         }
         if !reserved.is_empty() {
             self.reserver.apply(function, &self.liveness, &self.variables, &mut self.edits);
@@ -116,6 +122,13 @@ impl Planner {
         self.liveness.compute(function, registers).then(|| self.edits.start(function, &self.liveness, passings))
     }
 
+    /// Makes the edits so far, and starts another round.
+    fn restart(&mut self, function: &mut Function, registers: RegSet, passings: &mut Passings) -> Option<()> {
+        pins::make_constants_late(&self.liveness, &self.edits, passings);
+        self.edits.apply(function, passings);
+        self.start(function, registers, passings)
+    }
+
     fn reserve(&mut self, function: &Function, registers: RegSet) -> RegSet {
         self.variables.coalesce(function, &self.liveness, &self.edits, true);
         self.reserver.reserve(function, &self.liveness, &self.variables, registers)
@@ -127,8 +140,6 @@ impl Planner {
         let context = Context { graph, liveness: &self.liveness, variables: &self.variables };
         self.choice.choose(function, context, &self.edits, homeless);
         self.placer.place_all(function, context, &mut self.choice, &mut self.edits, passings);
-        pins::make_constants_late(&self.liveness, &self.edits, passings);
-        self.edits.apply(function, passings);
     }
 }
 

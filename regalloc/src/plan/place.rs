@@ -210,6 +210,28 @@ impl Placer {
     }
 
     fn place_stores(&mut self, function: &Function, graph: &Graph) {
+        let (mut early_cost, mut sure_cost, mut home) = (0.0, 0.0, None);
+        for (stay, &(block, _)) in self.stays.iter().zip(&self.region.blocks) {
+            let cost = function.blocks[block].frequency + SIZE_COST;
+            for action in &self.actions[stay.actions.clone()] {
+                if action.defines() {
+                    let ends_block = function.insts[action.event.inst as usize].op == Op::Invoke;
+                    early_cost += if ends_block { f32::INFINITY } else { cost };
+                    home = Some(graph.innermost[block]);
+                } else if action.loses && home == Some(graph.innermost[block]) {
+                    sure_cost = cost.max(sure_cost);
+                }
+            }
+        }
+        let least = LATE_STORE_GAIN * early_cost;
+        if sure_cost >= least || self.place_late_stores(function, graph) >= least {
+            self.actions.iter_mut().for_each(|action| action.stores = action.defines());
+            self.stays.iter_mut().for_each(|stay| stay.stores_at_end = false);
+        }
+    }
+
+    /// Stores the variable only on the way to where it leaves its register, and gives the cost.
+    fn place_late_stores(&mut self, function: &Function, graph: &Graph) -> f32 {
         self.steps.clear();
         for (at, stay) in self.stays.iter().enumerate() {
             let mut relevant = self.actions[stay.actions.clone()].iter().filter(|each| each.defines() || each.loses);
@@ -236,17 +258,7 @@ impl Placer {
                 cost += problem.frequency(source) + SIZE_COST;
             }
         }
-        let mut early_cost = 0.0;
-        for (at, stay) in self.stays.iter().enumerate() {
-            for action in self.actions[stay.actions.clone()].iter().filter(|action| action.defines()) {
-                let ends_block = function.insts[action.event.inst as usize].op == Op::Invoke;
-                early_cost += if ends_block { f32::INFINITY } else { problem.frequency(at) + SIZE_COST };
-            }
-        }
-        if cost >= LATE_STORE_GAIN * early_cost {
-            self.actions.iter_mut().for_each(|action| action.stores = action.defines());
-            self.stays.iter_mut().for_each(|stay| stay.stores_at_end = false);
-        }
+        cost
     }
 
     /// Finds where a register must really hold the variable.

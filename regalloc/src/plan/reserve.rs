@@ -65,6 +65,10 @@ fn reservable(function: &Function, registers: RegSet) -> (RegSet, RegSet) {
     (free, free.minus(lost))
 }
 
+pub(super) fn may_have_long_lives(function: &Function) -> bool {
+    2 * function.insts.len() >= LONG as usize
+}
+
 impl Reserver {
     /// Gives the registers that it has taken.
     pub fn reserve(

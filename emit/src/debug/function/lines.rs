@@ -22,6 +22,8 @@ pub fn locate(job: Job, marks: &mut [Mark], end: Point) -> Vec<Row> {
     for (index, run) in marks.chunk_by_mut(|_, next| !matches!(next.event, Event::Block(_))).enumerate() {
         let Event::Block(block) = run[0].event else { continue };
         let is_own = fill(function, block, run, index == 0, arrivals[block]);
+        let shared = run.iter().position(|mark| mark.event == Event::Shared).unwrap_or(run.len());
+        run[shared..].iter_mut().for_each(|mark| mark.location = Location::NONE);
         let line_of = |location: Location| location.some().map_or(0, |location| source.locations[location].line);
         let (mut arrival, mut previous) = (Some(line_of(arrivals[block])), Location::NONE);
         for mark in run[1..].iter().filter(|mark| mark.location != Location::NONE && mark.point < end) {
@@ -42,6 +44,10 @@ pub fn locate(job: Job, marks: &mut [Mark], end: Point) -> Vec<Row> {
                 rows.push(last);
                 (is_prologue, arrival) = (is_prologue && !ends_prologue, None);
             }
+        }
+        if let Some(mark) = run.get(shared).filter(|_| last.line != 0) {
+            last = Row { point: mark.point, line: 0, column: 0, is_statement: false, ends_prologue: false, ..last };
+            rows.push(last);
         }
     }
     rows.shrink_to_fit();

@@ -18,6 +18,8 @@ use scopes::Scopes;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Event {
     Block(Block),
+    /// Code that stands for several places of the source, up to the next block. It has no line and shows no values.
+    Shared,
     /// The instruction at this index.
     Inst(u32),
     /// The last byte of a call, which stands for the whole time until it returns.

@@ -226,17 +226,20 @@ impl<'a> Values<'a> {
         }
     }
 
+    pub fn forget_all(&mut self) {
+        forget(&mut self.facts.registers, |_| true, &mut self.changed);
+        forget(&mut self.facts.spills, |_| true, &mut self.changed);
+    }
+
     fn run_site(&mut self, inst: &Inst) {
         if inst.op == Op::Assembly {
             // Its outputs are wherever its statement says.
-            forget(&mut self.facts.registers, |_| true, &mut self.changed);
-            return forget(&mut self.facts.spills, |_| true, &mut self.changed);
+            return self.forget_all();
         }
         self.call(inst);
         let site = &self.function.sites[inst.immediate as usize];
         if site.returns_twice {
-            forget(&mut self.facts.registers, |_| true, &mut self.changed);
-            forget(&mut self.facts.spills, |_| true, &mut self.changed);
+            self.forget_all();
         }
         let function = self.function;
         for (result, binding) in function

@@ -3,7 +3,7 @@
 //! One walk follows both the state of the source and the places of values. A variable is looked at again only when its
 //! term changes, or the place of a value that was consulted for it. The fragments of a variable are joined afterwards.
 
-use hardie_ir::debug::{Cursor, DebugNode, Fragment, Key, Kind, Local, StaleBytes, Term};
+use hardie_ir::debug::{Cursor, DebugNode, Fragment, Key, Kind, Local, StaleBytes, State, Term};
 use hardie_ir::{IdVec, Location};
 use hardie_mir::{Block, FrameShape, Span};
 use hashbrown::HashMap;
@@ -177,6 +177,7 @@ impl Finder<'_> {
             function.blocks.entries().map(|(block, data)| (data.insts.start, block)).collect();
         starts.sort_unstable();
         let (mut running, mut expected, mut seen) = (None, 0, vec![usize::MAX; self.parts.len()]);
+        let mut is_shared = false;
         for (step, mark) in marks.iter().enumerate() {
             match (mark.event, running) {
                 (Event::Callee, Some(call)) => values.call(call),
@@ -185,7 +186,7 @@ impl Finder<'_> {
             match mark.event {
                 Event::Block(block) => {
                     values.enter(block);
-                    expected = function.blocks[block].insts.start;
+                    (expected, is_shared) = (function.blocks[block].insts.start, false);
                     continue;
                 }
                 Event::Inst(index) => {
@@ -196,10 +197,14 @@ impl Finder<'_> {
                     }
                     (running, expected) = (Some(&function.insts[index as usize]), index + 1);
                 }
+                Event::Shared => is_shared = true,
                 Event::Callee | Event::Jump => {}
             }
+            if is_shared {
+                values.forget_all();
+            }
             let state = mark.location.some().map_or(source.entry, |location| source.locations[location].state);
-            cursor.move_to(source, state, &mut changed);
+            cursor.move_to(source, if is_shared { State::NONE } else { state }, &mut changed);
             due.extend(changed.drain(..).filter_map(|local| self.part_of[local]));
             for label in values.changed.drain(..) {
                 let link = |at: u32| links.get(at as usize);
