@@ -110,11 +110,12 @@ impl Reserver {
         self.reserved
     }
 
-    /// For each value, whether it crosses a call but has found no register that survives it; `None` if none has.
+    /// For each value, whether it crosses a call but has found no register that survives it; `None` if no long
+    /// one has. regalloc2 does well enough with short ones.
     pub fn homeless(&self, live: &Liveness, variables: &Variables) -> Option<Vec<bool>> {
         let is_homeless = |own: &Candidate| own.crosses_call && own.assigned == Reg::NONE && !own.is_bound;
         let of_value = |value| is_homeless(&self.candidates[variables.of(Reg::virtual_at(Class::Int, value as u32))]);
-        (self.owns_calls && self.candidates.iter().any(is_homeless))
+        (self.owns_calls && self.candidates.iter().any(|own| is_homeless(own) && own.points >= LONG))
             .then(|| (0..live.value_count()).map(of_value).collect())
     }
 
@@ -144,13 +145,11 @@ impl Reserver {
             let is_copied =
                 mention.access.writes() && matches!(function.insts[mention.inst as usize].op, Op::Entry | Op::Call);
             own.is_bound |= matches!(mention.holder, Holder::Binding(_)) && !is_copied;
-            let result = match mention.access {
-                Access::EarlyWrite => variable,
-                Access::Tied => variables.of(live.mentions[index - 1].register),
-                _ => continue,
-            };
-            if mention.access == Access::EarlyWrite || result != variable {
-                self.found.push((result, Range { start: 2 * mention.inst, end: 2 * mention.inst + 1 }));
+            own.is_bound |= mention.access == Access::EarlyWrite;
+            if mention.access == Access::Tied {
+                let result = variables.of(live.mentions[index - 1].register);
+                let before = Range { start: 2 * mention.inst, end: 2 * mention.inst + 1 };
+                self.found.extend((result != variable).then_some((result, before)));
             }
         }
         self.early.fill(self.candidates.len(), self.found.iter().copied());
@@ -214,14 +213,28 @@ impl Reserver {
         edits.drop_params(function, |param| assigned(param) != Reg::NONE);
         for (index, mention) in live.mentions.iter().enumerate() {
             let Some(receiver) = live.receiver(function, index) else { continue };
-            if assigned(receiver) != assigned(mention.register) {
+            let is_same_inst = |other: &&Mention| other.inst == mention.inst;
+            let (earlier, later) = live.mentions.split_at(index);
+            let mut own = earlier.iter().rev().take_while(is_same_inst).chain(later.iter().take_while(is_same_inst));
+            if assigned(receiver) == assigned(mention.register) {
+                continue;
+            }
+            // A phi may have joined a result with an input that is not the tied one. The copy would destroy that input.
+            let is_input = |other: &Mention| !other.access.writes() && assigned(other.register) == assigned(receiver);
+            if mention.holder == Holder::Inst && assigned(receiver) != Reg::NONE && own.any(is_input) {
+                let detour = edits.new_reg(function, receiver.class());
+                let inst = &mut function.insts[mention.inst as usize];
+                *inst.regs.iter_mut().find(|own| **own == receiver).expect("it is the result") = detour;
+                edits.insert(mention.inst + 1, Moment::Result, copy(receiver, detour, function.vectors));
+                hand_over(function, edits, mention, detour);
+            } else {
                 hand_over(function, edits, mention, receiver);
             }
         }
     }
 }
 
-/// Copies an operand into the phi or the result that it flows to, when at least one of the two has a reserved register.
+/// Copies an operand into the phi or the result that it flows to, where at least one of the two has a reserved register.
 fn hand_over(function: &mut Function, edits: &mut Edits, mention: &Mention, receiver: Reg) {
     let (vectors, is_assigned) = (function.vectors, edits.is_assigned(receiver));
     let is_argument = matches!(mention.holder, Holder::Argument(_));
