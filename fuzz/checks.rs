@@ -11,7 +11,7 @@ use std::path::Path;
 use hardie::check::{self, Behavior, Finding};
 use hardie::ir::{verify, verify_definition, verify_structure};
 use hardie::{Level, OptimizerOptions, Options, Pass};
-use hardie_generator::{Program, generate, generate_constant};
+use hardie_generator::{Program, generate, generate_constant, generate_kernels};
 
 const FUEL: u64 = 20_000_000;
 
@@ -55,10 +55,13 @@ impl<'a> Case<'a> {
         Behavior::of(&module, &bodies, FUEL).unwrap_or_else(|error| panic!("the generator is wrong: {error}"))
     }
 
-    fn optimize(&mut self, expected: &Behavior, options: OptimizerOptions) {
+    /// Gives what the optimizer printed.
+    fn optimize(&mut self, expected: &Behavior, options: OptimizerOptions) -> String {
         let (Program { module, bodies }, options) = ((self.make)(), OptimizerOptions { verify_each: true, ..options });
         self.options = spell(&options);
-        judge(expected.check_optimized(module, &bodies, &options, &mut String::new()));
+        let mut printed = String::new();
+        judge(expected.check_optimized(module, &bodies, &options, &mut printed));
+        printed
     }
 
     fn compile(&mut self, expected: &Behavior, options: &Options) {
@@ -111,6 +114,16 @@ pub fn passes(bytes: &[u8]) {
     for passes in [None, Some(sequence)] {
         case.optimize(&expected, OptimizerOptions { level, passes, ..Default::default() });
     }
+}
+
+/// Vectorized IR and its machine code do what the loops and groups did. It gives the remarks of the optimizer.
+pub fn vectorizers(bytes: &[u8]) -> String {
+    let make = || generate_kernels(bytes);
+    let mut case = Case::new(&make);
+    let expected = case.expected();
+    let remarks = case.optimize(&expected, OptimizerOptions { remarks: true, ..Default::default() });
+    case.compile(&expected, &Options::at(Level::O2));
+    remarks
 }
 
 /// regalloc2's checker accepts each allocation, and the code runs right, also with few registers.

@@ -102,9 +102,14 @@ impl Intrinsic {
         &TABLE[self.index()].params
     }
 
+    /// The types of its results.
+    pub(crate) fn results(self) -> &'static [Type] {
+        &TABLE[self.index()].results
+    }
+
     /// The type of its result.
     pub fn result(self, context: &Context) -> Type {
-        match TABLE[self.index()].results[..] {
+        match *self.results() {
             [] => Type::VOID,
             [only] => only,
             ref fields => context.struct_of(fields),

@@ -33,6 +33,7 @@ mod scopes;
 mod signature;
 mod target;
 mod types;
+mod vectors;
 mod verify;
 pub mod x86;
 
@@ -58,4 +59,5 @@ pub use scopes::Scopes;
 pub use signature::{Attributes, Convention, MemoryEffects, Param, ParamFlags, Signature, SignatureId};
 pub use target::{Features, RelocationModel, Target};
 pub use types::{Aggregate, Type, mask, sign_extend};
+pub use vectors::{Idiom, VectorUnit, Weave};
 pub use verify::{Culprit, Fault, verify, verify_definition, verify_module, verify_structure};

@@ -25,22 +25,13 @@ pub(crate) fn scalar(function: &Function, mut vector: Value) -> Option<Value> {
             let lane = function.as_bits(function.operand(source, 2))?;
             return (constant(function, mask) == Some(lane)).then(|| function.operand(source, 1));
         }
-        choices(function, vector).flatten().all(|lane| lane < function.ty(source).lanes()).then_some(())?;
+        function.choices(vector).flatten().all(|lane| lane < function.ty(source).lanes()).then_some(())?;
         vector = source;
     }
     None
 }
 
-/// For each lane of a shuffle, the lane of its two operands that it takes, unless it is poison.
-pub(crate) fn choices(function: &Function, shuffle: Value) -> impl Iterator<Item = Option<u32>> {
-    let mask = function.operand(shuffle, 2);
-    (0..function.ty(mask).lanes() as usize).map(move |lane| match function.elements(mask).get(lane) {
-        Some(&choice) => function.as_bits(choice).map(|choice| choice as u32),
-        None => function.is_zero(mask).then_some(0),
-    })
-}
-
 /// Whether a shuffle takes consecutive lanes from `first` on.
 pub(crate) fn is_run(function: &Function, shuffle: Value, first: u32) -> bool {
-    choices(function, shuffle).zip(first..).all(|(choice, lane)| choice == Some(lane))
+    function.choices(shuffle).zip(first..).all(|(choice, lane)| choice == Some(lane))
 }

@@ -41,6 +41,7 @@ mod summary;
 mod tables;
 mod thread;
 mod unit;
+mod vectorize;
 mod watch;
 
 pub use activity::{Activity, in_function, in_stage};

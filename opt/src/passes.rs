@@ -10,7 +10,7 @@ use hardie_ir::Function;
 use crate::unit::Unit;
 use crate::{
     Level, cfg, common, dce, divide, expect, inline, loops, lower, memory, propagate, reassociate, recursion, returns,
-    scopes, simplify, sink, sroa, tables, thread,
+    scopes, simplify, sink, sroa, tables, thread, vectorize,
 };
 
 macro_rules! passes {
@@ -94,6 +94,10 @@ passes! {
     Checks "checks" loops::checks::run,
     /// Replaces loops, or parts of them, by their results and by `memset` and `memcpy`.
     Induction "induction" loops::induction::run,
+    /// Does several iterations of a loop at once.
+    Vectorize "vectorize" vectorize::looped::run,
+    /// Does like operations of straight-line code at once.
+    Bundle "bundle" vectorize::straight::run,
     /// Unrolls what the vectorizer has left, completely or in part.
     UnrollLate "unroll-late" loops::unroll::run_late,
     /// Keeps in a register what one iteration stores and the next one loads.
@@ -168,6 +172,7 @@ pub(crate) const LATE: &[Step] = &[
     ),
     Run(Stores),
     Run(Dce),
+    Then(Bundle, &[Run(Simplify), Run(Hoist)]),
     Step::IfLoops(&[Then(Reduce, &[Run(Dce)]), Run(Cfg)], &[]),
     Run(Sink),
     Run(Returns),
@@ -182,6 +187,7 @@ const LOOPS: &[Step] = &[
     Then(Unswitch, &[Run(Unswitch), Step::All(TIDY), Then(Rotate, TIDY), Run(Dce), Run(Hoist)]),
     Then(Checks, &[Step::All(TIDY), Run(Dce), Run(Hoist)]),
     Run(Induction),
+    Then(Vectorize, &[Step::All(TIDY), Run(Hoist)]),
     Run(Carry),
     Run(UnrollLate),
 ];
@@ -200,7 +206,7 @@ impl Pass {
     /// Whether it leaves the dominator tree valid, or else discards it itself.
     pub(crate) fn keeps_dominators(self) -> bool {
         matches!(self, Scopes | Sroa | Expect | Simplify | Dce | Lower | Divide | Reduce)
-            || matches!(self, Specialize | Reshape | Copies | Propagate | Reassociate | Stores | Sink | Carry)
+            || matches!(self, Specialize | Reshape | Copies | Propagate | Reassociate | Stores | Sink | Carry | Bundle)
     }
 
     /// Whether the standard pipeline of `level` has it.
@@ -211,7 +217,7 @@ impl Pass {
                 matches!(self, AlwaysInline | Inline | Specialize | Library | Sroa | Expect | Simplify | Copies)
                     || matches!(self, Cfg | Dce | Lower | Recursion | Divide | Stores | Sink | Returns)
             }
-            Level::Os => !matches!(self, Unswitch | UnrollLate),
+            Level::Os => !matches!(self, Unswitch | UnrollLate | Vectorize),
             Level::O2 | Level::O3 => true,
         }
     }

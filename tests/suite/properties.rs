@@ -6,6 +6,7 @@
 mod checks;
 
 use std::panic::catch_unwind;
+use std::sync::Mutex;
 
 use quickcheck::{Arbitrary, Gen, QuickCheck, TestResult, Testable};
 
@@ -55,6 +56,18 @@ fn differential() {
 #[test]
 fn passes() {
     hold(300, checks::passes);
+}
+
+#[test]
+fn vectorizers() {
+    static REMARKS: Mutex<String> = Mutex::new(String::new());
+    hold(100, |bytes| REMARKS.lock().unwrap().push_str(&checks::vectorizers(&bytes[..bytes.len().min(1024)])));
+    let remarks = REMARKS.lock().unwrap();
+    for (remark, least) in
+        [("loop vectorized", 40), ("after 2 tests", 4), ("stores vectorized", 10), ("values vectorized", 2)]
+    {
+        assert!(remarks.matches(remark).count() >= least, "too few cases with `{remark}`:\n{remarks}");
+    }
 }
 
 #[test]

@@ -20,9 +20,11 @@ mod counting;
 mod entropy;
 mod exception;
 mod float;
+mod formula;
 mod helper;
 mod integer;
 mod intrinsic;
+mod kernel;
 mod library;
 mod machine;
 mod memory;
@@ -56,6 +58,11 @@ pub fn generate_endless(bytes: &[u8]) -> Program {
     let world = world::World::new(bytes, false);
     let main = across::define_endless(&world);
     world.assemble(vec![main])
+}
+
+/// A program of nothing but loops and groups for the vectorizers.
+pub fn generate_kernels(bytes: &[u8]) -> Program {
+    world::World { mix: statement::Mix::of_kernels(), ..world::World::new(bytes, false) }.into_program()
 }
 
 /// `length` pseudo-random bytes.

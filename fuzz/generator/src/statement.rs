@@ -49,6 +49,7 @@ const RECIPES: &[(u8, Recipe)] = &[
     (5, |body| body.counted_loop()),
     (6, |body| body.simulated_loop()),
     (1, |body| body.bit_loop()),
+    (3, |body| body.kernel_call()),
     (2, |body| body.web()),
     (1, |body| body.chain_of_tests()),
     (3, |body| body.early_exit()),
@@ -87,6 +88,13 @@ impl Mix {
             recipes.extend(std::iter::repeat_n(recipe, usize::from(frequency) * factor));
         }
         Self { recipes, throws: entropy.one_in(8), realigns: entropy.one_in(2) }
+    }
+
+    /// Only what the vectorizers look for.
+    pub fn of_kernels() -> Self {
+        // A choice of one would read no input, and a function ends when its input does.
+        let recipes: Vec<Recipe> = vec![|body| body.kernel_call(), |body| body.integer_statement()];
+        Self { recipes, throws: false, realigns: false }
     }
 }
 

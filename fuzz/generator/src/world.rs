@@ -191,6 +191,14 @@ impl<'a> World<'a> {
         self.module.borrow_mut().globals.add(data)
     }
 
+    /// An exported variable with arbitrary bytes, many of which are near the ends of their range.
+    pub fn add_buffer(&self, size: u64) -> Global {
+        let (mut module, data) = (self.module.borrow_mut(), Entropy::seeded(self.entropy.word()));
+        let byte = |_| if data.one_in(3) { data.pick(&[0, 0, 1, 127, 128, 255, 255]) } else { data.byte() };
+        let name = format!("buffer{}", module.globals.len());
+        add_variable(&mut module, &name, Linkage::External, false, contents((0..size).map(byte).collect()))
+    }
+
     /// A constant array of these addresses.
     pub fn add_table(&self, targets: &[Global]) -> Global {
         let mut module = self.module.borrow_mut();

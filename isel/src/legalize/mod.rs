@@ -51,10 +51,16 @@ pub fn legalize(module: &Module, runtime: &Runtime, features: Features, function
         first_new,
         parts: Default::default(),
         scratch: Vec::new(),
+        parted: Vec::new(),
+        split_blocks: Vec::new(),
         exit: Default::default(),
     };
     legalizer.run(&order)?;
+    let split_blocks = legalizer.split_blocks;
     remove_unused(function, first_new);
+    if !split_blocks.is_empty() {
+        vector::finish_each_result(function, &split_blocks, first_new);
+    }
     Ok(())
 }
 
@@ -68,6 +74,9 @@ struct Legalizer<'a> {
     parts: parts::Table,
     /// Slots that expansions share, with their sizes and alignments.
     scratch: Vec<(u64, Align, Value)>,
+    parted: Vec<vector::Parted>,
+    /// The blocks that have vectors of several registers.
+    split_blocks: Vec<Block>,
     exit: abi::Exit,
 }
 

@@ -1,10 +1,13 @@
 //! Builds one instruction from its row, turning each argument into the kind of operand that the row wants there.
 
 use hardie_ir::{Opcode, Value, x86};
-use hardie_mir::{Address, Class, Condition, Inst, Op, Operand, Place, Reg, Width};
+use hardie_mir::{Address, Base, Class, Condition, Inst, Op, Operand, Place, Reg, Width};
 
 use super::Lowering;
 use crate::abi::class_of;
+
+/// The most instructions in a loop that keeps its constant vectors in registers.
+const TIGHT_LOOP: usize = 96;
 
 /// An input of an instruction.
 #[derive(Clone, Copy, Debug)]
@@ -63,6 +66,10 @@ impl Lowering<'_> {
                 let arg = *args.next().expect("an argument for each input");
                 match self.place(arg, operand, width) {
                     Arg::Reg(reg) => reg,
+                    Arg::Memory(address) if self.is_worth_a_register(address, operand, width) => {
+                        let load = if operand.bytes(width) == 32 { Op::LoadVectorYmm } else { Op::LoadVector };
+                        self.op(load, Width::Quad, &[address.into()])
+                    }
                     Arg::Memory(address) => {
                         inst.address = address;
                         Reg::MEMORY
@@ -80,6 +87,17 @@ impl Lowering<'_> {
         }
         self.emit(inst);
         results
+    }
+
+    /// Whether an operand is a constant vector in a tight loop, where loads are scarcer than registers.
+    fn is_worth_a_register(&self, address: Address, operand: &Operand, width: Width) -> bool {
+        matches!(address.base, Base::Constant(_))
+            && matches!(operand.place, Place::RegOrMemory)
+            && operand.bytes(width) >= 16
+            && self.optimize
+            && self.function.ty(self.root).is_vector()
+            && self.function.stored_body(self.dag.block).len() <= TIGHT_LOOP
+            && self.function.successors(self.dag.block).iter().any(|edge| edge.block == self.dag.block)
     }
 
     #[inline]

@@ -119,7 +119,7 @@ impl Lowering<'_> {
     /// A vector as an operand of which `bytes` bytes are read. A `bitcast` does not keep a load from being folded.
     pub(super) fn vector_or_memory(&mut self, vector: Value, bytes: u8) -> Arg {
         match self.function.opcode(vector) {
-            Opcode::Bitcast
+            Opcode::Bitcast | Opcode::Freeze
                 if self.dag.is_private(vector) && self.can_fold(self.function.operand(vector, 0), bytes) =>
             {
                 self.reg_or_memory(self.function.operand(vector, 0), Class::Vector, bytes)
@@ -348,7 +348,7 @@ impl Lowering<'_> {
         let sources = [0, 1].map(|index| self.function.operand(value, index));
         let (ty, mut bytes) = (self.function.ty(sources[0]), Vec::with_capacity(32));
         let (count, size) = (ty.lanes() as usize, lane_bytes(ty));
-        for choice in splat::choices(self.function, value) {
+        for choice in self.function.choices(value) {
             let place = choice.map(|choice| (choice as usize / count, choice as usize % count));
             bytes.extend((0..size).map(|byte| match place {
                 Some((side, lane)) => self.byte_of(sources, side, lane * size + byte),

@@ -80,3 +80,10 @@ fn never_take(function: &mut Function, edge: Predecessor) {
         function.keep_successor(edge.block, 1 - edge.index as usize);
     }
 }
+
+/// Whether the latch's weights say that the loop goes round only a few times, as what a vector loop leaves does.
+pub fn is_brief(function: &Function, outline: &Outline) -> bool {
+    let &[first, second] = function.successors(outline.latch) else { return false };
+    let (back, out) = if first.block == outline.header { (first, second) } else { (second, first) };
+    back.weight != 0 && back.weight / 4 < out.weight
+}

@@ -196,6 +196,7 @@ fn plan_partial(
         || !nest.runs_through(function, outline.of)
         || function.instructions(outline.header).any(is_slow)
         || super::is_cold(function, nest, outline)
+        || super::is_brief(function, outline)
     {
         return None;
     }

@@ -14,6 +14,14 @@ impl Legalizer<'_> {
         Some(match (opcode, node.operands()) {
             (Offset | Index | PtrMask, _) => self.address_lanes(node, ty),
             (FMulAdd | MinNum | MaxNum, _) => self.lower_float(node, ty),
+            (UMin | UMax, &[left, right]) if bits == 16 => {
+                let excess = self.apply(USubSat, &[left, right]);
+                if opcode == UMin { self.apply(Sub, &[left, excess]) } else { self.apply(Add, &[excess, right]) }
+            }
+            (Abs, &[value]) if bits <= 16 => {
+                let negated = self.subtract_from(0, value);
+                self.apply(if bits == 8 { UMin } else { SMax }, &[negated, value])
+            }
             (UMin | UMax | SMin | SMax, &[left, right]) => {
                 let predicate =
                     [(UMin, Ult), (UMax, Ugt), (SMin, Slt), (SMax, Sgt)].into_iter().find(|p| p.0 == opcode)?;
@@ -26,6 +34,9 @@ impl Legalizer<'_> {
                 self.apply(Sub, &[flipped, sign])
             }
             (UAddSat | SAddSat | USubSat | SSubSat | Fshl | Fshr, _) => self.lower_integer(node, ty),
+            (UMulHigh, &[left, right]) if bits == 32 && ty.lanes().is_multiple_of(2) => {
+                self.multiply_high_in_pairs([left, right], ty)
+            }
             (UMulHigh | SMulHigh, _) if bits < 64 => self.multiply_high(node, ty),
             (Shl | LShr | AShr, &[value, count]) => self.shift_lanes(opcode, value, count)?,
             (Ctpop, &[value]) => self.count_lane_ones(value),
@@ -77,6 +88,26 @@ impl Legalizer<'_> {
         let product = self.apply(Mul, &factors);
         let high = self.apply_int(LShr, product, bits);
         self.cast(Trunc, high, ty)
+    }
+
+    /// One instruction multiplies the even lanes, and another the odd ones.
+    fn multiply_high_in_pairs(&mut self, factors: [Value; 2], ty: Type) -> Value {
+        let pairs = Type::I64.vector(ty.lanes() / 2);
+        let [even, odd] = [(And, 0xffff_ffff_i64), (LShr, 32)].map(|(opcode, operand)| {
+            let halves = factors.map(|factor| match splat::constant(&self.code, factor) {
+                Some(known) => self.code.int(pairs, known as i64),
+                None => {
+                    // One lane's poison must not reach its neighbour.
+                    let frozen = self.apply(Freeze, &[factor]);
+                    let both = self.cast(Bitcast, frozen, pairs);
+                    self.apply_int(opcode, both, operand)
+                }
+            });
+            let products = self.apply(Mul, &halves);
+            self.cast(Bitcast, products, ty)
+        });
+        let highs = (0..ty.lanes()).map(|lane| Some(lane % 2 * ty.lanes() + (lane | 1)));
+        self.pick([even, odd], &highs.collect::<Vec<_>>())
     }
 
     fn shift_lanes(&mut self, opcode: Opcode, value: Value, count: Value) -> Option<Value> {

@@ -49,6 +49,9 @@ impl Legalizer<'_> {
     /// The vector of type `ty` whose registers `make` gives from their first lanes and their types.
     pub fn join_chunks(&mut self, ty: Type, mut make: impl FnMut(&mut Self, u32, Type) -> Value) -> Value {
         let chunks: Parts = self.chunk_types(ty).map(|(first, chunk)| make(self, first, chunk)).collect();
+        if chunks.len() > 1 && self.split_blocks.last() != Some(&self.code.block) {
+            self.split_blocks.push(self.code.block);
+        }
         if self.rules.holds(ty) { chunks[0] } else { self.hold(ty, &chunks) }
     }
 
@@ -103,7 +106,8 @@ impl Legalizer<'_> {
 
     pub(super) fn shuffle_chunks(&mut self, node: Node) -> Value {
         let choices = self.choices(node.operands()[2]);
-        self.pick([node.operands()[0], node.operands()[1]], &choices)
+        let sources = [node.operands()[0], node.operands()[1]];
+        self.weave(sources, &choices).unwrap_or_else(|| self.pick(sources, &choices))
     }
 
     fn choices(&mut self, mask: Value) -> Vec<Option<u32>> {
@@ -178,21 +182,10 @@ impl Legalizer<'_> {
         let count = self.ty(sources[0]).lanes().max(self.ty(sources[1]).lanes());
         let padded = sources.map(|source| match self.ty(source).lanes() {
             own if own == count => source,
-            own => self.push_shuffle([source; 2], (0..count).map(|lane| (lane < own).then_some(lane))),
+            own => self.code.shuffle([source; 2], (0..count).map(|lane| (lane < own).then_some(lane))),
         });
         let choice = |lane: &Source| lane.map(|(source, lane)| lane + count * u32::from(source != sources[0]));
-        self.push_shuffle(padded, lanes.iter().map(choice))
-    }
-
-    pub(super) fn push_shuffle(&mut self, sources: [Value; 2], choices: impl Iterator<Item = Option<u32>>) -> Value {
-        let choice = |choice: Option<u32>| match choice {
-            Some(lane) => self.code.constant(Type::I32, lane.into()),
-            None => self.code.poison(Type::I32),
-        };
-        let choices: Parts = choices.map(choice).collect();
-        let mask = self.code.compound(Type::I32.vector(choices.len() as u32), &choices);
-        let ty = self.ty(mask).with_element(self.ty(sources[0]).element());
-        self.code.push(Node::new(Opcode::Shuffle, &[sources[0], sources[1], mask]), ty)
+        self.code.shuffle(padded, lanes.iter().map(choice))
     }
 
     /// `scalar` in each of `lanes` lanes.

@@ -54,7 +54,12 @@ impl Legalizer<'_> {
             UiToFp if from < 32 => (ZExt, words, SiToFp),
             UiToFp if from == 32 && node.flags.contains(Flags::NON_NEGATIVE) => (ZExt, words, SiToFp),
             UiToFp if from == 32 => return Some(self.unsigned_to_floats(value, ty)),
-            FpToSi | FpToUi if to < 32 => (FpToSi, words, Trunc),
+            FpToSi | FpToUi if to < 32 => {
+                // A number that does not fit is poison either way.
+                let flags = if node.opcode == FpToSi { Flags::NSW } else { Flags::NUW };
+                let numbers = self.cast(FpToSi, value, words);
+                return Some(self.emit(Node::new(Trunc, &[numbers]).with_flags(flags), ty));
+            }
             SiToFp | UiToFp if from == 64 => return None,
             FpToUi => return None,
             FpToSi if to == 64 => return None,

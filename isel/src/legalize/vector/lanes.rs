@@ -73,16 +73,11 @@ impl Legalizer<'_> {
             Holding::Whole | Holding::Split => self.join_chunks(ty, |this, first, chunk_type| {
                 let chunk = this.chunk_at(vector, first);
                 match index.checked_sub(first).filter(|&own| own < chunk_type.lanes()) {
-                    Some(own) => this.push_insert(chunk, own, lane),
+                    Some(own) => this.code.insert(chunk, own, lane),
                     None => chunk,
                 }
             }),
         }
-    }
-
-    fn push_insert(&mut self, vector: Value, index: u32, lane: Value) -> Value {
-        let position = self.code.constant(Type::I64, index.into());
-        self.code.apply(Opcode::InsertElement, &[vector, lane, position])
     }
 
     /// A lane of a vector that is in registers. It looks through the instructions of [`Self::build_vector`].
@@ -106,8 +101,7 @@ impl Legalizer<'_> {
             }
             source = self.code.operand(source, 0);
         }
-        let position = self.code.constant(Type::I64, index.into());
-        self.code.push(Node::new(Opcode::ExtractElement, &[chunk, position]), ty.element())
+        self.code.extract(chunk, index)
     }
 
     /// The vector of these lanes, in registers.
@@ -123,7 +117,7 @@ impl Legalizer<'_> {
         }
         self.join_chunks(ty, |this, first, chunk| {
             let own = lanes[first as usize..].iter().zip(0..chunk.lanes());
-            own.fold(this.code.poison(chunk), |vector, (&lane, index)| this.push_insert(vector, index, lane))
+            own.fold(this.code.poison(chunk), |vector, (&lane, index)| this.code.insert(vector, index, lane))
         })
     }
 }

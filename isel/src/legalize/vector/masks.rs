@@ -170,6 +170,12 @@ impl Legalizer<'_> {
                 let sign = -1i64 << (bits - 1);
                 let [left, right] = [left, right].map(|side| match splat::constant(&self.code, side) {
                     Some(known) => self.int_like(side, known as i64 ^ sign),
+                    // Flipping the sign is adding it.
+                    None if self.code.opcode(side) == Add
+                        && let Some(added) = splat::constant(&self.code, self.code.operand(side, 1)) =>
+                    {
+                        self.apply_int(Add, self.code.operand(side, 0), added as i64 ^ sign)
+                    }
                     None => self.apply_int(Xor, side, sign),
                 });
                 self.compare_integers(Sgt, left, right)
@@ -223,7 +229,7 @@ impl Legalizer<'_> {
         }
         let zeros = self.ty(view);
         let zeros = self.code.zero(zeros);
-        view = self.push_shuffle([view, zeros], (0..padded).map(|lane| Some(lane.min(lanes))));
+        view = self.code.shuffle([view, zeros], (0..padded).map(|lane| Some(lane.min(lanes))));
         let bits = self.code.cast(Bitcast, view, Type::int(padded));
         let bits = self.cast(ZExt, bits, Type::I32);
         self.narrow_exactly(bits, Type::int(lanes))

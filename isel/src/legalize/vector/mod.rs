@@ -10,11 +10,15 @@ mod convert;
 mod intrinsic;
 mod lanes;
 mod masks;
+mod order;
 mod rules;
+mod weave;
 
 use hardie_ir::{Node, Opcode, Shape, Type, Value, x86};
 
+pub use self::order::finish_each_result;
 pub use self::rules::Holding;
+pub use self::weave::Parted;
 use super::Legalizer;
 
 /// The vector of integers as wide as the lanes of `ty`.
