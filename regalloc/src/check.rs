@@ -75,6 +75,8 @@ struct Checker<'a> {
 /// Says what is wrong with `allocated`, whose allocator was given `registers`.
 pub(crate) fn check(selected: &Function, allocated: &Function, registers: RegSet) -> Result<(), String> {
     let names = (0..selected.virtual_count as usize).map(Name::Value).collect();
+    // A cycle of arguments may pass through a volatile register that the allocator was not given.
+    let registers = registers.union(RegSet::CALLER_SAVED);
     let mut checker = Checker { selected, allocated, registers, names, constants: Vec::new() };
     for inst in &selected.insts {
         if checker.is_move(inst) {
