@@ -9,6 +9,9 @@ use hardie_ir::{Block, Function, IdVec, Opcode, Value};
 /// How many blocks a value may be alive in on average, beyond a total that any function may have.
 const BLOCKS_PER_VALUE: usize = 16;
 const FREE_TOTAL: usize = 1 << 20;
+/// A function that is past the budget is cut back to this part of it. Hundreds of its values are alive at once, and the
+/// allocator would compare them with each other only to spill nearly all.
+const CUTBACK: usize = 8;
 
 /// The values to keep in memory. `order` is a reverse postorder.
 pub(crate) fn longest_lived(function: &Function, order: &[Block]) -> Vec<Value> {
@@ -17,11 +20,14 @@ pub(crate) fn longest_lived(function: &Function, order: &[Block]) -> Vec<Value> 
         return Vec::new();
     }
     let mut lives = lives(function, order);
+    if lives.iter().map(|(blocks, _)| blocks).sum::<usize>() <= budget {
+        return Vec::new();
+    }
     lives.sort_unstable();
     let mut total = 0;
     let kept = lives.iter().take_while(|(blocks, _)| {
         total += blocks;
-        total <= budget
+        total <= budget / CUTBACK
     });
     lives[kept.count()..].iter().map(|&(_, value)| value).collect()
 }
