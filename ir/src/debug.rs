@@ -37,7 +37,7 @@ pub use assign::Assignment;
 pub use metadata::{DebugNode, Entry, Field, Flag, Key, Kind, Metadata, SubprogramFlag};
 pub use stale::StaleBytes;
 pub use state::{Binding, Cursor, State};
-pub use term::{Term, TermData, Terms};
+pub use term::{Counter, Recount, Term, TermData, Terms};
 pub use transfer::Inlining;
 
 use crate::{Block, Function, Global, IdVec, Value, define_id};

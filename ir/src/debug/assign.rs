@@ -51,10 +51,16 @@ impl Joins {
         self.found.clear();
         let mut visited = 0;
         loop {
-            let block = match definitions.next() {
-                Some(block) => (self.budget += JOINS_EACH, block).1,
-                None if visited == self.found.len() => return Some(&self.found),
-                None => (visited += 1, self.found[visited - 1]).1,
+            let block = match (definitions.next(), self.found.get(visited)) {
+                (Some(block), _) => {
+                    self.budget += JOINS_EACH;
+                    block
+                }
+                (None, Some(&join)) => {
+                    visited += 1;
+                    join
+                }
+                (None, None) => return Some(&self.found),
             };
             for join in frontiers.of(block) {
                 self.budget = self.budget.checked_sub(1)?;

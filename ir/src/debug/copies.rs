@@ -42,7 +42,10 @@ impl Function {
         let mut is_copied = IdVec::filled(self.value_count(), false);
         definitions.iter().for_each(|&(original, ..)| is_copied[original] = true);
         let (terms, mut is_named) = (&self.source.terms, IdVec::filled(self.value_count(), false));
-        let mut names_copy = |value| is_copied[value] && (is_named[value] = true, true).1;
+        let mut names_copy = |value| {
+            is_named[value] = true;
+            is_copied[value]
+        };
         let is_affected: IdVec<Term, bool> =
             terms.ids().map(|term| any_leaf(terms, term, Terms::DEEPEST, &mut names_copy)).collect();
         if !is_affected.contains(&true) {

@@ -115,7 +115,11 @@ pub fn operand_count(operation: u64) -> usize {
 pub fn spelling(key: Key, number: u64) -> String {
     let flags = |table: &[(&'static str, u64)]| {
         let mut left = number;
-        let has = |&&(_, bits): &&(&str, u64)| bits != 0 && left & bits == bits && (left &= !bits, true).1;
+        let has = |&&(_, bits): &&(&str, u64)| {
+            let has = bits != 0 && left & bits == bits;
+            left &= if has { !bits } else { u64::MAX };
+            has
+        };
         let mut names: Vec<String> = table.iter().filter(has).map(|known| known.0.into()).collect();
         names.extend((left != 0 || names.is_empty()).then(|| left.to_string()));
         names.join(" | ")

@@ -98,7 +98,7 @@ fn rebuild(
     let data = match terms.data(term) {
         TermData::Value(value) => {
             let leaf = |value| leaf(value).map(TermData::Value);
-            Salvager { function, terms, term, doubles: false, leaf }.value(value)
+            Salvager { function, terms, term, doubles: false, recounts: &[], leaf }.value(value)
         }
         _ if depth == 0 => TermData::Lost,
         data => data.map(|operand| rebuild(function, terms, operand, depth - 1, leaf)),

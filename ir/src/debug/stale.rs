@@ -63,7 +63,13 @@ impl StaleBytes {
         };
         let mut ranges: Vec<_> = source.removed_writes.iter().filter_map(place).collect();
         ranges.sort_unstable();
-        ranges.dedup_by(|next, kept| next.0 == kept.0 && next.1 <= kept.2 && (kept.2 = kept.2.max(next.2), true).1);
+        ranges.dedup_by(|next, kept| {
+            let touches = next.0 == kept.0 && next.1 <= kept.2;
+            if touches {
+                kept.2 = kept.2.max(next.2);
+            }
+            touches
+        });
         Self(ranges)
     }
 

@@ -71,7 +71,11 @@ impl Terms {
 
     /// `term` combined with a constant.
     pub fn apply_bits(&mut self, operation: DwOp, term: Term, bits: u64) -> Term {
-        let is_identity = bits == 0 && matches!(operation, dwarf::DW_OP_plus | dwarf::DW_OP_shr | dwarf::DW_OP_shl);
+        let is_identity = match operation {
+            dwarf::DW_OP_plus | dwarf::DW_OP_shr => bits == 0,
+            dwarf::DW_OP_mul | dwarf::DW_OP_div => bits == 1,
+            _ => false,
+        };
         if term == Term::NONE || is_identity {
             return term;
         }
@@ -91,6 +95,23 @@ impl Terms {
     }
 }
 
+/// A phi that goes from `start` by `step` in each iteration of its loop.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Counter {
+    pub phi: Value,
+    pub start: Value,
+    pub step: i64,
+}
+
+/// A counter that has been removed, and another of its loop that tells how many iterations have run.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Recount {
+    pub gone: Counter,
+    pub basis: Counter,
+}
+
 /// Makes terms for the values of a function.
 pub(super) struct Salvager<'a, F> {
     pub function: &'a Function,
@@ -99,6 +120,8 @@ pub(super) struct Salvager<'a, F> {
     pub term: Term,
     /// Whether a value that is there is also computed from its operands, in case only those can be found.
     pub doubles: bool,
+    /// Sorted by the counters that are gone.
+    pub recounts: &'a [Recount],
     /// The leaf for a value that is still there, or `None` to have it computed from its operands.
     pub leaf: F,
 }
@@ -117,6 +140,9 @@ impl<F: FnMut(Value) -> Option<TermData>> Salvager<'_, F> {
             Opcode::Global => TermData::Global(node.global(), node.displacement()),
             Opcode::Zero if !function.ty(value).is_aggregate() && function.ty(value).bits() <= 64 => TermData::Bits(0),
             opcode if opcode.is_constant() => TermData::Lost,
+            Opcode::Phi if let Ok(found) = self.recounts.binary_search_by_key(&value, |own| own.gone.phi) => {
+                self.recount(self.recounts[found], depth).unwrap_or(TermData::Lost)
+            }
             opcode => {
                 // A place in a slot is best known as such, whether or not it is computed.
                 let is_in_slot = opcode == Opcode::Offset
@@ -132,6 +158,18 @@ impl<F: FnMut(Value) -> Option<TermData>> Salvager<'_, F> {
                 }
             }
         }
+    }
+
+    fn recount(&mut self, Recount { gone, basis }: Recount, depth: u32) -> Option<TermData> {
+        let depth = depth.checked_sub(1)?;
+        let mut travelled = self.operand(basis.phi, None, depth)?;
+        if !self.function.is_zero(self.function.resolve(basis.start)) {
+            let start = self.operand(basis.start, None, depth)?;
+            travelled = self.terms.add(TermData::Apply(dwarf::DW_OP_minus, travelled, start));
+        }
+        let iterations = self.terms.apply_bits(dwarf::DW_OP_div, travelled, basis.step as u64);
+        let moved = self.terms.apply_bits(dwarf::DW_OP_mul, iterations, gone.step as u64);
+        Some(TermData::Apply(dwarf::DW_OP_plus, moved, self.operand(gone.start, None, depth)?))
     }
 
     fn recompute(&mut self, node: Node, ty: Type, depth: u32) -> Option<TermData> {
@@ -280,11 +318,24 @@ impl Function {
 
     /// Brings the terms up to date, so that they name only values which are still there.
     pub fn settle_terms(&mut self) {
+        self.settle_with(&[]);
+    }
+
+    /// Has the variables that hold removed counters computed from others.
+    pub fn recount(&mut self, mut recounts: Vec<Recount>) {
+        if !recounts.is_empty() {
+            recounts.sort_unstable_by_key(|recount| recount.gone.phi);
+            self.settle_with(&recounts);
+        }
+    }
+
+    fn settle_with(&mut self, recounts: &[Recount]) {
         let mut terms = std::mem::take(&mut self.source.terms);
         for term in terms.ids() {
             if let TermData::Value(value) = terms[term] {
                 let leaf = |value| Some(TermData::Value(value));
-                terms[term] = Salvager { function: self, terms: &mut terms, term, doubles: false, leaf }.value(value);
+                terms[term] =
+                    Salvager { function: self, terms: &mut terms, term, doubles: false, recounts, leaf }.value(value);
             }
         }
         self.source.terms = terms;

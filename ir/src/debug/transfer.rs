@@ -204,8 +204,15 @@ impl<F: FnMut(Value) -> Option<Value>> Transfer<'_, F> {
         let data = match self.function.source.terms[term] {
             TermData::Value(value) => {
                 let leaf = |value| (self.leaf)(value).map(TermData::Value);
-                Salvager { function: self.function, terms: &mut self.to.terms, term, doubles: self.doubles, leaf }
-                    .value(value)
+                Salvager {
+                    function: self.function,
+                    terms: &mut self.to.terms,
+                    term,
+                    doubles: self.doubles,
+                    recounts: &[],
+                    leaf,
+                }
+                .value(value)
             }
             data => data.map(|operand| self.term(operand, depth - 1)),
         };

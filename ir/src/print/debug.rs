@@ -138,7 +138,10 @@ impl Printer<'_> {
                 format!("ptr {MARK}g{}{MARK}{}{MARK}", global.0, address(self.module, global, offset))
             }
             TermData::Bits(bits) if arguments.is_empty() => format!("i64 {}", bits as i64),
-            TermData::Bits(bits) => return Some(operations.push(format!("DW_OP_constu, {bits}"))),
+            TermData::Bits(bits) => {
+                operations.push(format!("DW_OP_constu, {bits}"));
+                return Some(());
+            }
             TermData::Memory(inner) => {
                 return self.spell(inner, depth, arguments, operations).map(|()| operations.push("DW_OP_deref".into()));
             }
@@ -151,11 +154,13 @@ impl Printer<'_> {
             }
             TermData::Apply(operation, left, right) => {
                 [left, right].into_iter().try_for_each(|side| self.spell(side, depth, arguments, operations))?;
-                return Some(operations.push(operation.to_string()));
+                operations.push(operation.to_string());
+                return Some(());
             }
         };
         operations.push(format!("DW_OP_LLVM_arg, {}", arguments.len()));
-        Some(arguments.push(argument))
+        arguments.push(argument);
+        Some(())
     }
 
     fn place(&self, line: u32, column: u32, scope: DebugNode, inlined_at: Location) -> impl Display {
@@ -256,7 +261,11 @@ impl<'a> Nodes<'a> {
                 b'g' => {
                     out.extend(pieces.next().map(|address| if is_live(Global(number)) { address } else { "poison" }))
                 }
-                b'c' => put!(out, "!{}", self.calls.entry(number).or_insert_with(|| (self.next, self.next += 1).0)),
+                b'c' => {
+                    let own = *self.calls.entry(number).or_insert(self.next);
+                    self.next = self.next.max(own + 1);
+                    put!(out, "!{own}");
+                }
                 _ => out.push_str(&self.reference(DebugNode(number))),
             }
             out.extend(pieces.next());

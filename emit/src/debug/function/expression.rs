@@ -99,14 +99,18 @@ impl Translator<'_> {
             TermData::Either(first, second) => return self.either([first, second], Self::locate),
             TermData::Memory(address) => return self.push(address, 0, Terms::DEEPEST),
             TermData::Value(value) => match self.place(value) {
-                Some(Place::Register(register)) => return Some(self.out.put_register(register)),
+                Some(Place::Register(register)) => {
+                    self.out.put_register(register);
+                    return Some(());
+                }
                 Some(Place::Spill(address)) => return self.push_address(address, 0),
                 None => {}
             },
             _ => {}
         }
         self.push(term, 0, Terms::DEEPEST)?;
-        Some(self.out.put(dwarf::DW_OP_stack_value))
+        self.out.put(dwarf::DW_OP_stack_value);
+        Some(())
     }
 
     /// Says that a variable is `offset` bytes from `address`.
@@ -144,11 +148,15 @@ impl Translator<'_> {
                 return self.either([first, second], |this, term| this.push(term, offset, depth));
             }
             TermData::Value(value) => return self.push_value(value, offset),
-            TermData::Bits(bits) => return Some(self.out.put_constant(bits.wrapping_add_signed(offset))),
+            TermData::Bits(bits) => {
+                self.out.put_constant(bits.wrapping_add_signed(offset));
+                return Some(());
+            }
             TermData::Global(global, own) => {
                 self.out.put(dwarf::DW_OP_addr);
                 self.out.addresses.push((self.out.bytes.len() as u32, global, own.wrapping_add(offset)));
-                return Some(self.out.bytes.extend([0; 8]));
+                self.out.bytes.extend([0; 8]);
+                return Some(());
             }
             TermData::Memory(address) => {
                 self.push(address, 0, depth)?;
@@ -161,13 +169,15 @@ impl Translator<'_> {
                 self.out.put(operation);
             }
         }
-        Some(self.out.put_offset(offset))
+        self.out.put_offset(offset);
+        Some(())
     }
 
     fn push_extended(&mut self, term: Term, bits: u32, signed: bool, depth: u32) -> Option<()> {
         if let TermData::Bits(number) = self.debug.source.terms.data(term) {
             let extended = if signed { hardie_ir::sign_extend(number, bits) as u64 } else { number & mask(bits) };
-            return Some(self.out.put_constant(extended));
+            self.out.put_constant(extended);
+            return Some(());
         }
         self.push(term, 0, depth)?;
         if !signed {

@@ -58,7 +58,13 @@ impl<'a> Scopes<'a> {
         this.find_ranges(marks, end);
         this.ranges.retain(|range| range.1 < range.2);
         this.ranges.sort_unstable();
-        this.ranges.dedup_by(|next, kept| (next.0, next.1) == (kept.0, kept.2) && (kept.2 = next.2, true).1);
+        this.ranges.dedup_by(|next, kept| {
+            let continues = (next.0, next.1) == (kept.0, kept.2);
+            if continues {
+                kept.2 = next.2;
+            }
+            continues
+        });
         let mut start = 0;
         for group in this.ranges.chunk_by(|first, second| first.0 == second.0) {
             this.scopes[group[0].0].ranges = Span::new(start, start + group.len());

@@ -331,5 +331,8 @@ fn keep_within(
         own.peek().is_some_and(|stay| stay.start <= range.0 && range.1 <= stay.end)
     };
     let is_settled = stays[first..].iter().all(is_same) && scope.into_iter().all(&mut is_covered);
-    is_settled.then(|| (stays.truncate(first), only).1)
+    if is_settled {
+        stays.truncate(first);
+    }
+    is_settled.then_some(only)
 }

@@ -82,7 +82,10 @@ impl Lines {
             let address = |point: Point| Address::Symbol { symbol: function as usize, addend: point.into() };
             // A label can only be named as a whole address.
             let advance = |program: &mut LineProgram, point: Point| match is_symbolic {
-                true => (program.set_address(address(point)), 0).1,
+                true => {
+                    program.set_address(address(point));
+                    0
+                }
                 false => u64::from(point),
             };
             self.program.begin_sequence((!is_symbolic).then(|| address(0)));

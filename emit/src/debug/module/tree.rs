@@ -150,7 +150,10 @@ impl<'a> Tree<'a> {
             2 => dwarf::DW_FORM_data2,
             4 => dwarf::DW_FORM_data4,
             8 => dwarf::DW_FORM_data8,
-            length => (self.bytes.push(length as u8), dwarf::DW_FORM_block1).1,
+            length => {
+                self.bytes.push(length as u8);
+                dwarf::DW_FORM_block1
+            }
         };
         self.attribute(name, form);
         self.bytes.extend_from_slice(bytes);
@@ -164,7 +167,10 @@ impl<'a> Tree<'a> {
         };
         if text.len() > LONGEST_IN_PLACE {
             let next = self.strings.len() as u32;
-            let offset = *self.string_offsets.entry(text).or_insert_with(|| (put(&mut self.strings), next).1);
+            let offset = *self.string_offsets.entry(text).or_insert_with(|| {
+                put(&mut self.strings);
+                next
+            });
             self.attribute(name, dwarf::DW_FORM_strp);
             self.field(Field::Linked(Referent::Section(Name::Strings as u8, offset)));
         } else if !text.is_empty() {

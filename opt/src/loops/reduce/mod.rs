@@ -11,6 +11,7 @@
 //! Inner loops go first, since what they put before themselves becomes a use in the loop around.
 
 mod choice;
+mod counters;
 mod rewrite;
 mod uses;
 
@@ -33,15 +34,19 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     let (evolution, mut finder) = (&mut Evolution::new(&nest), uses::Finder::default());
     // A counter serves uses that do not share its operands, and must not pass their poison on.
     let expander = &mut Expander::freezing();
+    let mut recounts = Vec::new();
     for outline in nest.outlines().rev() {
         if !super::is_cold(function, &nest, outline)
             && let Some(needs) = finder.find(function, &unit.module.target, evolution, outline)
             && let Some(choice) = choice::choose(function, &unit.module.target, evolution, outline, &needs)
         {
+            let old = counters::find(function, outline);
             rewrite::apply(function, evolution, expander, outline, &needs, &choice);
+            counters::pair(function, outline, old, &mut recounts);
             changed = true;
         }
     }
+    function.recount(recounts);
     // This is the last pass that wants loops closed.
     for &exit in nest.outlines().filter(|outline| outline.is_closed).flat_map(|outline| &outline.exits) {
         for phi in function.phis(target(function, exit)).collect::<smallvec::SmallVec<[_; 4]>>() {

@@ -69,7 +69,10 @@ impl NodeMap {
     #[inline]
     fn claim(&self, index: usize, reserve: impl FnOnce() -> DebugNode) -> (DebugNode, bool) {
         let mut own = DebugNode::NONE;
-        let make = || (own = reserve(), own.0 + 1).1;
+        let make = || {
+            own = reserve();
+            own.0 + 1
+        };
         let code = match self.dense.get(index).map(|slot| (slot, slot.load(Ordering::Acquire))) {
             Some((slot, 0)) => {
                 let code = make();
