@@ -148,9 +148,8 @@ impl Printer<'_> {
             TermData::Extend(inner, bits, signed) => {
                 self.spell(inner, depth, arguments, operations)?;
                 let encoding = if signed { "DW_ATE_signed" } else { "DW_ATE_unsigned" };
-                return Some(
-                    operations.extend([bits, 64].map(|bits| format!("DW_OP_LLVM_convert, {bits}, {encoding}"))),
-                );
+                operations.extend([bits, 64].map(|bits| format!("DW_OP_LLVM_convert, {bits}, {encoding}")));
+                return Some(());
             }
             TermData::Apply(operation, left, right) => {
                 [left, right].into_iter().try_for_each(|side| self.spell(side, depth, arguments, operations))?;

@@ -22,6 +22,7 @@ const MOST_FRAGMENTS: usize = 32;
 struct Variable {
     node: DebugNode,
     scope: Scope,
+    is_inlined: bool,
     /// From the start of its scope's code to the end.
     extent: (Point, Point),
 }
@@ -102,7 +103,7 @@ impl Finder<'_> {
                 let is_local = matches!(metadata.get(node).kind, Kind::LocalVariable | Kind::Label);
                 let scope = scopes.around(node, call).filter(|_| is_local)?;
                 let extent = (scopes.ranges(scope).next()?.0, scopes.ranges(scope).next_back()?.1);
-                self.variables.push(Variable { node, scope, extent });
+                self.variables.push(Variable { node, scope, is_inlined: call != Location::NONE, extent });
                 Some(self.variables.len() as u32 - 1)
             })
         };
@@ -227,7 +228,7 @@ impl Finder<'_> {
         for number in 0..self.variables.len() {
             let count = rest.iter().take_while(|stay| self.parts[stay.0 as usize].variable == number as u32).count();
             let own = rest.split_off(..count).unwrap_or_default();
-            let Variable { node, scope, .. } = self.variables[number];
+            let Variable { node, scope, is_inlined, .. } = self.variables[number];
             let entry = self.job.module.context.metadata.get(node);
             if entry.kind == Kind::Label {
                 // A label is assigned where it stands, but the code that it dominates may be placed before it.
@@ -242,6 +243,8 @@ impl Finder<'_> {
             self.join(own, node, &mut joined, &mut out.stays);
             let item = match keep_within(&mut out.stays, first, scopes.ranges(scope), &joined) {
                 Some(expression) => Item::Settled(node, expression),
+                // In an inlined call, a debugger finds such a variable in the abstract subprogram.
+                None if first == out.stays.len() && is_inlined => continue,
                 None => Item::Variable(node, Span::new(first, out.stays.len())),
             };
             scopes.add_member(scope, node, item);
@@ -251,8 +254,8 @@ impl Finder<'_> {
 
     /// Appends the stays of a whole variable, given those of its parts in the order of their starts.
     fn join(&mut self, mut own: &[(u32, Stay)], node: DebugNode, joined: &mut Store, out: &mut Vec<Stay>) {
-        let (mut active, first): (SmallVec<[(Option<Fragment>, Stay); 8]>, _) = (SmallVec::new(), out.len());
-        let mut start = 0;
+        let mut active: SmallVec<[(Option<Fragment>, Stay); 8]> = SmallVec::new();
+        let (mut start, first) = (0, out.len());
         loop {
             active.retain(|(_, stay)| stay.end > start);
             while let Some(&(part, stay)) = own.first().filter(|next| next.1.start <= start) {
