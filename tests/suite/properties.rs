@@ -77,7 +77,7 @@ fn regalloc() {
 
 #[test]
 fn debug_info() {
-    hold(60, checks::debug_info);
+    hold(40, checks::debug_info);
 }
 
 #[test]

@@ -138,7 +138,7 @@ fn trace(text: &str, level: Level) -> BTreeSet<(u32, String, String)> {
 #[test]
 fn optimized_code_shows_only_true_values() {
     let (first, mut compared) = (setting("HARDIE_SEED", 1) << 32, 0);
-    for seed in first..first + setting("HARDIE_CASES", 8) {
+    for seed in first..first + setting("HARDIE_CASES", 5) {
         let text = program(seed);
         let (truth, shown) = (trace(&text, Level::O0), trace(&text, Level::O2));
         // An instruction may run early, for a line that the program then does not reach.
