@@ -89,6 +89,17 @@ pub fn share_facts(function: &mut Function, earlier: Value, later: Value) {
     }
 }
 
+/// Like [`share_facts`], for a load that serves from behind a phi, a select or a cast. Whatever reuses that value in
+/// turn cannot weaken the load's promises, so they go now, unless `later` must not be poison anyway.
+pub fn hide_facts(function: &mut Function, earlier: Value, later: Value) {
+    share_facts(function, earlier, later);
+    let flags = function.flags(earlier);
+    if function.opcode(earlier) == Opcode::Load && !(flags | function.flags(later)).contains(Flags::NO_UNDEF) {
+        function.set_flags(earlier, flags - Flags::NON_NULL);
+        function.set_facts(earlier, Facts { range: None, ..function.facts(earlier) });
+    }
+}
+
 /// What the phis of its target get along `edge`.
 pub fn incoming(function: &Function, edge: Successor) -> impl Iterator<Item = Value> {
     function.phis(edge.block).map(move |phi| function.operand(phi, edge.index as usize))

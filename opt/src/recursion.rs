@@ -100,7 +100,8 @@ fn can_loop(function: &Function, unit: &Unit, sites: &[Site]) -> bool {
     let needs_frame = |value| match function.opcode(value) {
         Opcode::DynamicAlloca | Opcode::FrameAddress | Opcode::ReturnAddress => true,
         Opcode::Call => {
-            function.flags(value).contains(Flags::MUST_TAIL) && !sites.iter().any(|site| site.call == value)
+            function.flags(value).contains(Flags::MUST_TAIL)
+                && sites.binary_search_by_key(&value, |site| site.call).is_err()
         }
         _ => false,
     };

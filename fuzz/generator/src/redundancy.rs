@@ -2,7 +2,7 @@
 
 use hardie_ir::IntPredicate::{self, *};
 use hardie_ir::Opcode::*;
-use hardie_ir::{Align, Case, Flags, Node, Type, Value};
+use hardie_ir::{Align, Case, Facts, Flags, Node, Type, Value};
 
 use crate::body::{Body, Known};
 use crate::memory::Region;
@@ -67,6 +67,26 @@ impl Body<'_> {
             self.observe(self.load(ty, base, 1));
             self.settle(start, &[]);
         });
+    }
+
+    /// Loads whose range may not hold, on both ways to one that promises nothing.
+    pub fn broken_promises(&self) {
+        let (address, join) = (self.raw_region(8, false).base, self.plain_target());
+        let promise = || {
+            let value = self.load(Type::I8, address, 1);
+            self.edit().set_facts(value, Facts { alias_type: None, range: Some((0, 16)) });
+            value
+        };
+        let arm = |start| {
+            self.keep_wild(promise());
+            self.jump(start, join, None);
+        };
+        self.divert(self.condition(), arm);
+        self.scoped(arm);
+        self.enter(join);
+        let doubtful = promise();
+        self.keep(self.icmp_int(Ult, self.load(Type::I8, address, 1), 16));
+        self.keep_wild(doubtful);
     }
 
     /// Two arms that differ in one operand, or not at all.

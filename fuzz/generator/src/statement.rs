@@ -38,6 +38,7 @@ const RECIPES: &[(u8, Recipe)] = &[
     (1, |body| body.hint_statement()),
     (2, |body| body.moved_value()),
     (3, |body| body.busy_cell()),
+    (1, |body| body.broken_promises()),
     (2, |body| body.like_arms()),
     (2, |body| body.row_of_stores()),
     (2, |body| body.long_chain()),

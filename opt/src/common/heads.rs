@@ -23,8 +23,11 @@ pub fn hoist(function: &mut Function, unit: &Unit, head: Block) -> bool {
     while let Some((kept, dropped)) =
         find_pair(function, unit, first.block, second.block).filter(|_| count < MAX_HOISTED)
     {
+        // The one with more users stays, which keeps the chains of replaced values short.
+        let is_swapped = function.use_count(dropped) > function.use_count(kept);
+        let (kept, dropped) = if is_swapped { (dropped, kept) } else { (kept, dropped) };
         unite(function, kept, dropped);
-        function.retain_body(first.block, |_, instruction| instruction != kept);
+        function.retain_body(function.block_of(kept), |_, instruction| instruction != kept);
         function.append(head, kept);
         function.replace(dropped, kept);
         count += 1;

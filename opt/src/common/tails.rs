@@ -78,7 +78,9 @@ fn agrees(function: &Function, row: &[Value], index: usize) -> bool {
 }
 
 fn can_merge(function: &Function, unit: &Unit, row: &[Value]) -> bool {
-    if !row[1..].iter().all(|&other| are_same_operation(function, unit, row[0], other)) {
+    if function.opcode(row[0]) == Opcode::LandingPad
+        || !row[1..].iter().all(|&other| are_same_operation(function, unit, row[0], other))
+    {
         return false;
     }
     let mut differing = (0..function.operands(row[0]).len()).filter(|&index| !agrees(function, row, index));

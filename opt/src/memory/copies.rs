@@ -52,6 +52,7 @@ fn is_marker(function: &Function, instruction: Value) -> bool {
 #[derive(Default)]
 struct SlotUse {
     users: Vec<Value>,
+    markers: Vec<Value>,
     is_observed: bool,
 }
 
@@ -143,8 +144,9 @@ struct Merger<'a> {
 impl<'a> Merger<'a> {
     fn new(function: &Function, unit: &'a Unit, dominators: &'a Dominators) -> Self {
         let aliases = Aliases::new(function, unit);
-        let describe =
-            |slot| (slot, SlotUse { users: Vec::new(), is_observed: aliases.touches(slot).contains(Touch::OBSERVE) });
+        let describe = |slot| {
+            (slot, SlotUse { is_observed: aliases.touches(slot).contains(Touch::OBSERVE), ..SlotUse::default() })
+        };
         let mut slots: Vec<_> = function.slots().map(describe).collect();
         slots.sort_unstable_by_key(|&(slot, _)| slot);
         let mut positions = IdVec::filled(function.value_count(), 0);
@@ -154,7 +156,8 @@ impl<'a> Merger<'a> {
             for user in function.instructions(block) {
                 for operand in function.operands(user).filter(|&operand| function.ty(operand) == Type::PTR) {
                     if let Ok(index) = slots.binary_search_by_key(&root_of(function, operand), |&(slot, _)| slot) {
-                        slots[index].1.users.push(user);
+                        let SlotUse { users, markers, .. } = &mut slots[index].1;
+                        (if is_marker(function, user) { markers } else { users }).push(user);
                     }
                 }
             }
@@ -196,12 +199,8 @@ impl<'a> Merger<'a> {
             return None;
         }
         let users = &self.use_of(slot).users;
-        let is_access = |&user: &Value| {
-            user != copy
-                && !function.is_gone(user)
-                && !is_marker(function, user)
-                && !is_derivation(function.opcode(user))
-        };
+        let is_access =
+            |&user: &Value| user != copy && !function.is_gone(user) && !is_derivation(function.opcode(user));
         let accesses: SmallVec<[Value; 8]> =
             (users.len() <= MAX_USERS).then(|| users.iter().copied().filter(is_access).collect())?;
         if accesses.iter().any(|&user| !function.opcode(user).may_read() && !function.opcode(user).may_write()) {
@@ -301,27 +300,23 @@ impl<'a> Merger<'a> {
             self.addresses.push(address);
         }
         function.remove(pair.copy);
-        let SlotUse { users, is_observed } = std::mem::take(self.use_of(pair.slot));
-        for &user in &users {
-            match function.opcode(user) {
-                Opcode::LifetimeStart | Opcode::LifetimeEnd => function.remove(user),
-                // The copy kept accesses of different types apart.
-                Opcode::Load | Opcode::Store => {
-                    function.set_facts(user, Facts { alias_type: None, ..function.facts(user) })
-                }
-                _ => {}
+        let SlotUse { users, markers, is_observed } = std::mem::take(self.use_of(pair.slot));
+        markers.into_iter().for_each(|marker| function.remove(marker));
+        // The copy kept accesses of different types apart.
+        for &access in &pair.accesses {
+            if matches!(function.opcode(access), Opcode::Load | Opcode::Store) {
+                function.set_facts(access, Facts { alias_type: None, ..function.facts(access) });
             }
         }
         function.replace(pair.slot, address);
         let (Some(slot), outlives) = (pair.other_slot, self.outlives) else { return };
         let other = self.use_of(slot);
-        for &marker in other.users.iter().filter(|_| outlives) {
-            if is_marker(function, marker) {
-                function.remove(marker);
-            }
+        if outlives {
+            other.markers.drain(..).for_each(|marker| function.remove(marker));
         }
-        other.users.extend(users.into_iter().chain((address != slot).then_some(address)));
-        other.users.retain(|&user| !function.is_gone(user));
+        other.users.extend(
+            users.into_iter().filter(|&user| !function.is_gone(user)).chain((address != slot).then_some(address)),
+        );
         other.is_observed |= is_observed;
     }
 }

@@ -90,7 +90,9 @@ fn is_piece(function: &Function, write: Value) -> bool {
             let ty = function.ty(function.operand(write, 1));
             node.is_plain_access() && ty.is_scalar() && ty.bits().is_multiple_of(8) && ty.bits() <= 64
         }
-        Opcode::Memset => node.flags.is_empty() && is_constant(1) && is_constant(2),
+        Opcode::Memset => {
+            node.flags.is_empty() && is_constant(1) && is_constant(2) && !function.is_zero(function.operand(write, 2))
+        }
         _ => false,
     }
 }

@@ -13,7 +13,7 @@ use super::{Simplifier, Table};
 use crate::analysis::alias::{Object, Place};
 use crate::analysis::touches::root_of;
 use crate::analysis::values::is_place_dereferenceable;
-use crate::edit::{reinterpret, share_facts};
+use crate::edit::{hide_facts, reinterpret, share_facts};
 use crate::fold;
 
 /// How many earlier accesses of an address, and how many earlier copies and fills, a query considers.
@@ -125,7 +125,7 @@ impl Simplifier<'_> {
         if !self.still_holds(load, entry.point, self.here()) {
             return None;
         }
-        share_facts(self.function, value, load);
+        (if from == ty { share_facts } else { hide_facts })(self.function, value, load);
         Some(reinterpret(self, value, ty, Self::build))
     }
 
@@ -195,7 +195,7 @@ impl Simplifier<'_> {
         {
             return None;
         }
-        found.iter().for_each(|&(value, ..)| share_facts(self.function, value, load));
+        found.iter().for_each(|&(value, ..)| hide_facts(self.function, value, load));
         let operands: SmallVec<[Value; MAX_MERGED]> = found.iter().map(|&(value, ..)| value).collect();
         Some(self.add_phi_of(block, &operands))
     }
@@ -234,7 +234,7 @@ impl Simplifier<'_> {
                 let address = self.offset(base, offset);
                 self.reload(load, address, align)
             });
-            share_facts(self.function, value, load);
+            hide_facts(self.function, value, load);
             value
         });
         Some(self.apply(Opcode::Select, &[condition, first, second], ty))
