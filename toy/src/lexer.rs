@@ -26,7 +26,7 @@ pub fn tokenize(text: &str) -> Result<Vec<(Token, Span)>> {
         rest = rest.trim_start();
         let start = text.len() - rest.len();
         if rest.starts_with("//") {
-            rest = rest.trim_start_matches(|letter| letter != '\n');
+            rest = rest.trim_start_matches(|letter| !matches!(letter, '\n' | '\r'));
         } else if let Some(first) = rest.chars().next() {
             let (token, length) = next(first, rest);
             let span = Span { start, end: start + length };

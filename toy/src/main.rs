@@ -121,12 +121,31 @@ fn main() -> ExitCode {
     ExitCode::FAILURE
 }
 
+/// Without a linker, each function of C must be in this process.
+fn find_externs(program: &syntax::Program) -> source::Result<()> {
+    let mut externs =
+        program.functions.iter().filter(|function| function.body.is_none()).map(|function| &function.name);
+    match externs.find(|name| hardie::jit::host_symbol(name.text.as_bytes()).is_none()) {
+        Some(name) => name.span.error(format!("the C library has no function `{}`", name.text)),
+        None => Ok(()),
+    }
+}
+
 fn translate(path: &Path, settings: &Settings) -> Result<Module, Failure> {
+    translate_checked(path, settings, |_| Ok(()))
+}
+
+fn translate_checked(
+    path: &Path,
+    settings: &Settings,
+    check: fn(&syntax::Program) -> source::Result<()>,
+) -> Result<Module, Failure> {
     let text = fs::read_to_string(path)
         .map_err(|error| Failure(format!("error: cannot read `{}`: {error}", path.display())))?;
     let source = Source::new(&path.to_string_lossy(), &text);
     let program = parser::parse(&source.text);
     let module = program.and_then(|program| {
+        check(&program)?;
         generate::generate(&source, &program, &mut Default::default(), Purpose::Program, settings.is_debugged)
     });
     module.map_err(|error| Failure(source.render(&error)))
@@ -162,7 +181,7 @@ fn interpret(words: &[OsString], settings: &Settings) -> Result<(), Failure> {
 #[allow(unsafe_code, reason = "running the user's program")]
 fn run(words: &[OsString], perf_map: bool, settings: &Settings) -> Result<(), Failure> {
     let mut jit = Jit::new(Options { perf_map, ..settings.effort.options() });
-    jit.add(translate(words[0].as_ref(), settings)?)?;
+    jit.add(translate_checked(words[0].as_ref(), settings, find_externs)?)?;
     let main = jit.function::<fn(i32, *const *const c_char) -> i32>("main")?;
     let words = words.iter().map(|word| CString::new(word.as_bytes())).collect::<Result<Vec<_>, _>>()?;
     let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([ptr::null()]).collect();

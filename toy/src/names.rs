@@ -1,12 +1,13 @@
 //! The language's types, and what its top-level names stand for. The REPL keeps these from one input to the next.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use hardie::{Signature, Type};
 
-use crate::source::Result;
+use crate::parser::DEPTH_LIMIT;
+use crate::source::{Result, Span};
 use crate::syntax::{self, Literal, Name, TypeName};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -51,6 +52,17 @@ impl Ty {
         }
     }
 
+    /// The type of the array at `span`, whose elements have this type.
+    pub fn array(self, span: Span) -> Result<Ty> {
+        let levels =
+            std::iter::successors(Some(&self), |ty| if let Ty::Array(inner) = ty { Some(&**inner) } else { None });
+        if levels.count() > DEPTH_LIMIT {
+            span.error("this array is nested too deeply")
+        } else {
+            Ok(Ty::Array(self.into()))
+        }
+    }
+
     pub fn is_integer(&self) -> bool {
         self.range().is_some()
     }
@@ -89,6 +101,8 @@ pub enum Item {
         symbol: String,
         ty: Ty,
         is_mutable: bool,
+        /// The symbol of a `bool` that says whether it is set, if a function may run before it is.
+        flag: Option<String>,
     },
     Constant(Literal, Ty),
     Record(usize),
@@ -159,6 +173,9 @@ impl Names {
 
     pub fn define_records(&mut self, records: &[syntax::Record]) -> Result<()> {
         for (record, index) in records.iter().zip(self.records.len()..) {
+            if PRIMITIVES.iter().any(|known| known.0 == record.name.text) {
+                return record.name.span.error(format!("`{}` is a type already", record.name.text));
+            }
             self.define(&record.name, Item::Record(index))?;
         }
         records.iter().try_for_each(|record| self.define_record(record))
@@ -200,6 +217,13 @@ impl Names {
 
     pub fn define_function(&mut self, function: &syntax::Function) -> Result<Rc<Function>> {
         let (name, is_extern) = (&function.name.text, function.body.is_none());
+        let mut seen = HashSet::new();
+        if let Some((param, _)) = function.params.iter().find(|(param, _)| !seen.insert(&param.text)) {
+            return param.span.error(format!("there are two parameters `{}`", param.text));
+        }
+        if is_extern && name == "stderr" {
+            return function.name.span.error("C's `stderr` is not a function");
+        }
         let params = function.params.iter().map(|(_, ty)| self.resolve(ty)).collect::<Result<Vec<_>>>()?;
         let result = function.result.as_ref().map_or(Ok(Ty::Unit), |ty| self.resolve(ty))?;
         if let (true, Ty::Array(_)) = (is_extern, &result) {

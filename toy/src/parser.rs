@@ -5,7 +5,7 @@ use crate::source::{Result, Span};
 use crate::syntax::*;
 
 /// The height of the tallest tree, which everything after the parser walks recursively.
-const DEPTH_LIMIT: usize = 400;
+pub const DEPTH_LIMIT: usize = 400;
 
 /// From the loosest to the tightest.
 const OPERATORS: [&[&str]; 9] = [
@@ -22,7 +22,7 @@ const OPERATORS: [&[&str]; 9] = [
 const ASSIGNMENTS: [&str; 11] = ["=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="];
 
 pub fn parse(text: &str) -> Result<Program> {
-    let mut parser = Parser { tokens: tokenize(text)?, position: 0, depth: 0 };
+    let mut parser = Parser { tokens: tokenize(text)?, position: 0, depth: 0, deepest: 0 };
     let mut program = Program::default();
     while *parser.peek() != Token::End {
         match parser.eat_any(&["fn", "extern", "struct", "enum"]) {
@@ -39,6 +39,8 @@ struct Parser {
     tokens: Vec<(Token, Span)>,
     position: usize,
     depth: usize,
+    /// The depth of the lowest node in what is being parsed.
+    deepest: usize,
 }
 
 impl Parser {
@@ -92,16 +94,18 @@ impl Parser {
         Ok(items)
     }
 
+    /// Moves all that was parsed at this level one down, as an operator does with its left operand.
     fn deepen(&mut self) -> Result<()> {
-        self.depth += 1;
-        if self.depth > DEPTH_LIMIT { self.here().error("this is nested too deeply") } else { Ok(()) }
+        self.deepest += 1;
+        if self.deepest > DEPTH_LIMIT { self.here().error("this is nested too deeply") } else { Ok(()) }
     }
 
     /// Runs `parse` one level down.
     fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let depth = self.depth;
+        let (depth, deepest) = (self.depth, self.deepest);
+        (self.depth, self.deepest) = (depth + 1, depth);
         let parsed = self.deepen().and_then(|()| parse(self));
-        self.depth = depth;
+        (self.depth, self.deepest) = (depth, self.deepest.max(deepest));
         parsed
     }
 

@@ -13,7 +13,7 @@ use crate::generate::{ABANDON, Purpose, generate, input_symbol};
 use crate::names::Names;
 use crate::source::Source;
 use crate::syntax::Program;
-use crate::{Failure, parser};
+use crate::{Failure, find_externs, parser};
 
 /// Unwinds through the compiled frames, back to the prompt.
 extern "C-unwind" fn abandon() {
@@ -52,7 +52,8 @@ pub fn run(options: Options) -> Result<(), Failure> {
 fn evaluate(source: &Source, program: &Program, names: &mut Names, jit: &mut Jit) -> Result<(), Failure> {
     names.input += 1;
     let mut extended = names.clone();
-    let module = generate(source, program, &mut extended, Purpose::Input, false)
+    let module = find_externs(program)
+        .and_then(|()| generate(source, program, &mut extended, Purpose::Input, false))
         .map_err(|error| Failure(source.render(&error)))?;
     jit.add(module)?;
     let input = jit.function::<fn()>(&input_symbol(&extended))?;

@@ -13,6 +13,7 @@ impl Generator<'_, '_> {
             Some(Item::Function(callee)) if callee.is_extern => self.call_extern(&callee, arguments, span),
             Some(Item::Function(callee)) => {
                 let values = self.arguments_for(&callee.params, arguments, span)?;
+                self.unit.has_called = true;
                 let symbol = self.unit.module.function(&callee.symbol, &callee.signature);
                 Ok(Typed::new(callee.result.clone(), self.b.call(symbol, &values)))
             }

@@ -188,7 +188,7 @@ impl Generator<'_, '_> {
         for (index, value) in values.into_iter().enumerate() {
             self.store(self.b.element_address(layout, memory, index), value);
         }
-        Ok((Ty::Array(ty.into()), self.slice(memory, count)))
+        Ok((ty.array(span)?, self.slice(memory, count)))
     }
 
     fn repeat(
@@ -201,7 +201,7 @@ impl Generator<'_, '_> {
         let ((ty, value), count) = (self.any_value(element, element_hint(hint))?, self.value_of(count, &Ty::Int)?);
         let memory = self.allocate(value.ty(), count, span);
         self.count(self.int(0), count, |own, index| own.store(own.b.element_address(value.ty(), memory, index), value));
-        Ok((Ty::Array(ty.into()), self.slice(memory, count)))
+        Ok((ty.array(span)?, self.slice(memory, count)))
     }
 }
 

@@ -45,8 +45,16 @@ pub fn generate(
     names.define_records(&program.records)?;
     let functions =
         program.functions.iter().map(|function| names.define_function(function)).collect::<Result<Vec<_>>>()?;
-    let mut unit =
-        Unit { module: &module, source, names, purpose, is_debugged, helpers: HashMap::new(), printers: Vec::new() };
+    let mut unit = Unit {
+        module: &module,
+        source,
+        names,
+        purpose,
+        is_debugged,
+        helpers: HashMap::new(),
+        printers: Vec::new(),
+        has_called: false,
+    };
     unit.describe_records();
     match purpose {
         Purpose::Program => unit.define_start(program)?,
@@ -70,6 +78,8 @@ struct Unit<'a> {
     helpers: HashMap<String, (hardie::Function, Signature)>,
     /// The functions that print a type, and have no body yet.
     printers: Vec<(hardie::Function, Ty)>,
+    /// Whether the code so far calls a function of the program, which could then see a global that is not set.
+    has_called: bool,
 }
 
 /// The value of an expression. `Unit` and `Never` have none.
@@ -212,7 +222,15 @@ impl Generator<'_, '_> {
             return self.unit.names.define(name, Item::Constant(literal.clone(), ty));
         }
         let symbol = self.unit.names.symbol(&name.text);
-        self.unit.names.define(name, Item::Global { symbol: symbol.clone(), ty: ty.clone(), is_mutable })?;
+        let flag = self.unit.has_called.then(|| format!("{symbol}.is_set"));
+        self.unit
+            .names
+            .define(name, Item::Global { symbol: symbol.clone(), ty: ty.clone(), is_mutable, flag: flag.clone() })?;
+        if let Some(flag) = flag {
+            let flag = self.unit.module.variable(&flag, Data::new().zeros(Type::BOOL));
+            self.unit.hide(flag);
+            self.store(self.b.address(flag), self.b.constant(Type::BOOL, true));
+        }
         let global = self.unit.module.variable(&symbol, Data::new().zeros(value.ty()));
         self.unit.hide(global);
         if self.unit.is_debugged {

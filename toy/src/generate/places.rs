@@ -74,7 +74,11 @@ impl Generator<'_, '_> {
             return Ok(local.clone());
         }
         match self.unit.names.get(&name.text).cloned() {
-            Some(Item::Global { symbol, ty, is_mutable }) => {
+            Some(Item::Global { symbol, ty, is_mutable, flag }) => {
+                if let Some(flag) = flag {
+                    let is_set = self.load(Type::BOOL, self.b.address(self.unit.module.global(&flag)));
+                    self.check(is_set, name.span, &format!("`{}` is used before it is set", name.text), &[]);
+                }
                 Ok(Place { ty, storage: Storage::Memory(self.b.address(self.unit.module.global(&symbol))), is_mutable })
             }
             Some(Item::Constant(literal, ty)) => {

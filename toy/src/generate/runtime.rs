@@ -6,7 +6,7 @@ use super::{ABANDON, Generator, Purpose};
 use crate::names;
 use crate::source::Span;
 
-const FAIL: &str = "toy_fail";
+const FAIL: &str = "toy.(fail)";
 
 fn signature_of(name: &str) -> Signature {
     const PTR: Type = Type::PTR;

@@ -91,7 +91,7 @@ fn words_are_counted_in_a_flat_stack() {
 #[test]
 fn c_takes_and_gives_structs() {
     let source = "struct Division { quotient: i32, remainder: i32 }\r\nextern fn div(a: i32, b: i32) -> Division;\r
-        fn main() -> int {\r\n\tprintln(div(47, 10));\r\n\t3\r\n}";
+        fn main() -> int {\r\n\tprintln(div(47, 10));// an old Mac's line\r\t3\r\n}";
     let output = with_file(&format!("\u{feff}{source}"), |path| toy(&["run", path]));
     assert_eq!((text(&output.stdout), output.status.code()), ("Division(4, 7)\n", Some(3)));
 }
@@ -113,8 +113,19 @@ fn errors_at_run_time_name_their_place() {
 }
 
 #[test]
+fn a_global_cannot_be_used_before_it_is_set() {
+    let source = "var a = \"a\"; let b = f(1); let c = f(0); var d = \"d\"; fn main() {}
+fn f(n: int) -> str { if n > 0 { a } else { print(b); d } }";
+    let output = with_file(source, |path| outcome(path, "one"));
+    assert_eq!((text(&output.stdout), output.status.code()), ("a", Some(1)));
+    assert!(text(&output.stderr).ends_with(":2:55: error: `d` is used before it is set\n"), "{output:?}");
+}
+
+#[test]
 fn mistakes_are_underlined() {
     let deep = format!("fn main() {{ print({}1); }}", "-(".repeat(5000));
+    let chains = format!("fn main() {{ {}1{}; }}", "(".repeat(60), format!("{})", "+1".repeat(200)).repeat(60));
+    let arrays = format!("fn main() {{ let a = 1; {} }}", "let a = [a];".repeat(500));
     let cases = [
         ("fn main() { let x: int = «1.5»; }", "expected `int`, found `float`"),
         ("fn main() { let x = 1; «x» = 2; }", "only a `var`"),
@@ -129,7 +140,13 @@ fn mistakes_are_underlined() {
         ("fn f(x: int) {} fn main() { become «f»(1) }", "must have the parameters"),
         ("fn main() { «break»; }", "not inside a loop"),
         ("fn main() {} fn «main»() {}", "defined twice"),
+        ("fn f(a: int, «a»: int) {} fn main() {}", "two parameters"),
+        ("struct «int» {} fn main() {}", "a type already"),
+        ("extern fn «nowhere»(); fn main() { nowhere() }", "the C library has no function"),
+        ("extern fn «stderr»(); fn main() {}", "not a function"),
         (&deep, "nested too deeply"),
+        (&chains, "nested too deeply"),
+        (&arrays, "nested too deeply"),
     ];
     for (source, message) in cases {
         let output = with_file(&source.replace(['«', '»'], ""), |path| toy(&["run", path]));
