@@ -172,8 +172,11 @@ impl Builder {
             let count = 1 + usize::from(function.is_binary());
             require!(arguments.len() == count, "`{}` takes {count} arguments", function.name());
             let (ids, ty) = (body.own_plain(arguments)?, arguments[0].ty);
-            Ok(body
-                .push(Node::math(function, &ids), if function.gives_integer() { ty.with_lane(Type::I64) } else { ty }))
+            let result = if function.gives_integer() { ty.with_lane(Type::I64) } else { ty };
+            if function != MathFunction::PowI {
+                body.need_routine(function.name(), &[ty, arguments[count - 1].ty][..count], result);
+            }
+            Ok(body.push(Node::math(function, &ids), result))
         })
     }
 
@@ -251,6 +254,11 @@ impl Builder {
         self.attempt(name, |body| {
             let (ty, ids) = body.alike(operands)?;
             let opcode = choose(opcodes, ty)?;
+            match opcode {
+                Opcode::FRem => body.need_routine("fmod", &[ty; N], ty),
+                Opcode::Fma => body.need_routine("fma", &[ty; N], ty),
+                _ => {}
+            }
             Ok(body.apply(
                 opcode,
                 &ids,

@@ -347,8 +347,12 @@ impl Body {
         self.push(Node::new(opcode, operands), ty)
     }
 
+    pub fn latest_call(&self) -> Call {
+        self.calls[self.calls.len() - 1].1
+    }
+
     pub fn add_block(&mut self, is_cold: bool) -> ir::Block {
-        let (block, made_by) = (self.function.add_block(), self.calls[self.calls.len() - 1].1);
+        let (block, made_by) = (self.function.add_block(), self.latest_call());
         self.blocks.add(BlockState { head: block, tail: block, is_cold, is_visited: false, made_by })
     }
 

@@ -335,7 +335,7 @@ impl Body {
             return Err(self.blame_maker(pair[0].0, "it has two incoming values for one predecessor"));
         }
         for phi in phis {
-            let block = self.function.block_of(phi);
+            let Some(block) = self.function.block_of(phi).some() else { continue };
             for index in 0..self.function.predecessors(block).len() {
                 let head = self.blocks[self.function.predecessors(block)[index].block].head;
                 let Ok(found) = incoming.binary_search_by_key(&(phi, head), |entry| (entry.0, entry.1)) else {

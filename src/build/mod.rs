@@ -13,6 +13,7 @@ mod debug;
 mod debug_types;
 mod memory;
 mod module;
+mod routines;
 mod types;
 mod unwinding;
 mod variables;

@@ -11,6 +11,7 @@ use hashbrown::HashMap;
 
 use super::abi::Lowered;
 use super::debug_types::Descriptions;
+use super::routines::{self, RETURNING_TWICE, Routines};
 use super::{Builder, Call, Checked, Data, Owner, Signature, require};
 use crate::{Options, Output};
 
@@ -55,6 +56,7 @@ pub enum Attribute<'a> {
     /// Another definition may replace it. Without a definition, its address is null if nothing provides it.
     Weak,
     /// Other modules may define the same thing, as with an instance of a generic function. The linker keeps one.
+    /// It is dropped if its own module does not use it, and in a JIT each module has its own.
     Shared,
     /// It is kept even if nothing refers to it.
     Keep,
@@ -72,7 +74,7 @@ pub enum Attribute<'a> {
     NoReturn,
     /// The function never unwinds.
     NoUnwind,
-    /// The function may return twice, like `setjmp`.
+    /// The function may return twice. C's `setjmp`, `vfork` and their like have this from the start.
     ReturnsTwice,
     /// The function is not the C library's one of the same name.
     NoBuiltin,
@@ -92,6 +94,7 @@ pub(super) struct State {
     pub module: ir::Module,
     pub owner: Owner,
     pub descriptions: Descriptions,
+    pub routines: Routines,
     names: HashMap<Box<str>, ir::Global>,
     pub symbols: Symbols,
     pub error: Option<Error>,
@@ -107,6 +110,8 @@ pub(super) struct Symbol {
     /// The call that began its body.
     begun: Option<Call>,
     body: Option<Box<ir::Function>>,
+    /// The call that gave it a linkage that only a definition can have.
+    restricted: Option<Call>,
 }
 
 impl Symbols {
@@ -149,6 +154,7 @@ impl Module {
             module,
             owner,
             descriptions: Descriptions::default(),
+            routines: Routines::default(),
             names: HashMap::new(),
             symbols: Symbols::default(),
             error: None,
@@ -170,6 +176,7 @@ impl Module {
         let begun = self.attempt(call, |state| {
             let (global, lowered) = (state.own(function)?, state.lowered(function)?);
             let name = &state.module.globals[global].name;
+            routines::check_definition(name, &lowered.signature)?;
             require!(state.symbols.0[global].begun.replace(call).is_none(), "`{name}` has a body already");
             Ok((global, ir::Function::new(&state.module.context, lowered.id), lowered))
         });
@@ -225,8 +232,8 @@ impl Module {
     /// Gives `symbol` an attribute. This may come before or after its definition.
     #[track_caller]
     pub fn set(&self, symbol: impl Into<Global>, attribute: Attribute) {
-        let symbol = symbol.into();
-        _ = self.attempt(Call::here("set"), |state| state.set(symbol, attribute));
+        let (symbol, call) = (symbol.into(), Call::here("set"));
+        _ = self.attempt(call, |state| state.set(symbol, attribute, call));
     }
 
     /// Optimizes and compiles the module to what [`Options::emit`] asks for: an object by default.
@@ -327,6 +334,11 @@ impl fmt::Display for Module {
     }
 }
 
+fn check_name(name: &str) -> Checked<()> {
+    require!(!name.is_empty() && !name.contains('\0'), "a name cannot be empty or hold a zero byte");
+    Ok(())
+}
+
 impl State {
     fn finish(&self) -> Result<(), Error> {
         self.error.clone().map_or(Ok(()), Err)?;
@@ -334,7 +346,13 @@ impl State {
             if let (Some(call), None) = (symbol.begun, &symbol.body) {
                 return Err(call.blame("the builder has not called `finish`").in_function(&data.name));
             }
+            if let Some(call) = symbol.restricted.filter(|_| !data.is_defined()) {
+                return Err(call.blame(&format!("`{}` is internal or shared, but has no definition", data.name)));
+            }
         }
+        self.routines.check(|name, wanted| {
+            self.names.get(name).is_some_and(|&global| self.symbols.signature(global) != Some(wanted))
+        })?;
         self.finish_descriptions();
         Ok(())
     }
@@ -356,7 +374,7 @@ impl State {
     }
 
     fn add_named(&mut self, name: &str, kind: GlobalKind) -> Checked<ir::Global> {
-        require!(!name.is_empty() && !name.contains('\0'), "a name cannot be empty or hold a zero byte");
+        check_name(name)?;
         require!(!name.starts_with("llvm."), "names that start with `llvm.` are reserved");
         let global = self.add(GlobalData::new(name, kind));
         self.names.insert(name.into(), global);
@@ -374,6 +392,9 @@ impl State {
         let lowered = Lowered::new(&self.module.context, signature, &[])?;
         let global = self.add_named(name, GlobalKind::Function(FunctionInfo::new(lowered.id, false)))?;
         self.symbols.0[global].lowered = Some(lowered.into());
+        if RETURNING_TWICE.contains(&name) {
+            self.add_attributes(global, Attributes::RETURNS_TWICE)?;
+        }
         Ok(global)
     }
 
@@ -421,18 +442,22 @@ impl State {
         Ok(global)
     }
 
-    fn set(&mut self, symbol: Global, attribute: Attribute) -> Checked<()> {
+    fn set(&mut self, symbol: Global, attribute: Attribute, call: Call) -> Checked<()> {
         let global = self.own(symbol)?;
         let structor = Structor { priority: DEFAULT_PRIORITY, function: global, key: None };
         let data = &mut self.module.globals[global];
         require!(!data.name.is_empty(), "a string or a label takes no attributes");
         match attribute {
-            Attribute::Internal | Attribute::Weak | Attribute::Shared => self.set_linkage(global, attribute)?,
+            Attribute::Internal | Attribute::Shared => {
+                self.set_linkage(global, attribute)?;
+                self.symbols.0[global].restricted = Some(call);
+            }
+            Attribute::Weak => self.set_linkage(global, attribute)?,
             Attribute::Hidden if data.linkage.is_local() => {}
             Attribute::Hidden => data.visibility = Visibility::Hidden,
             Attribute::Keep => (data.used, data.retained) = (true, true),
             Attribute::Section(name) => {
-                require!(!name.is_empty(), "a section needs a name");
+                check_name(name)?;
                 data.section = Some(name.into());
             }
             Attribute::Align(bytes) => {

@@ -12,11 +12,11 @@ mod tools;
 
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 pub use callable::{Callable, FunctionType, Native};
 use hardie_ir::{Attributes, Error, GlobalKind};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 pub use program::{Program, host_symbol, load, load_module};
 use smallvec::SmallVec;
 
@@ -27,7 +27,8 @@ use crate::{Module, Options, Signature};
 /// Code and data that are compiled into this process, one module after another.
 ///
 /// A module's imports are found among the exports of earlier modules and what is [provided](Self::provide), the latest
-/// first, and then with [`host_symbol`]. So a name can be defined again; what was linked to the old one stays so.
+/// first, and then with [`host_symbol`]. So a name can be defined again; what was linked to the old one stays so. The
+/// calls that the compiler adds, as of `memcpy` or `floor`, go to the C library.
 pub struct Jit {
     /// How the next module is compiled. A small one never starts a thread pool.
     pub options: Options,
@@ -35,7 +36,7 @@ pub struct Jit {
     names: HashMap<Box<[u8]>, SmallVec<[Definition; 1]>>,
     modules: HashMap<ModuleId, Arc<Loaded>>,
     /// The modules whose constructors have yet to run, in order.
-    unstarted: Vec<Arc<Loaded>>,
+    unstarted: Vec<Weak<Loaded>>,
 }
 
 /// A module that was added to a [`Jit`].
@@ -96,12 +97,17 @@ impl Jit {
     pub fn add(&mut self, module: Module) -> Result<ModuleId, Error> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let mut parts = module.into_parts(&self.options)?;
-        self.match_imports(&mut parts)?;
+        let imports = self.match_imports(&mut parts)?;
         let (Parts { mut module, symbols, is_small }, mut options) = (parts, self.options.clone());
         options.optimizer.single_thread |= is_small;
         let mut needs = Vec::new();
         let mut resolve = |name: &[u8]| {
-            let Some(definition) = self.find(name) else { return host_symbol(name) };
+            if !imports.contains(name)
+                && let Some(address) = host_symbol(name)
+            {
+                return Some(address);
+            }
+            let definition = self.find(name)?;
             needs.extend(definition.module.map(|id| self.modules[&id].clone()));
             Some(definition.address as *const c_void)
         };
@@ -113,19 +119,24 @@ impl Jit {
         }
         let needs_start = program.needs_start();
         let loaded = Arc::new(Loaded { program: Some(program).into(), needs });
-        self.unstarted.extend(needs_start.then(|| loaded.clone()));
+        self.unstarted.extend(needs_start.then(|| Arc::downgrade(&loaded)));
         self.modules.insert(id, loaded);
         Ok(id)
     }
 
-    /// Checks the functions that this JIT has for `module`. They may be named like C's, and do something else.
-    fn match_imports(&self, Parts { module, symbols, .. }: &mut Parts) -> Result<(), Error> {
+    /// Checks and lists the imports that this JIT has for `module`. They may be named like C's, and do something else.
+    fn match_imports(&self, Parts { module, symbols, .. }: &mut Parts) -> Result<HashSet<Box<[u8]>>, Error> {
+        let mut imports = HashSet::new();
         for global in module.globals.ids() {
             let data = &mut module.globals[global];
+            let Some(definition) = self.find(&data.name).filter(|_| !data.is_defined()) else { continue };
+            imports.insert(data.name.as_slice().into());
             let (GlobalKind::Function(info), Some(wanted)) = (&mut data.kind, symbols.signature(global)) else {
                 continue;
             };
-            let Some(definition) = self.find(&data.name).filter(|_| !info.defined) else { continue };
+            if definition.module.is_some() && definition.signature.is_none() {
+                return Err(Error::new(format!("`{}` is imported as `{wanted}`, but defined as data", data.name)));
+            }
             if let Some(known) = definition.signature.as_ref().filter(|&known| known != wanted) {
                 return Err(Error::new(format!("`{}` is imported as `{wanted}`, but defined as `{known}`", data.name)));
             }
@@ -133,7 +144,7 @@ impl Jit {
             signature.attributes |= Attributes::NO_BUILTIN;
             info.signature = module.context.intern_signature(&signature);
         }
-        Ok(())
+        Ok(imports)
     }
 
     /// Runs the constructors that have not run yet. Only modules with constructors or destructors need this.
@@ -142,7 +153,7 @@ impl Jit {
     ///
     /// Their code runs, now and when they are freed, and may do anything.
     pub unsafe fn start(&mut self) {
-        for loaded in self.unstarted.drain(..) {
+        for loaded in self.unstarted.drain(..).filter_map(|loaded| loaded.upgrade()) {
             // SAFETY: the caller vouches for the code.
             loaded.with_program(|program| unsafe { program.start() });
         }
@@ -152,7 +163,7 @@ impl Jit {
     pub fn function<F: FunctionType>(&self, name: &str) -> Result<Callable<F>, Error> {
         let refuse = |problem: String| Err(Error::new(format!("`{name}` {problem}")));
         match (self.find(name.as_bytes()), F::signature()) {
-            _ if !self.unstarted.is_empty() => {
+            _ if self.unstarted.iter().any(|loaded| loaded.strong_count() > 0) => {
                 refuse("cannot be called before `Jit::start` runs the constructors".into())
             }
             (Some(Definition { address, signature: Some(known), module: Some(id) }), wanted) => {

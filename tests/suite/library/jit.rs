@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::{fs, thread};
 
 use hardie::jit::FunctionType;
-use hardie::{Attribute, Data, Jit, Level, Module, Options, Type};
+use hardie::{Attribute, Data, Jit, Level, MathFunction, Module, Options, Type};
 
 use super::define;
 
@@ -59,6 +59,59 @@ fn a_namesake_of_a_c_function_is_not_taken_for_it() {
     jit.add(adder("labs", "llabs", 10)).unwrap();
     jit.add(adder("caller", "labs", 0)).unwrap();
     assert_eq!(call(&jit, "caller"), 11);
+}
+
+#[test]
+fn the_compilers_own_calls_go_to_c() {
+    let (mut jit, module) = (Jit::default(), Module::new("math"));
+    jit.add(adder("cos", "labs", 10)).unwrap();
+    define::<fn(f64) -> f64>(&module, "f", |b| b.ret(b.math(MathFunction::Cos, &[b.param(0)])));
+    jit.add(module).unwrap();
+    assert_eq!(unsafe { jit.function::<fn(f64) -> f64>("f").unwrap().call(0.0) }, 1.0);
+}
+
+#[test]
+fn a_module_may_declare_what_the_compiler_calls() {
+    let doubled = super::compiled::<fn(f64) -> f64>(|b| {
+        b.module().function("ldexp", &<fn(f64, i32) -> f64>::signature());
+        b.ret(b.math(MathFunction::LdExp, &[b.param(0), b.constant(Type::I32, 1)]));
+    });
+    assert_eq!(doubled.map(|function| unsafe { function.call(1.5) }), [3.0; 2]);
+}
+
+#[test]
+fn data_cannot_be_imported_as_a_function() {
+    let (mut jit, module) = (Jit::default(), Module::new("data"));
+    module.variable("table", Data::new().bytes([1]));
+    jit.add(module).unwrap();
+    assert!(jit.add(adder("f", "table", 0)).unwrap_err().message().contains("defined as data"));
+}
+
+#[test]
+fn a_removed_module_is_never_started() {
+    let (mut jit, module) = (Jit::default(), Module::new("removed"));
+    define::<fn()>(&module, "begin", |b| b.trap());
+    module.set(module.function("begin", &<fn()>::signature()), Attribute::Constructor);
+    let id = jit.add(module).unwrap();
+    jit.remove(id);
+    jit.add(adder("f", "labs", 0)).unwrap();
+    assert_eq!(call(&jit, "f"), 1);
+    unsafe { jit.start() };
+}
+
+#[test]
+fn hidden_and_weak_imports_are_linked_at_any_distance() {
+    static FAR: i64 = 40;
+    let (mut jit, module) = (Jit::default(), Module::new("imports"));
+    jit.provide("far", (&raw const FAR).cast());
+    let [far, absent] = ["far", "absent"].map(|name| module.global(name));
+    module.set(far, Attribute::Hidden);
+    module.set(absent, Attribute::Weak);
+    define::<Unary>(&module, "f", |b| {
+        b.ret(b.add(b.load(Type::I64, b.address(far)), b.convert(b.address(absent), Type::I64)))
+    });
+    jit.add(module).unwrap();
+    assert_eq!(call(&jit, "f"), 40);
 }
 
 #[test]

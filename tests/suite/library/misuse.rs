@@ -50,6 +50,11 @@ const MISTAKES: &[(Mistake, &str, &str)] = &[
     (|b, _| _ = b.module().function("g", &Signature::new(&[Type::int(256)], Type::VOID)), "function", "no one way to pass"),
     (|b, _| _ = b.module().constant("g", Data::new().int(Type::F32, 1)), "constant", "not an integer type"),
     (|b, _| b.module().set(b.module().global("g"), Attribute::Cold), "set", "only to functions"),
+    (|b, _| b.module().set(import(b), Attribute::Section("a\0b")), "set", "zero byte"),
+    (|b, x| { b.module().set(import(b), Attribute::Internal); b.ret(x) }, "set", "has no definition"),
+    (|b, _| drop(b.module().define(b.module().function("memset", &<fn(i64)>::signature()))), "define", "C's `memset`"),
+    (|b, x| { b.module().global("floor"); b.math(MathFunction::Floor, &[b.zero(Type::F64)]); b.ret(x) }, "math", "C's `floor`"),
+    (|b, x| { b.rem(b.zero(Type::F32), 2); b.module().function("fmodf", &<fn()>::signature()); b.ret(x) }, "rem", "C's `fmodf`"),
 ];
 
 fn import(b: &Builder) -> hardie::Function {
@@ -77,6 +82,11 @@ fn a_mistake_names_its_call() {
         let error = module.compile(&Options::default()).expect_err(cause).to_string();
         assert!(error.contains(&format!("`{call}` at {}:", file!())) && error.contains(cause), "{call}: {error}");
     }
+}
+
+fn picker(seed: u64) -> impl FnMut(usize) -> usize {
+    let mut random = Gen::from_size_and_seed(1, seed);
+    move |limit| usize::from(u16::arbitrary(&mut random) ^ u16::arbitrary(&mut random)) % limit
 }
 
 /// One call with arguments that are picked blindly.
@@ -133,28 +143,116 @@ fn blind_call(b: &Builder, values: &[Value], mut below: impl FnMut(usize) -> usi
     }
 }
 
-#[test]
-fn blind_calls_give_an_error_or_an_object() {
-    let (cases, mut objects) = (setting("HARDIE_CASES", 60) * 20, 0);
-    for seed in (setting("HARDIE_SEED", 1) << 32..).take(cases as usize) {
-        let random = &mut Gen::from_size_and_seed(1, seed);
-        let mut below = |limit: usize| usize::from(u16::arbitrary(random) ^ u16::arbitrary(random)) % limit;
-        let module = Module::new("test");
-        let b = module.define(module.function("f", &Signature::variadic(&[Type::I64, Type::F64], Type::VOID)));
-        let mut values = vec![b.param(0), b.param(1)];
-        for _ in 0..3 {
-            values.push(blind_call(&b, &values, &mut below));
+/// Blocks that are joined blindly, with values that are used wherever they are.
+fn blind_blocks(b: &Builder, below: &mut dyn FnMut(usize) -> usize) {
+    if below(2) == 0 {
+        b.debug_function("f", Type::VOID, "f.lang", 1);
+    }
+    let (blocks, landing) = ([b.current_block(), b.block(), b.cold_block(), b.block(), b.block()], b.block());
+    let (mut values, mut variables) = (vec![b.param(0)], vec![b.variable(b.param(0))]);
+    let (sink, callee) =
+        (b.address(b.module().global("sink")), b.module().function("g", &<fn(i64) -> i64>::signature()));
+    for block in blocks.into_iter().chain([landing]) {
+        b.switch_to(block);
+        if block == landing {
+            b.landing_pad(&[]);
         }
-        b.store(b.address(module.global("sink")), values[values.len() - 1]);
-        b.ret_void();
-        let is_sound = b.finish().is_ok();
+        for _ in 0..below(4) {
+            let (x, variable) = (values[below(2) * below(values.len())], variables[below(variables.len())]);
+            match below(12) {
+                0 | 1 => values.push(b.get(variable)),
+                2 => b.set(variable, b.add(b.get(variable), x)),
+                3 => variables.push(b.named_variable("v", Type::I64, x)),
+                4 => variables.push(b.variable(x)),
+                5 => b.unwind_to([None, Some(landing)][below(2)]),
+                6 | 7 => values.push(b.call(callee, &[x])),
+                8 => b.store(sink, b.address(b.label(blocks[1 + below(4)]))),
+                9 => b.store(sink, b.get(variable)),
+                10 => b.at(below(9) as u32, 1),
+                _ => {
+                    let phi = b.phi(Type::I64);
+                    blocks.iter().for_each(|&from| b.incoming(phi, from, x));
+                    values.push(phi);
+                }
+            }
+        }
+        let (x, [first, second]) = (values[below(2) * below(values.len())], [(); 2].map(|()| blocks[1 + below(4)]));
+        match below(7) {
+            0 => b.jump(first),
+            1 | 2 => b.branch(b.eq(x, 3), first, second),
+            3 => b.switch(x, Switch::new(first).case(1, second).range(9..=900, blocks[1 + below(4)])),
+            4 => b.jump_indirect(b.load(Type::PTR, sink)),
+            5 => b.unreachable(),
+            _ => b.ret_void(),
+        }
+    }
+}
+
+/// Each body that `build` makes must be refused by `finish`, or else be compiled.
+fn try_blindly(cases: u64, build: impl Fn(&Builder, &mut dyn FnMut(usize) -> usize)) {
+    let mut objects = 0;
+    for seed in (setting("HARDIE_SEED", 1) << 32..).take(cases as usize) {
+        let (mut below, module) = (picker(seed), Module::new("test"));
+        let b = module.define(module.function("f", &Signature::variadic(&[Type::I64, Type::F64], Type::VOID)));
+        build(&b, &mut below);
+        let (is_sound, text) = (b.finish().is_ok(), module.to_string());
         let mut options = Options::at([Level::O0, Level::O2][below(2)]);
         options.optimizer.verify_each = true;
         match module.compile(&options) {
             Ok(_) if is_sound => objects += 1,
             Ok(_) => panic!("seed {seed} compiles in spite of its mistake"),
-            Err(error) => assert!(!is_sound || error.message().contains("not supported"), "seed {seed}: {error}"),
+            Err(error) => {
+                assert!(!is_sound || error.message().contains("not supported"), "seed {seed}: {error}\n{text}")
+            }
         }
     }
     assert!(objects > cases / 20, "only {objects} of {cases} cases are sound");
+}
+
+#[test]
+fn blind_calls_give_an_error_or_an_object() {
+    try_blindly(setting("HARDIE_CASES", 60) * 20, |b, below| {
+        let mut values = vec![b.param(0), b.param(1)];
+        for _ in 0..3 {
+            values.push(blind_call(b, &values, &mut *below));
+        }
+        b.store(b.address(b.module().global("sink")), values[values.len() - 1]);
+        b.ret_void();
+    });
+}
+
+#[test]
+fn blind_control_flow_gives_an_error_or_an_object() {
+    try_blindly(setting("HARDIE_CASES", 60) * 10, blind_blocks);
+}
+
+#[test]
+fn what_is_huge_is_refused() {
+    let big = Type::array(Type::U8, 1 << 30);
+    let mistakes: [&dyn Fn(&Builder); 4] = [
+        &|b| (0..5).for_each(|_| _ = b.call((b.slot(big), &<fn()>::signature()), &[])),
+        &|b| _ = b.call(b.module().function("g", &Signature::new(&[big; 5], Type::VOID)), &[b.zero(big); 5]),
+        &|b| _ = b.module().constant("g", Data::new().bytes([1]).zeros(Type::array(big, 1 << 16))),
+        &|b| {
+            (0..3).for_each(|index| {
+                _ = b.module().variable(&format!("g{index}"), Data::new().zeros(Type::array(big, 1 << 17)))
+            })
+        },
+    ];
+    for (index, mistake) in mistakes.into_iter().enumerate() {
+        let module = Module::new("test");
+        super::define::<fn()>(&module, "f", |b| {
+            mistake(b);
+            b.ret_void();
+        });
+        let error = module.compile(&Options::at(Level::O0)).err();
+        assert!(error.as_ref().is_some_and(|error| error.message().contains("not supported")), "{index}: {error:?}");
+    }
+}
+
+#[test]
+fn setjmp_is_known_to_return_twice() {
+    let module = Module::new("test");
+    module.function("_setjmp", &<fn(*mut u8) -> i32>::signature());
+    assert!(module.to_string().contains("returns_twice"));
 }
