@@ -106,7 +106,33 @@ fn what_only_llvm_could_do_is_refused() {
     let manifest = "[package]\nname = \"tiny\"\nedition = \"2024\"";
     let sandbox = Sandbox::new(&[("Cargo.toml", manifest), ("src/main.rs", "fn main() {}")]);
     assert_contains(&sandbox.fail("cargo-hardie rustc -- -Cprofile-generate"), "`profile-generate` is not supported");
+    for words in ["-- --emit=obj=x.o", "-- --emit asm=x.s", "--profile check -- --emit=asm"] {
+        assert_contains(&sandbox.fail(&format!("cargo-hardie rustc {words}")), "` is not supported by hardie");
+    }
     assert_contains(&sandbox.fail("HARDIE_FLAGS=--nonsense cargo-hardie build"), "in HARDIE_FLAGS");
     sandbox.run(r"printf 'BC\300\336' > foreign.o; ar rcS libforeign.a foreign.o");
     assert_contains(&sandbox.fail("cargo-hardie rustc -- -L. -lforeign"), "holds LLVM bitcode");
+}
+
+#[test]
+fn other_programs_get_their_own_arguments_and_folders() {
+    let script = r#"fn main() {
+        // With this, the Cargo below would wait for ever.
+        assert_eq!(option_env!("CARGO_BUILD_BUILD_DIR"), None);
+        let mut cargo = std::process::Command::new(env!("CARGO"));
+        cargo.args(["build", "--target-dir", &(std::env::var("OUT_DIR").unwrap() + "/nested")]);
+        assert!(cargo.current_dir("../inner").status().unwrap().success());
+    }"#;
+    let program = r#"fn main() {
+        let leaked = ["CARGO_TARGET_DIR", "RUSTC_WRAPPER"].iter().filter_map(std::env::var_os).count();
+        print!("{leaked} {:?}", std::env::args().skip(1).collect::<Vec<_>>());
+    }"#;
+    let sandbox = Sandbox::new(&[]);
+    assert_contains(&sandbox.run("cargo-hardie build --help"), "--release");
+    sandbox.run("cargo-hardie new --vcs none outer; cargo-hardie new --vcs none --lib inner");
+    sandbox.write("outer/build.rs", script);
+    sandbox.write("outer/src/main.rs", program);
+    let printed = sandbox.run("cd outer; cargo-hardie run --config build.jobs=1 -qp outer a --target-dir b --help");
+    assert_eq!(printed, r#"0 ["a", "--target-dir", "b", "--help"]"#);
+    assert_eq!(sandbox.run("ls outer/target"), "hardie\n");
 }

@@ -4,8 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Output, Stdio};
 
 use crate::{Failure, files};
 
@@ -37,6 +37,17 @@ pub fn capture(command: &mut Command) -> Result<Vec<u8>, Failure> {
     let output = command.stdin(Stdio::inherit()).stderr(Stdio::inherit()).output();
     let output = output.map_err(|error| cannot_run(command, &error))?;
     check(command, output.status).map(|()| output.stdout)
+}
+
+/// Runs `command`, and returns all that it prints, whether or not it succeeds.
+pub fn run_quietly(command: &mut Command) -> Result<Output, Failure> {
+    command.output().map_err(|error| cannot_run(command, &error))
+}
+
+/// The file of a program on the path, for each folder that has it.
+pub fn on_path(name: &str) -> Vec<PathBuf> {
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&folders).map(|folder| folder.join(name)).filter(|path| path.is_file()).collect()
 }
 
 /// Becomes `command`, and so returns only if that cannot be started.

@@ -7,15 +7,16 @@
 mod linker;
 mod objects;
 mod rustc;
+mod words;
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use self::linker::run as link;
 pub use self::rustc::{wrap_rustc, wrap_rustdoc};
+use self::words::Words;
 use crate::compile::{Settings, added_flags};
 use crate::{Failure, files, tools};
 
@@ -55,8 +56,12 @@ pub fn run(mut words: Vec<OsString>) -> Result<(), Failure> {
         Some("-V" | "--version") => return print(concat!("cargo-hardie ", env!("CARGO_PKG_VERSION"), "\n")),
         Some(_) => {}
     }
+    let mut words = Words::parse(words);
+    if !words.builds() {
+        return Err(tools::replace_process(cargo().args(words.own).args(words.passed)));
+    }
     Settings::new(None::<String>)?;
-    let given = take_option(&mut words, "--target-dir").pop().or_else(|| std::env::var_os("CARGO_TARGET_DIR"));
+    let given = words.take("--target-dir").pop().or_else(|| std::env::var_os("CARGO_TARGET_DIR"));
     let outer = match given.filter(|folder| !folder.is_empty()) {
         Some(folder) => {
             Some(std::path::absolute(&folder).map_err(|error| Failure::io("find", folder.as_ref(), &error))?)
@@ -64,8 +69,8 @@ pub fn run(mut words: Vec<OsString>) -> Result<(), Failure> {
         None => configured_target_folder(&words)?,
     };
     match outer {
-        Some(outer) => Err(tools::replace_process(&mut cargo_in(&outer.join("hardie"), &words)?)),
-        None => tools::run(&mut cargo_in(files::scratch()?.path(), &words)?),
+        Some(outer) => Err(tools::replace_process(&mut cargo_in(&outer.join("hardie"), words)?)),
+        None => tools::run(&mut cargo_in(files::scratch()?.path(), words)?),
     }
 }
 
@@ -73,41 +78,24 @@ fn cargo() -> Command {
     Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()))
 }
 
-/// Removes each `name VALUE` and `name=VALUE` before a `--`, and returns the values.
-fn take_option(words: &mut Vec<OsString>, name: &str) -> Vec<OsString> {
-    let (mut rest, mut values) = (std::mem::take(words).into_iter(), Vec::new());
-    while let Some(word) = rest.next() {
-        match word.as_bytes().strip_prefix(name.as_bytes()) {
-            Some([]) => values.extend(rest.next()),
-            Some([b'=', value @ ..]) => values.push(OsStr::from_bytes(value).into()),
-            _ if word == "--" => words.extend([word].into_iter().chain(&mut rest)),
-            _ => words.push(word),
-        }
-    }
-    values
-}
-
 /// Where Cargo would build. `None` if it installs from a registry or a repository, and so keeps nothing.
-fn configured_target_folder(words: &[OsString]) -> Result<Option<PathBuf>, Failure> {
-    let values = |name| take_option(&mut words.to_vec(), name);
-    let mut manifest = values("--manifest-path").pop().map(PathBuf::from);
-    let mut others = words.to_vec();
-    ["--config", "--color", "-Z"].into_iter().for_each(|name| drop(take_option(&mut others, name)));
-    if others.iter().find(|word| !word.as_bytes().starts_with(b"-")).is_some_and(|command| command == "install") {
-        let Some(package) = values("--path").pop() else { return Ok(None) };
+fn configured_target_folder(words: &Words) -> Result<Option<PathBuf>, Failure> {
+    let mut manifest = words.values("--manifest-path").pop().map(PathBuf::from);
+    if words.command == "install" {
+        let Some(package) = words.values("--path").pop() else { return Ok(None) };
         manifest = Some(Path::new(&package).join("Cargo.toml"));
     }
     let mut query = cargo();
     query.args(["metadata", "--format-version=1", "--no-deps"]);
     query.args(manifest.into_iter().flat_map(|manifest| ["--manifest-path".into(), manifest]));
-    query.args(values("--config").into_iter().flat_map(|setting| ["--config".into(), setting]));
+    query.args(words.values("--config").into_iter().flat_map(|setting| ["--config".into(), setting]));
     let metadata: Option<serde_json::Value> = serde_json::from_slice(&tools::capture(&mut query)?).ok();
     let folder = metadata.as_ref().and_then(|metadata| metadata["target_directory"].as_str());
     folder.map(|folder| Some(folder.into())).ok_or_else(|| Failure::new("`cargo metadata` names no target folder"))
 }
 
 /// Prepares `target`, and the command that builds in it.
-fn cargo_in(target: &Path, words: &[OsString]) -> Result<Command, Failure> {
+fn cargo_in(target: &Path, mut words: Words) -> Result<Command, Failure> {
     let (own, home) = (files::own_program()?, target.join(".hardie"));
     [RUSTC_NAME, RUSTDOC_NAME, LINKER_NAME].into_iter().try_for_each(|name| files::link(&home.join(name), &own))?;
     // Cargo tags only a folder that it has made itself.
@@ -119,15 +107,48 @@ fn cargo_in(target: &Path, words: &[OsString]) -> Result<Command, Failure> {
     let flags: Vec<String> = added_flags().split_whitespace().map(|word| word.escape_debug().to_string()).collect();
     let identity = format!("{} {}.{} {}", file.len(), file.mtime(), file.mtime_nsec(), flags.join(" "));
     let mut command = cargo();
-    command.args(words).env(HOME_VARIABLE, &home).env(IDENTITY_VARIABLE, objects::digest([identity.as_bytes()]));
-    command.env("CARGO_TARGET_DIR", target).env("CARGO_BUILD_BUILD_DIR", target);
-    command.env("RUSTC_WRAPPER", home.join(RUSTC_NAME)).env("RUSTDOC", home.join(RUSTDOC_NAME));
+    command.env(HOME_VARIABLE, &home).env(IDENTITY_VARIABLE, objects::digest([identity.as_bytes()]));
+    let settings = [
+        ("build.target-dir", "CARGO_TARGET_DIR", target),
+        ("build.build-dir", "CARGO_BUILD_BUILD_DIR", target),
+        ("build.rustc-wrapper", "RUSTC_WRAPPER", &home.join(RUSTC_NAME)),
+        ("build.rustdoc", "RUSTDOC", &home.join(RUSTDOC_NAME)),
+    ];
+    configure(&mut command, &mut words, &settings)?;
+    command.args(words.own).args(words.passed);
     command.envs(
         std::env::var_os("RUSTDOC")
             .filter(|it| !Path::new(it).ends_with(RUSTDOC_NAME))
             .map(|it| (RUSTDOC_VARIABLE, it)),
     );
     Ok(command)
+}
+
+/// Sets each key of Cargo's configuration. Its variable would also reach a Cargo that a build script or a test starts,
+/// which would wait for our lock for ever. But it is the only way to reach a plugin, such as `cargo nextest`.
+fn configure(command: &mut Command, words: &mut Words, settings: &[(&str, &str, &Path)]) -> Result<(), Failure> {
+    if is_plugin(&words.command) {
+        command.envs(settings.iter().map(|&(_, variable, path)| (variable, path)));
+        return Ok(());
+    }
+    // rustup reads a toolchain only from the first word.
+    if words.own[0].as_encoded_bytes().starts_with(b"+") {
+        command.arg(words.own.remove(0));
+    }
+    // Cargo drops the settings before the command if there are any behind it.
+    command.args(words.take("--config").into_iter().flat_map(|setting| ["--config".into(), setting]));
+    for (key, variable, path) in settings {
+        let text = path.to_str().ok_or_else(|| Failure::new(format_args!("`{}` is not UTF-8", path.display())))?;
+        // A string of JSON is one of TOML too.
+        command.arg(format!("--config={key}={}", serde_json::Value::from(text))).env_remove(variable);
+    }
+    Ok(())
+}
+
+fn is_plugin(command: &str) -> bool {
+    let program = format!("cargo-{command}");
+    let home = std::env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cargo")));
+    !tools::on_path(&program).is_empty() || home.is_some_and(|home| home.join("bin").join(program).is_file())
 }
 
 /// A variable that an outer part of this program has set.

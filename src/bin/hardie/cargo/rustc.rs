@@ -60,7 +60,7 @@ impl Invocation {
     }
 
     fn emits(&self, kind: &str) -> bool {
-        self.values("--emit").flat_map(|list| list.split(',')).any(|emitted| emitted == kind)
+        self.values("--emit").flat_map(|list| list.split(',')).any(|emitted| emitted.split('=').next() == Some(kind))
     }
 
     fn level(&self) -> &str {
@@ -68,7 +68,6 @@ impl Invocation {
     }
 
     fn check(&self) -> Result<(), Failure> {
-        let refuse = |what: String| Err(Failure::new(format_args!("{what} is not supported by hardie")));
         let is_linker = |name: &&str| name.ends_with("ld") && !name.ends_with("mold");
         if let Some(target) = self.values("--target").find(|target| !target.starts_with("x86_64-unknown-linux-")) {
             refuse(format!("the target `{target}`"))
@@ -76,16 +75,21 @@ impl Invocation {
             refuse(format!("rustc's option `{name}`"))
         } else if let Some(linker) = self.setting("linker").filter(is_linker) {
             refuse(format!("the linker `{linker}`, which is not a C compiler,"))
-        } else if let Some(kind) = ["obj", "asm"].into_iter().find(|kind| self.emits(kind)) {
-            refuse(format!("`--emit={kind}`"))
         } else {
-            Ok(())
+            self.check_products()
         }
+    }
+
+    fn check_products(&self) -> Result<(), Failure> {
+        let kind = ["obj", "asm"].into_iter().find(|kind| self.emits(kind));
+        kind.map_or(Ok(()), |kind| refuse(format!("`--emit={kind}`")))
     }
 
     fn plan(&self, folder: PathBuf) -> Plan {
         let mut words = vec![format!("-O{}", self.level()), "--function-sections".into(), "--data-sections".into()];
         words.extend((self.setting("relocation-model") == Some("static")).then(|| "--relocation-model=static".into()));
+        let switches = [("no-vectorize-loops", "--disable=vectorize"), ("no-vectorize-slp", "--disable=bundle")];
+        words.extend(switches.into_iter().filter(|(name, _)| self.is_on(name)).map(|(_, word)| word.into()));
         let is_whole = self.is_on("lto") && !self.is_on("prefer-dynamic") && !self.makes(&["lib", "rlib", "dylib"]);
         // Below level 2, an incremental build is for quick rebuilds, which the cached units give.
         let keeps_units = self.level() == "0" || self.level() == "1" && self.setting("incremental").is_some();
@@ -112,6 +116,10 @@ impl Invocation {
     }
 }
 
+fn refuse(what: String) -> Result<(), Failure> {
+    Err(Failure::new(format_args!("{what} is not supported by hardie")))
+}
+
 fn home() -> Result<PathBuf, Failure> {
     inherited(HOME_VARIABLE).map(PathBuf::from)
 }
@@ -124,6 +132,10 @@ pub fn wrap_rustc(words: Vec<OsString>) -> Result<(), Failure> {
     let (name, out) = (invocation.values("--crate-name").next(), invocation.values("--out-dir").next());
     // The rest are queries, `cargo check`, and the probes of build scripts.
     let (Some(name), Some(out), true) = (name, out.map(Path::new), invocation.emits("link")) else {
+        // Only Cargo asks for JSON. A check to which the user has added `--emit=asm` would run LLVM.
+        if invocation.values("--json").next().is_some() {
+            invocation.check_products()?;
+        }
         return Err(tools::replace_process(&mut command));
     };
     let stem = format!("{name}{}", invocation.setting("extra-filename").unwrap_or_default());
