@@ -43,6 +43,8 @@ fn programs_are_built_in_every_usual_way() {
         "hardie cc -O2 -S -emit-llvm main.c; clang-22 -c -flto sub/twice.c; hardie cc main.ll twice.o",
         "hardie cc -x c-header twice.h -o twice.pch; hardie cc -include-pch twice.pch main.c sub/twice.c",
         "hardie cc @words",
+        "hardie cc -c -- main.c; cp sub/twice.c ./-t.c; hardie cc -- main.o -t.c",
+        "hardie cc -O2 -flto main.c twice.S",
         &format!("hardie cc -Werror {hardening} main.c sub/twice.c"),
     ] {
         assert_eq!(sandbox.run(&format!("rm -f a.out; {script}; ./a.out")), "42\n", "{script}");
@@ -113,6 +115,9 @@ fn a_failure_leaves_an_older_output() {
     assert_contains(&sandbox.fail("hardie cc -c good.c other.s -o old.o"), "several sources");
     assert_contains(&sandbox.fail("hardie cc @loop"), "includes itself");
     assert_eq!(sandbox.run("cat old.o"), "old");
+    sandbox.write("worse.s", "nonsense");
+    let printed = sandbox.fail("hardie cc -c worse.s bad.c good.c");
+    assert!(printed.contains("worse.s:1") && printed.contains("bad.c:1") && sandbox.path("good.o").exists());
 }
 
 #[test]
@@ -130,6 +135,107 @@ fn link_time_optimization_inlines_from_objects_and_archives() {
         assert_eq!(sandbox.run(&format!("hardie cc {words}; ./a.out")), "42\n");
         assert_eq!(sandbox.run("objdump --disassemble=main a.out").contains("<twice>"), calls, "{words}");
     }
+}
+
+#[test]
+fn link_time_optimization_links_the_same_definitions() {
+    let sandbox = Sandbox::new(&[
+        (
+            "main.c",
+            "int printf(const char*, ...), hook(void), five(void);\nint main() { printf(\"%d%d\", hook(), five()); }",
+        ),
+        ("strong.c", "int hook(void) { return 1; }"),
+        ("early.c", "__attribute__((weak)) int hook(void) { return 2; } int other(void) { return 3; }"),
+        ("late.c", "__attribute__((weak)) int hook(void) { return 0; } int five(void) { return 5; }"),
+        ("both.c", "int hook(void) { return 4; } int five(void) { return 5; } int other(void) { return 3; }"),
+        ("script", "hook = other;"),
+    ]);
+    sandbox.run(
+        "hardie cc -O2 -flto -c main.c late.c both.c; hardie cc -O2 -c strong.c early.c; hardie cc -S early.c
+         ar rc libstrong.a strong.o; ar rc liblate.a late.o; ar rcT libthin.a early.o",
+    );
+    for linker in ["bfd", "gold", "lld"] {
+        for (words, expected, warns) in [
+            ("libstrong.a liblate.a", "15", true),
+            ("early.o late.o", "25", true),
+            ("early.s late.o", "25", true),
+            ("libthin.a late.o", "25", true),
+            ("late.o early.o", "05", false),
+            ("strong.o late.o", "15", false),
+            ("both.o -Wl,--defsym=hook=other", "35", false),
+        ] {
+            let words = format!("-flto -fuse-ld={linker} main.o {words}");
+            assert_eq!(sandbox.run(&format!("hardie cc {words}")).contains("without `-flto`"), warns, "{words}");
+            assert_eq!(sandbox.run("./a.out"), expected, "{words}");
+        }
+    }
+    sandbox.write("idle.c", "int idle;");
+    sandbox.run(
+        "hardie cc -O2 -flto -c idle.c; hardie cc -shared -fPIC late.c -o late.so; hardie cc -shared -fPIC both.c -o both.so
+         hardie cc -flto -fuse-ld=bfd -Wl,--as-needed idle.o ./late.so main.o ./both.so",
+    );
+    assert_eq!(sandbox.run("./a.out"), "45");
+    assert_eq!(sandbox.run("hardie cc -flto main.o both.o script; ./a.out"), "35");
+}
+
+#[test]
+fn link_time_optimization_keeps_the_linkers_options_and_messages() {
+    let sandbox = project();
+    sandbox.write("api.c", "int twice(int); int api(int x) { return twice(x); }");
+    sandbox.run("hardie cc -O2 -flto -fPIC -c main.c api.c sub/twice.c; ar rc libtwice.a twice.o");
+    let exports = sandbox.run("hardie cc -flto -shared api.o libtwice.a -Wl,--exclude-libs,ALL; nm -D a.out");
+    assert!(exports.contains("api") && !exports.contains("twice"), "{exports}");
+    for (option, text) in [("--version", "GNU ld"), ("--verbose", "SECTIONS"), ("-t", "crti.o"), ("-M", "Memory Map")] {
+        let printed = sandbox.run(&format!("hardie cc -flto -fuse-ld=bfd main.o libtwice.a -Wl,{option}"));
+        assert!(printed.to_lowercase().contains(&text.to_lowercase()) && !printed.contains("without `"), "{printed}");
+    }
+    assert_eq!(sandbox.fail("hardie cc -flto main.o api.o").matches("linker command failed").count(), 1);
+}
+
+#[test]
+fn side_files_are_named_as_by_clang() {
+    let sandbox = project();
+    sandbox.write("m.cppm", "export module m; export int one() { return 1; }");
+    for words in [
+        "-ftime-trace -c main.c -o sub/x.o",
+        "-ftime-trace=sub -c main.c",
+        "-ftime-trace main.c sub/twice.c -o sub/program",
+        "-std=c++20 -fmodule-output -c m.cppm -o sub/x.o",
+        "-std=c++20 -c m.cppm",
+    ] {
+        let find = r"find . '(' -name '*.json' -o -name '*.pcm' ')' -print -delete | sort";
+        let [expected, found] =
+            ["clang-22", "hardie cc"].map(|compiler| sandbox.run(&format!("{compiler} {words}; {find}")));
+        assert!(!expected.is_empty() && found == expected, "{words}: {found} for {expected}");
+    }
+    let database = sandbox.run("hardie cc -MJ entries -DX -c main.c sub/twice.c; cat entries");
+    [r#""output":"main.o""#, r#""file":"sub/twice.c""#, r#""-DX""#]
+        .iter()
+        .for_each(|part| assert_contains(&database, part));
+}
+
+#[test]
+fn options_reach_the_back_end() {
+    let sandbox = Sandbox::new(&[
+        ("loop.c", "void g(int); void f(void) { for (int i = 0; i < 3; i++) g(i); }"),
+        ("vector.c", "void f(int *restrict a, int *b, int n) { for (int i = 0; i < n; i++) a[i] += b[i]; }"),
+        ("call.c", "static int g(int x) { return x + 1; } int f(int x) { return g(x); }"),
+        ("shift.ll", "define i32 @f(i32 %x, i32 %n) {\n  %y = shl i32 %x, %n\n  ret i32 %y\n}"),
+    ]);
+    let code = |words: &str| sandbox.run(&format!("hardie cc -S -o - {words}"));
+    assert_eq!(code("--optimize=2 loop.c"), code("-O2 loop.c"));
+    for (words, option) in [
+        ("-O2 loop.c", "-fno-unroll-loops"),
+        ("-O2 vector.c", "-fno-vectorize -fno-slp-vectorize"),
+        ("-O2 call.c", "-fno-inline"),
+    ] {
+        assert_ne!(code(words), code(&format!("{words} {option}")), "{option}");
+    }
+    assert_contains(&code("-O2 -march=haswell shift.ll"), "shlx");
+    let debug = sandbox.run(
+        "hardie cc -gdwarf-4 -gz -fdebug-prefix-map=\"$PWD\"=/mapped -shared -fPIC vector.c; readelf -tW -wi a.out",
+    );
+    ["Version:       4", "/mapped", "COMPRESSED"].iter().for_each(|part| assert_contains(&debug, part));
 }
 
 #[test]

@@ -2,10 +2,10 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 
-use super::Language;
-use super::flags::{Flags, Goal, Input, Item};
+use super::flags::{Flags, Goal, Input};
+use super::{Language, side_files};
 use crate::{Failure, files, tools};
 
 const PROGRAM_VARIABLE: &str = "HARDIE_CLANG";
@@ -41,24 +41,32 @@ impl Clang {
         tools::run(&mut tools::driver_command(self.command(), words, scratch)?)
     }
 
-    pub fn capture(&self, words: &[OsString], scratch: &Path) -> Result<Vec<u8>, Failure> {
-        tools::capture(&mut tools::driver_command(self.command(), words, scratch)?)
+    pub fn run_quietly(&self, words: &[OsString], scratch: &Path) -> Result<Output, Failure> {
+        tools::run_quietly(&mut tools::driver_command(self.command(), words, scratch)?)
     }
 
     /// The bitcode of a source, untouched by LLVM's passes.
     pub fn translate(&self, flags: &Flags, source: &Input, scratch: &Path) -> Result<Vec<u8>, Failure> {
         const TO_BITCODE: &str = "-c -emit-llvm -Xclang -disable-llvm-passes -Xclang -no-emit-llvm-uselists -o -";
         let mut words = options_for_one_input(flags);
-        words.extend(dependency_defaults(flags, source));
+        words.extend(side_files::names(flags, source));
         words.extend(TO_BITCODE.split(' ').map(OsString::from).chain(source.words()));
-        self.capture(&words, scratch)
+        tools::capture(&mut tools::driver_command(self.command(), &words, scratch)?)
     }
 
     /// Does what `-c` or `-S` asks with an input that hardie has no part in.
     pub fn process(&self, flags: &Flags, input: &Input, scratch: &Path) -> Result<(), Failure> {
         let mut words = options_for_one_input(flags);
-        words.push(if flags.goal == Goal::Assembly { "-S" } else { "-c" }.into());
+        words.push(flags.step().into());
         words.extend(output_words(flags).chain(input.words()));
+        self.run(&words, scratch)
+    }
+
+    /// Assembles an input of a link.
+    pub fn assemble(&self, flags: &Flags, source: &Input, object: &Path, scratch: &Path) -> Result<(), Failure> {
+        let mut words = options_for_one_input(flags);
+        words.extend(side_files::names(flags, source));
+        words.extend(["-c".into(), "-o".into(), object.into()].into_iter().chain(source.words()));
         self.run(&words, scratch)
     }
 }
@@ -68,36 +76,18 @@ pub fn output_words(flags: &Flags) -> impl Iterator<Item = OsString> {
 }
 
 fn options_for_one_input(flags: &Flags) -> Vec<OsString> {
-    let options = flags.items.iter().filter(|item| matches!(item, Item::Option(..))).flat_map(Item::words);
     // Another step of the same command may have a use for an option.
     let has_other_steps = flags.goal == Goal::Link || flags.inputs().count() > 1;
-    options.chain(has_other_steps.then(|| "-Qunused-arguments".into())).collect()
-}
-
-/// The file and the target of `-MD`, which clang would take from an `-o` that it does not get to see.
-fn dependency_defaults(flags: &Flags, source: &Input) -> Vec<OsString> {
-    let (mut words, product) = (Vec::<OsString>::new(), flags.product(source));
-    let through_preprocessor = flags.has(&["-Wp,-MD,", "-Wp,-MMD,"]);
-    if through_preprocessor || flags.has(&["-MD", "-MMD", "--write-dependencies", "--write-user-dependencies"]) {
-        if !through_preprocessor && !flags.has(&["-MF"]) {
-            words.extend(["-MF".into(), product.with_extension("d").into()]);
-        }
-        if !flags.has(&["-MT", "-MQ"]) {
-            words.extend(["-MQ".into(), product.into()]);
-        }
-    }
-    words
+    flags.option_words().chain(has_other_steps.then(|| "-Qunused-arguments".into())).collect()
 }
 
 fn on_path() -> Option<PathBuf> {
-    let folders: Vec<PathBuf> = std::env::split_paths(&std::env::var_os("PATH")?).collect();
     let own = files::own_program().ok();
     // A link to this program, or one by which ccache or distcc poses as clang, would only lead back here or waste time.
     let is_clang = |path: &PathBuf| {
-        path.canonicalize().is_ok_and(|real| {
-            real.is_file() && !real.ends_with("ccache") && !real.ends_with("distcc") && Some(real) != own
-        })
+        path.canonicalize()
+            .is_ok_and(|real| !real.ends_with("ccache") && !real.ends_with("distcc") && Some(real) != own)
     };
     let names = VERSIONS.rev().map(|version| format!("clang-{version}")).chain(["clang".into()]);
-    names.into_iter().find_map(|name| folders.iter().map(|folder| folder.join(&name)).find(is_clang))
+    names.into_iter().find_map(|name| tools::on_path(&name).into_iter().find(is_clang))
 }

@@ -69,16 +69,24 @@ pub struct Flags {
     pub items: Vec<Item>,
     pub goal: Goal,
     pub output: Option<PathBuf>,
+    /// The file of `-MJ`.
+    pub database: Option<PathBuf>,
     pub lto: bool,
 }
 
 impl Flags {
     pub fn parse(words: Vec<OsString>) -> Result<Self, Failure> {
-        let mut flags = Self { items: Vec::new(), goal: Goal::Link, output: None, lto: false };
+        let mut flags = Self { items: Vec::new(), goal: Goal::Link, output: None, database: None, lto: false };
         let (mut words, mut language) = (words.into_iter(), None);
         while let Some(word) = words.next() {
             let text = word.to_string_lossy().into_owned();
-            if !text.starts_with('-') || text == "-" {
+            if text == "--" {
+                for name in words.by_ref() {
+                    let folder = if name.len() > 1 && name.as_bytes().starts_with(b"-") { "." } else { "" };
+                    flags.items.push(Item::Input(Input::new(Path::new(folder).join(name), language.clone())?));
+                }
+                break;
+            } else if !text.starts_with('-') || text == "-" {
                 flags.items.push(Item::Input(Input::new(word.into(), language.clone())?));
                 continue;
             }
@@ -97,6 +105,10 @@ impl Flags {
                 flags.output = Some(output.into());
             } else if let Some(name) = value_of("-x", "--language") {
                 language = (name != "none").then(|| name.to_string_lossy().into_owned());
+            } else if let Some(path) = value_of("-MJ", "-MJ") {
+                flags.database = Some(path.into());
+            } else if let Some(level) = text.strip_prefix("--optimize") {
+                flags.items.push(Item::Option(format!("-O{}", level.trim_start_matches('=')).into(), None));
             } else if !flags.consume(&text) {
                 flags.items.push(Item::Option(word, value));
             }
@@ -135,6 +147,16 @@ impl Flags {
         })
     }
 
+    /// The options, as clang is told of them.
+    pub fn option_words(&self) -> impl Iterator<Item = OsString> {
+        self.items.iter().filter(|item| matches!(item, Item::Option(..))).flat_map(Item::words)
+    }
+
+    /// The option that takes one source as far as this command does.
+    pub fn step(&self) -> &'static str {
+        if self.goal == Goal::Assembly { "-S" } else { "-c" }
+    }
+
     /// Whether some option starts with one of `prefixes`.
     pub fn has(&self, prefixes: &[&str]) -> bool {
         let starts = |name: &OsString| prefixes.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()));
@@ -161,18 +183,25 @@ impl Flags {
     }
 
     /// The options that leave no trace in the IR, as hardie spells them.
-    pub fn for_back_end(&self) -> Vec<&'static str> {
+    pub fn for_back_end(&self) -> Vec<String> {
         let switches = [
             ("-fno-pic -fno-PIC -fno-pie -fno-PIE", "-fpic -fPIC -fpie -fPIE", "--relocation-model=static"),
             ("-ffunction-sections", "-fno-function-sections", "--function-sections"),
             ("-fdata-sections", "-fno-data-sections", "--data-sections"),
+            ("-fno-unroll-loops", "-funroll-loops", "--disable=unroll,unroll-late"),
+            ("-fno-vectorize -fno-tree-vectorize", "-fvectorize -ftree-vectorize", "--disable=vectorize"),
+            ("-fno-slp-vectorize -fno-tree-slp-vectorize", "-fslp-vectorize -ftree-slp-vectorize", "--disable=bundle"),
         ];
         let mut words = vec![self.level()];
         words.extend(switches.into_iter().filter(|(on, off, _)| self.is_on(on, off)).map(|switch| switch.2));
         if self.goal == Goal::Assembly {
             words.push(if self.has(&["-emit-llvm"]) { "--emit=llvm" } else { "--emit=asm" });
         }
-        words
+        // For the functions of IR inputs that name no CPU. Only clang knows what `native` is.
+        let cpu =
+            self.options().rev().find_map(|(name, _)| name.strip_prefix("-march=")).filter(|&cpu| cpu != "native");
+        let cpu = cpu.filter(|_| self.inputs().any(|input| input.kind == Kind::Ir));
+        words.into_iter().map(String::from).chain(cpu.map(|cpu| format!("--mcpu={cpu}"))).collect()
     }
 
     /// Where `-c` or `-S` writes what `input` becomes.
@@ -182,8 +211,7 @@ impl Flags {
             Goal::Assembly => "s",
             _ => "o",
         };
-        let beside_us = || Path::new(input.path.file_name().unwrap_or_default()).with_extension(extension);
-        self.output.clone().unwrap_or_else(beside_us)
+        self.output.clone().unwrap_or_else(|| input.renamed(extension))
     }
 }
 
@@ -208,10 +236,31 @@ impl Input {
         Ok(Self { path, language, kind })
     }
 
+    /// A file of its name in the current folder.
+    pub fn renamed(&self, extension: &str) -> PathBuf {
+        Path::new(self.path.file_name().unwrap_or_default()).with_extension(extension)
+    }
+
+    /// Whether `-x` names one of `languages`, or else it ends in one of `extensions`.
+    fn is_in(&self, languages: &str, extensions: &str) -> bool {
+        match &self.language {
+            Some(language) => is_listed(languages, language),
+            None => is_listed(extensions, &self.path.extension().unwrap_or_default().to_string_lossy()),
+        }
+    }
+
     /// Whether `-c` makes something of it.
     pub fn is_compiled(&self) -> bool {
-        let extension = self.path.extension().unwrap_or_default().to_string_lossy();
-        self.kind != Kind::Other || self.language.is_some() || is_listed("s S h H hh hpp hxx", &extension)
+        self.kind != Kind::Other || self.language.is_some() || self.is_in("", "s S h H hh hpp hxx")
+    }
+
+    pub fn is_assembly(&self) -> bool {
+        self.is_in("assembler assembler-with-cpp", "s S")
+    }
+
+    /// Whether it is the interface of a C++ module.
+    pub fn is_module(&self) -> bool {
+        self.is_in("c++-module c++-module-cpp-output", "cppm ccm cxxm c++m iim")
     }
 
     pub fn words(&self) -> Vec<OsString> {

@@ -3,19 +3,26 @@
 //! An object is compiled as usual, and carries its bitcode behind its last byte. So `ar`, `nm` and any linker take it as it
 //! is, and a tool that rewrites the object drops the bitcode. The program is first linked from those objects, which makes
 //! the linker list the files and members that it needs. Their bitcode is compiled as one module, and linked in their place.
+//!
+//! One object cannot stand in all their places, and a linker chooses archive members and weak definitions by place. So the
+//! second link stands only if it has chosen as the first did.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::collections::HashSet;
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::clang::Clang;
-use super::flags::Flags;
-use crate::archive;
+use super::trace::{Loaded, Objects, Trace};
 use crate::compile::{Input, Settings};
-use crate::files::{self, Contents};
-use crate::{Failure, progress, threads};
+use crate::{Failure, files, progress, threads};
+
+/// The linker's options that redirect references between objects, or act on objects by name, or may hide such options.
+const KEEP_OBJECTS_APART: &str = "\
+    wrap defsym allow-multiple-definition muldefs zmuldefs script default-script dT just-symbols T @";
+/// The options by which it matters that an object is in an archive.
+const KEEP_MEMBERS_APART: &str = "whole-archive exclude-libs";
 
 const MAGIC: &[u8] = b"hardie bitcode 1";
 
@@ -31,7 +38,9 @@ pub fn attach(object: &mut Vec<u8>, bitcode: &[u8], settings: &Settings) {
 
 /// The options that pass from an object to the merged module, which build tools do not repeat when they link.
 fn is_inherited(word: &str) -> bool {
-    word.starts_with("-O") || matches!(word, "--relocation-model=static" | "--function-sections" | "--data-sections")
+    word.starts_with("-O")
+        || word.starts_with("--disable=")
+        || matches!(word, "--relocation-model=static" | "--function-sections" | "--data-sections")
 }
 
 /// What [`attach`] added to an object.
@@ -51,71 +60,73 @@ impl<'a> Attached<'a> {
     }
 }
 
-/// A line of the linker's list: `file`, `(archive)member` from GNU ld, or `archive(member)` from the others.
-fn traced(line: &[u8]) -> (&Path, Option<&[u8]>) {
-    let path = |bytes| Path::new(OsStr::from_bytes(bytes));
-    let split = |text: &'_ [u8], mark: u8| text.iter().rposition(|&byte| byte == mark);
-    match line {
-        _ if path(line).is_file() => (path(line), None),
-        [b'(', rest @ ..] if let Some(end) = split(rest, b')') => (path(&rest[..end]), Some(&rest[end + 1..])),
-        [rest @ .., b')'] if let Some(end) = split(rest, b'(') => (path(&rest[..end]), Some(&rest[end + 1..])),
-        _ => (path(line), None),
-    }
+/// The words for the linker, without their dashes.
+fn linker_words(words: &[OsString]) -> impl Iterator<Item = &[u8]> {
+    let is_passed =
+        |index: usize| index > 0 && ["-Xlinker", "--for-linker", "-z"].iter().any(|it| words[index - 1] == *it);
+    let options =
+        words.iter().enumerate().filter(move |(index, word)| word.as_bytes().starts_with(b"-") || is_passed(*index));
+    let pieces = options.flat_map(|(_, word)| word.as_bytes().split(|&byte| byte == b','));
+    pieces.map(|piece| piece.strip_prefix(b"--").or(piece.strip_prefix(b"-")).unwrap_or(piece))
+}
+
+fn mentions(words: &[OsString], options: &str) -> bool {
+    linker_words(words).any(|word| options.split(' ').any(|option| word.starts_with(option.as_bytes())))
 }
 
 /// Links with `words`, in which each input is a word of its own.
-pub fn link(clang: &Clang, flags: &Flags, words: &[OsString], scratch: &Path) -> Result<(), Failure> {
-    let mentions = |text: &str| words.iter().any(|word| word.to_string_lossy().contains(text));
-    // These act on references between objects, or on the objects by name.
-    if mentions("-wrap") || mentions("-allow-multiple-definition") || mentions("muldefs") || flags.has(&["-T"]) {
-        return clang.run(words, scratch);
-    }
-    let trace = clang.capture(&[words, &["-Wl,-t,-t".into()]].concat(), scratch)?;
-    // All of a whole archive is linked again, whatever else defines its symbols.
-    let takes_members = !mentions("-whole-archive");
-    let is_replaceable = |(path, member): &(&Path, Option<&[u8]>)| match member {
-        Some(_) => takes_members,
-        None => words.iter().any(|word| word == path),
+pub fn link(clang: &Clang, words: &[OsString], product: &Path, scratch: &Path) -> Result<(), Failure> {
+    let first = if mentions(words, KEEP_OBJECTS_APART) { None } else { Trace::record(clang, words, product, scratch)? };
+    let Some(first) = first else { return clang.run(words, scratch) };
+    // A link that has something to say is repeated aloud.
+    let wants_list = linker_words(words).any(|word| word == b"t" || word == b"trace");
+    let keep = |trace: &Trace, words: &[OsString]| {
+        if trace.was_silent && !wants_list { Ok(()) } else { clang.run(words, scratch) }
     };
-    let listed: Vec<_> = trace.split(|&byte| byte == b'\n').map(traced).filter(is_replaceable).collect();
-    let contents: BTreeMap<&Path, Contents> =
-        listed.iter().filter_map(|&(path, _)| Some((path, files::read(path).ok()?))).collect();
-    let units = find_units(&listed, &contents)?;
-    let is_merged = |word: &OsString| units.iter().any(|(name, _)| name == word);
-    let Some(place) = words.iter().position(is_merged).filter(|_| units.len() > 1) else { return Ok(()) };
+    let give_up = |reason: &str| {
+        _ = writeln!(io::stderr(), "warning: linked without `-flto`, which {}", reason.trim_end());
+        clang.run(words, scratch)
+    };
+    let objects = first.objects()?;
+    let (sources, units): (Vec<&Loaded>, Vec<_>) = find_units(&first, &objects, words).into_iter().unzip();
+    let merged = Loaded { path: scratch.join("merged.o"), member: None };
+    let group: HashSet<&Loaded> = sources.into_iter().chain([&merged]).collect();
+    let is_merged = |word: &OsString| group.contains(&Loaded { path: word.into(), member: None });
+    let Some(place) = words.iter().position(is_merged).filter(|_| units.len() > 1 && !first.has_assignments()) else {
+        return keep(&first, words);
+    };
     match merge(&units) {
-        Ok(object) => {
-            let merged = scratch.join("merged.o");
-            files::save(&merged, &object)?;
-            let mut words: Vec<OsString> = words.iter().filter(|word| !is_merged(word)).cloned().collect();
-            words.insert(place, merged.into());
-            clang.run(&words, scratch)
-        }
-        Err(Failure::Input(message)) => {
-            _ = writeln!(io::stderr(), "warning: linked without `-flto`, which met this {}", message.trim_end());
-            Ok(())
-        }
-        Err(failure) => Err(failure),
+        Err(Failure::Input(message)) => return give_up(&format!("met this {message}")),
+        object => files::save(&merged.path, &object?)?,
+    }
+    let mut fewer: Vec<OsString> = words.iter().filter(|word| !is_merged(word)).cloned().collect();
+    fewer.insert(place, merged.path.clone().into());
+    let Some(second) = Trace::record(clang, &fewer, product, scratch)? else { return give_up("made the link fail") };
+    match first.difference(&second, &group)? {
+        Some(difference) => give_up(&format!("would change {difference}")),
+        None => keep(&second, &fewer),
     }
 }
 
-/// The listed objects that carry bitcode, in the linker's order.
+/// The loaded objects that carry bitcode and can be left out of a link, in the linker's order.
 fn find_units<'a>(
-    listed: &[(&Path, Option<&[u8]>)],
-    contents: &'a BTreeMap<&Path, Contents>,
-) -> Result<Vec<(PathBuf, Attached<'a>)>, Failure> {
-    // The list cannot tell members of one name apart, so those keep their machine code.
-    let mut members: BTreeMap<(&Path, &[u8]), &[u8]> = BTreeMap::new();
-    for (&path, bytes) in contents {
-        for member in archive::members(path, bytes)? {
-            members.entry((path, member.name)).and_modify(|first| *first = &[]).or_insert(member.bytes);
-        }
-    }
-    let unit = |&(path, member): &(&Path, Option<&[u8]>)| match member {
-        None => Some((path.into(), Attached::of(contents.get(path)?)?)),
-        Some(name) => Some((path.join(OsStr::from_bytes(name)), Attached::of(members.get(&(path, name))?)?)),
+    trace: &'a Trace,
+    objects: &Objects<'a>,
+    words: &[OsString],
+) -> Vec<(&'a Loaded, (PathBuf, Attached<'a>))> {
+    let (takes_members, named) =
+        (!mentions(words, KEEP_MEMBERS_APART), words.iter().map(Path::new).collect::<HashSet<_>>());
+    // A link map names the members once more.
+    let mut seen = HashSet::new();
+    let unit = |loaded: &'a Loaded| {
+        let is_replaceable = match loaded.member {
+            Some(_) => takes_members && seen.insert(loaded),
+            None => named.contains(&*loaded.path),
+        };
+        let (&[only], true) = (&objects.get(loaded)?[..], is_replaceable) else { return None };
+        Some((loaded, (loaded.name(), Attached::of(only)?)))
     };
-    Ok(listed.iter().filter_map(unit).collect())
+    trace.loaded.iter().filter_map(unit).collect()
 }
 
 fn merge(units: &[(PathBuf, Attached)]) -> Result<Vec<u8>, Failure> {

@@ -4,6 +4,8 @@ mod clang;
 mod flags;
 mod lto;
 mod refusals;
+mod side_files;
+mod trace;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -35,7 +37,11 @@ pub fn run(language: Language, words: Vec<OsString>) -> Result<(), Failure> {
     } else if flags.goal == Goal::NoCode || flags.has(&["-dumpmachine", "-dumpversion", "--help"]) {
         return Err(tools::replace_process(clang.command().args(words)));
     }
-    let scratch = files::scratch()?;
+    let (scratch, command) = (files::scratch()?, clang.command());
+    side_files::save_database(
+        &flags,
+        &[command.get_program()].into_iter().chain(command.get_args()).collect::<Vec<_>>(),
+    )?;
     if flags.goal == Goal::Link {
         adopt_bitcode_objects(&mut flags);
         link(&clang, &flags, scratch.path())
@@ -59,9 +65,18 @@ fn compile_each(clang: &Clang, flags: &Flags, scratch: &Path) -> Result<(), Fail
     } else if flags.output.is_some() && flags.inputs().filter(|input| input.is_compiled()).count() > 1 {
         return Err(Failure::new("`-o` cannot name the outputs of several sources"));
     }
-    others.into_iter().try_for_each(|input| clang.process(flags, input, scratch))?;
+    let processed = all(others.into_iter().map(|input| clang.process(flags, input, scratch)));
     let jobs: Vec<_> = ours.into_iter().map(|input| (input, flags.product(input))).collect();
-    compile(clang, flags, &jobs, scratch)
+    all([processed, compile(clang, flags, &jobs, scratch)])
+}
+
+/// Goes on after a failure, so that each source gets its product or its diagnostics.
+fn all(outcomes: impl IntoIterator<Item = Result<(), Failure>>) -> Result<(), Failure> {
+    let combine = |earlier, later| match (earlier, later) {
+        (Failure::Input(first), Failure::Input(second)) => Failure::Input(format!("{}\n{second}", first.trim_end())),
+        (Failure::Tool(_), failure) | (failure, _) => failure,
+    };
+    outcomes.into_iter().filter_map(Result::err).reduce(combine).map_or(Ok(()), Err)
 }
 
 /// Compiles each input to the file that it is paired with.
@@ -81,10 +96,10 @@ fn compile(clang: &Clang, flags: &Flags, jobs: &[(&Input, PathBuf)], scratch: &P
             _ => Ok(Box::new(clang.translate(flags, input, scratch)?)),
         }
     };
-    // Every source gets its diagnostics, in order.
+    // One by one, to keep the diagnostics in order.
     let modules: Vec<_> = jobs.iter().map(to_ir).collect();
-    let modules = modules.into_iter().collect::<Result<Vec<_>, _>>()?;
-    let finish = |((input, _), bytes): (&(&Input, PathBuf), &Contents)| {
+    let finish = |((input, _), module): (&(&Input, PathBuf), Result<Contents, Failure>)| {
+        let bytes = &module?;
         let mut output = settings.compile(&[compile::Input { name: &input.path, bytes }], None)?;
         if carries_bitcode {
             lto::attach(&mut output, bytes, &settings);
@@ -92,8 +107,8 @@ fn compile(clang: &Clang, flags: &Flags, jobs: &[(&Input, PathBuf)], scratch: &P
         Ok(output)
     };
     threads::start(settings.jobs)?;
-    let outputs: Vec<Result<_, Failure>> = progress::during(|| jobs.par_iter().zip(&modules).map(finish).collect());
-    jobs.iter().zip(outputs).try_for_each(|((_, product), output)| files::save(product, &output?))
+    let outputs: Vec<Result<_, Failure>> = progress::during(|| jobs.par_iter().zip(modules).map(finish).collect());
+    all(jobs.iter().zip(outputs).map(|((_, product), output)| files::save(product, &output?)))
 }
 
 /// An object that clang made with `-flto` is bitcode, which the linker would hand to LLVM.
@@ -112,30 +127,36 @@ fn adopt_bitcode_objects(flags: &mut Flags) {
 
 fn link(clang: &Clang, flags: &Flags, scratch: &Path) -> Result<(), Failure> {
     let (mut words, mut jobs, mut language) = (Vec::new(), Vec::new(), None);
-    for item in &flags.items {
+    for (place, item) in flags.items.iter().enumerate() {
         let Item::Input(input) = item else {
             words.extend(item.words());
             continue;
         };
-        let forced = input.language.as_deref().filter(|_| input.kind == Kind::Other);
+        // `-flto` must see every object of the link, and clang would delete its own.
+        let is_left_to_clang = input.kind == Kind::Other && !(flags.lto && input.is_assembly());
+        let forced = input.language.as_deref().filter(|_| is_left_to_clang);
         if std::mem::replace(&mut language, forced) != forced {
             words.extend(["-x", forced.unwrap_or("none")].map(OsString::from));
         }
-        if input.kind == Kind::Other {
+        if is_left_to_clang {
             words.push(input.path.clone().into());
             continue;
         }
         // The linker's messages show the name.
-        let folder = scratch.join(jobs.len().to_string());
+        let folder = scratch.join(place.to_string());
         files::make_folder(&folder)?;
         let object = folder.join(input.path.file_name().unwrap_or("input".as_ref())).with_extension("o");
         words.push(object.clone().into());
-        jobs.push((input, object));
+        match input.kind {
+            Kind::Other => clang.assemble(flags, input, &object, scratch)?,
+            _ => jobs.push((input, object)),
+        }
     }
     compile(clang, flags, &jobs, scratch)?;
-    words.extend(clang::output_words(flags).chain((!jobs.is_empty()).then(|| "-Qunused-arguments".into())));
+    let has_sources = flags.inputs().any(Input::is_compiled);
+    words.extend(clang::output_words(flags).chain(has_sources.then(|| "-Qunused-arguments".into())));
     if flags.lto && flags.inputs().next().is_some() {
-        return lto::link(clang, flags, &words, scratch);
+        return lto::link(clang, &words, flags.output.as_deref().unwrap_or("a.out".as_ref()), scratch);
     }
     threads::release();
     clang.run(&words, scratch)

@@ -5,13 +5,14 @@ use crate::Failure;
 
 /// By the name before any `=`. One that starts with `-f`, `-g` or `-m` is taken back by a later `-fno-` and so on.
 const LOST: &str = "\
-    --coverage --save-temps -coverage -fbasic-block-address-map -fbasic-block-sections -fcodegen-data-generate \
-    -fcs-profile-generate -fembed-bitcode -femulated-tls -finstrument-function-entry-bare -finstrument-functions \
-    -finstrument-functions-after-inlining -fmemory-profile -fpass-plugin -fprofile-arcs -fprofile-generate \
-    -fpseudo-probe-for-profiling -frecord-command-line -frecord-gcc-switches -fsanitize-coverage \
-    -fsave-optimization-record -fstack-size-section -fstack-usage -ftest-coverage -ftrap-function -fxray-instrument \
-    -gsplit-dwarf -mfentry -mharden-sls -mindirect-branch-cs-prefix -mllvm -mlvi-cfi -mlvi-hardening -mseses -p -pg \
-    -save-temps";
+    --coverage --save-stats --save-temps -coverage -fbasic-block-address-map -fbasic-block-sections \
+    -fcodegen-data-generate -fcs-profile-generate -fembed-bitcode -femulated-tls -fexperimental-call-graph-section \
+    -finstrument-function-entry-bare -finstrument-functions -finstrument-functions-after-inlining -fmemory-profile \
+    -fpass-plugin -fprofile-arcs -fprofile-generate -fpseudo-probe-for-profiling -frecord-command-line \
+    -frecord-gcc-switches -fsanitize-coverage -fsave-optimization-record -fseparate-named-sections \
+    -fstack-size-section -fstack-usage -ftest-coverage -ftrap-function -fxray-instrument -gdwarf64 -gsplit-dwarf \
+    -mfentry -mharden-sls -mindirect-branch-cs-prefix -mllvm -mlvi-cfi -mlvi-hardening -mseses -msse2avx -p -pg \
+    -save-stats -save-temps";
 
 /// The options that are lost when they are off, by the name that turns them on.
 const LOST_IF_OFF: &str = "-fuse-init-array -fzero-initialized-in-bss";
