@@ -153,13 +153,12 @@ fn any_graph_keeps_its_paths_and_distinct_labels() {
         let linked = image.link(&mut memory, Host { base: 0, thread_module: 0, resolve: &mut |_| None }).unwrap();
         let bytes = &memory[..functions[0].1.instructions().len()];
 
-        let addresses: HashSet<u64> = linked.symbols.iter().map(|symbol| symbol.1).collect();
+        let addresses: HashSet<u64> = linked.symbols.iter().map(|symbol| symbol.address).collect();
         let labels = &subject.module.globals[SUBJECT].function().unwrap().labels;
         assert_eq!(addresses.len(), 1 + labels.len(), "case {case}");
         assert!(addresses.iter().all(|&address| address < bytes.len() as u64), "case {case}");
 
-        let address =
-            |label| linked.symbols.iter().find(|symbol| symbol.0 == subject.module.globals[label].name).unwrap().1;
+        let address = |label| linked.symbols.iter().find(|symbol| symbol.global == label).unwrap().address;
         for seed in 1..6 {
             let (marks, returns) = run_blocks(&subject, seed);
             assert_eq!(run_bytes(&subject, bytes, address, seed, (marks.len(), returns)), marks, "case {case}");
