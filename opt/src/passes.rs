@@ -56,6 +56,8 @@ passes! {
     Expect "expect" expect::run,
     /// Folds, numbers values, forwards loads and removes dead stores.
     Simplify "simplify" simplify::run,
+    /// Simplifies what has changed since the last time.
+    Tidy "tidy" simplify::tidy,
     /// Lets predecessors skip the branches that they have already decided.
     Thread "thread" thread::run,
     /// Cleans up the control-flow graph.
@@ -135,7 +137,7 @@ pub(crate) const EARLY: &[Step] = &[
     Run(Expect),
     Run(Library),
     Run(Simplify),
-    Then(Sroa, &[Run(Simplify)]),
+    Then(Sroa, &[Run(Tidy)]),
     Run(Thread),
     Run(Cfg),
     Run(Tables),
@@ -144,8 +146,10 @@ pub(crate) const EARLY: &[Step] = &[
 
 /// Runs on each function, callees first.
 pub(crate) const MAIN: &[Step] = &[
-    Then(AlwaysInline, INLINED),
-    Step::Any(&[Run(Specialize), Run(Inline)], &[Step::All(INLINED), Step::Any(&[Run(Library), Run(Inline)], INLINED)]),
+    Step::Any(
+        &[Run(AlwaysInline), Run(Specialize), Run(Inline)],
+        &[Step::All(INLINED), Step::Any(&[Run(Library), Run(Inline)], INLINED)],
+    ),
     Run(Copies),
     Run(Reshape),
     Run(Scopes),
@@ -153,7 +157,7 @@ pub(crate) const MAIN: &[Step] = &[
 ];
 
 /// Inlining frees slots, whose values may then free more slots, decide branches and make calls direct.
-const INLINED: &[Step] = &[Run(Sroa), Run(Simplify), Then(Sroa, &[Run(Simplify)]), Run(Thread), Run(Cfg), Run(Dce)];
+const INLINED: &[Step] = &[Run(Sroa), Run(Tidy), Then(Sroa, &[Run(Tidy)]), Run(Thread), Run(Cfg), Run(Dce)];
 
 /// Runs on the functions that survive inlining.
 pub(crate) const LATE: &[Step] = &[
@@ -172,7 +176,7 @@ pub(crate) const LATE: &[Step] = &[
     ),
     Run(Stores),
     Run(Dce),
-    Then(Bundle, &[Run(Simplify), Run(Hoist)]),
+    Then(Bundle, &[Run(Tidy), Run(Hoist)]),
     Step::IfLoops(&[Then(Reduce, &[Run(Dce)]), Run(Cfg)], &[]),
     Run(Sink),
     Run(Returns),
@@ -192,7 +196,7 @@ const LOOPS: &[Step] = &[
     Run(UnrollLate),
 ];
 
-const TIDY: &[Step] = &[Run(Simplify), Run(Cfg)];
+const TIDY: &[Step] = &[Run(Tidy), Run(Cfg)];
 
 /// The whole pipeline of `-O0`.
 pub(crate) const UNOPTIMIZED: &[Step] = &[Run(AlwaysInline)];
@@ -205,7 +209,7 @@ impl Pass {
 
     /// Whether it leaves the dominator tree valid, or else discards it itself.
     pub(crate) fn keeps_dominators(self) -> bool {
-        matches!(self, Scopes | Sroa | Expect | Simplify | Dce | Lower | Divide | Reduce)
+        matches!(self, Scopes | Sroa | Expect | Simplify | Tidy | Dce | Lower | Divide | Reduce)
             || matches!(self, Specialize | Reshape | Copies | Propagate | Reassociate | Stores | Sink | Carry | Bundle)
     }
 
@@ -214,7 +218,7 @@ impl Pass {
         match level {
             Level::O0 => self == AlwaysInline,
             Level::O1 => {
-                matches!(self, AlwaysInline | Inline | Specialize | Library | Sroa | Expect | Simplify | Copies)
+                matches!(self, AlwaysInline | Inline | Specialize | Library | Sroa | Expect | Simplify | Tidy | Copies)
                     || matches!(self, Cfg | Dce | Lower | Recursion | Divide | Stores | Sink | Returns)
             }
             Level::Os => !matches!(self, Unswitch | UnrollLate | Vectorize),

@@ -71,6 +71,8 @@ pub struct Unit<'a> {
     pub assumed: Option<&'a Signature>,
     /// Where [`Self::remark`] writes, if anywhere.
     pub remarks: Option<&'a Transcript>,
+    /// How many values it had when it was last simplified.
+    pub simplified_values: usize,
     /// Whether a switch waits for a table in memory.
     pub wants_tables: bool,
     /// The dominator tree, while it is valid.
@@ -132,6 +134,7 @@ impl<'a> Unit<'a> {
             may_merge: false,
             assumed: None,
             remarks: None,
+            simplified_values: 0,
             wants_tables: false,
             tree: None,
             nest: None,

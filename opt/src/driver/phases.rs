@@ -226,6 +226,7 @@ impl Schedule<'_> {
         let state = &self.states[unit.global];
         let mut function = *lock(&state.body).take().expect("a function is optimized once");
         self.adopt_declaration(&mut function, unit.global);
+        unit.simplified_values = if state.has_news { 0 } else { function.value_count() };
         let is_adapted = self.runner.chore(Chore::Adapt, || reshape::adapt_calls(&mut function, &unit));
         if let Some(watch) = self.runner.watch(self.module, unit.global).filter(|_| is_adapted) {
             watch.record("adapt", self.module, unit.global, &function);

@@ -10,12 +10,15 @@ use hardie_ir::{Block, Builder, Facts, Flags, Function, IdVec, Opcode, Type, Val
 use smallvec::SmallVec;
 
 use crate::analysis::alias::{Aliases, Object, Place, is_write};
+use crate::analysis::scopes::may_repeat;
 use crate::analysis::values::{goes_on, is_place_dereferenceable};
 use crate::edit::{is_movable, share_facts};
 use crate::unit::Unit;
 
 /// How many blocks and memory operations the search for one load may pass. It also bounds the recursion.
-const MAX_STEPS: u32 = 64;
+const MAX_STEPS: u32 = 48;
+/// Outside loops a load is worth less.
+const MAX_STEPS_ONCE: u32 = 16;
 /// How many instructions of a block are looked at, and how many predecessors a block may have.
 const MAX_LENGTH: usize = 128;
 const MAX_PREDECESSORS: usize = 8;
@@ -25,7 +28,7 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
         return false;
     }
     let order = unit.reverse_postorder(function);
-    let census = Census::new(function, unit);
+    let (census, repeats) = (Census::new(function, unit), may_repeat(function, &order));
     let mut positions = IdVec::filled(function.block_count(), 0);
     order.iter().zip(0..).for_each(|(&block, position)| positions[block] = position);
     let (aliases, ty) = (Aliases::new(function, unit), Type::VOID);
@@ -36,6 +39,7 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
             let load = function.stored_body(block)[index];
             if function.opcode(load) == Opcode::Load && function.stored(load).is_plain_access() {
                 let place = Place::of_access(function, unit, load);
+                search.steps = if repeats[block] { MAX_STEPS } else { MAX_STEPS_ONCE };
                 changed |= census.may_repeat(function, &place) && search.replace(function, load, index, place);
             }
         }
@@ -94,7 +98,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn replace(&mut self, function: &mut Function, load: Value, index: usize, place: Place) -> bool {
-        (self.ty, self.steps) = (function.ty(load), MAX_STEPS);
+        self.ty = function.ty(load);
         let Some((join, is_sure)) = self.climb(function, load, index, &place) else { return false };
         self.tops.clear();
         self.tops.push(Top { block: join, place, phi: Value::NONE });

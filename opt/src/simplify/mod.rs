@@ -43,6 +43,8 @@ use writes::Writes;
 
 /// How deep one rewrite may lead to another. It also ends any cycle among the rules.
 const MAX_REWRITE_DEPTH: u32 = 8;
+/// A function with more values is tidied only where it has changed.
+const LARGE: usize = 400;
 
 /// A table over values that grows as it is written.
 struct Table<T> {
@@ -90,6 +92,17 @@ struct Simplifier<'a> {
 }
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
+    walk(function, unit, 0)
+}
+
+/// Like [`run`], but in a large function only for the blocks that have news since the last run. It is the clean-up after
+/// passes that change a few places, such as one loop among a hundred.
+pub fn tidy(function: &mut Function, unit: &mut Unit) -> bool {
+    walk(function, unit, if function.value_count() > LARGE { unit.simplified_values } else { 0 })
+}
+
+/// The first `seen` values have been simplified before.
+fn walk(function: &mut Function, unit: &mut Unit, seen: usize) -> bool {
     let dominators = unit.dominators(function);
     let mut simplifier = Simplifier {
         unit,
@@ -111,15 +124,22 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     let mut body = Vec::new();
     for &block in dominators.preorder() {
         if simplifier.enter(block) {
-            simplifier.visit_block(&mut body);
+            simplifier.visit_block(&mut body, seen);
         }
     }
-    simplifier.remove_dead_stores();
+    if seen == 0 {
+        simplifier.remove_dead_stores();
+    }
     let Simplifier { changed, removed_edges, .. } = simplifier;
     if removed_edges {
         function.remove_unreachable_blocks();
         unit.tree = None;
     }
+    // From here on, a replaced operand is news.
+    if function.value_count() > LARGE {
+        function.sweep();
+    }
+    unit.simplified_values = function.value_count();
     changed || removed_edges
 }
 
@@ -140,9 +160,24 @@ impl DerefMut for Simplifier<'_> {
 }
 
 impl Simplifier<'_> {
-    fn visit_block(&mut self, body: &mut Vec<Value>) {
+    /// Whether the block has a new instruction or operand, or follows from a block that is new.
+    fn has_news(&self, seen: usize) -> bool {
+        let is_news = |&value: &Value| value.0 as usize >= seen || self.opcode(value) == Opcode::Forward;
+        let uses_news = |instruction: &Value| {
+            let node = self.stored(*instruction);
+            instruction.0 as usize >= seen
+                || (!node.has_list() && node.opcode != Opcode::Forward && node.operands().iter().any(is_news))
+        };
+        self.stored_body(self.block).iter().chain([&self.terminator(self.block)]).any(uses_news)
+            || matches!(self.predecessors(self.block), [only] if is_news(&self.terminator(only.block)))
+    }
+
+    fn visit_block(&mut self, body: &mut Vec<Value>, seen: usize) {
         let block = self.block;
         self.visit_phis();
+        if seen != 0 && !self.has_news(seen) {
+            return self.visit_terminator();
+        }
         self.removed_edges |= cfg::switch::tidy(self.function, block);
         self.function.take_body(block, body);
         for (position, &instruction) in body.iter().enumerate() {

@@ -24,6 +24,10 @@ use arguments::{Arguments, Command};
 use cc::Language;
 use hardie::{Activity, Options, Times};
 
+/// Passes make and drop many tables, on which the C library's allocator spends a tenth of all time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const STATUS_BUG: i32 = 101;
 
 /// Why the program stops, as a finished message.

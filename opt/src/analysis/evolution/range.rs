@@ -188,9 +188,11 @@ impl Evolution<'_> {
         }
         let mut region = self.region_of_form(function, expr.core, facts);
         // An inequality cuts only at the end of a region, so it goes last.
+        let is_relevant = |fact: &&Relation| fact.left.core == expr.core || fact.right.core == expr.core;
         for is_late in [false, true] {
-            let chosen = facts.iter().filter(|fact| (fact.predicate == IntPredicate::Ne) == is_late);
-            for fact in chosen.flat_map(|fact| [*fact, fact.swapped()]).filter(|fact| fact.left.core == expr.core) {
+            for fact in facts.iter().filter(is_relevant).filter(|fact| (fact.predicate == IntPredicate::Ne) == is_late)
+            {
+                let fact = if fact.left.core == expr.core { *fact } else { fact.swapped() };
                 let allowed = Region::allowed(fact.predicate, self.region(function, fact.right, &[]));
                 region = region.narrowed(allowed.shifted(fact.left.offset.wrapping_neg()));
             }
