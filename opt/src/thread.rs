@@ -146,7 +146,7 @@ fn passes_phi(function: &Function, block: Block, position: usize) -> Option<usiz
     let source = function.predecessors(block)[position].block;
     let is_own = |value| function.opcode(value) == Opcode::Phi && function.block_of(value) == source;
     let count = Some(function.predecessors(source).len()).filter(|count| (1..=MAX_WAYS).contains(count))?;
-    (function.stored_phis(source).first().is_some()
+    (!function.stored_phis(source).is_empty()
         && function.phis(block).take(MAX_WAYS).any(|phi| is_own(function.operand(phi, position))))
     .then_some(count)
 }
