@@ -155,6 +155,12 @@ impl RegSet {
         }
     }
 
+    /// The set of `register` if that is physical and `is_wanted`, or else the empty one. It takes no branch.
+    #[inline]
+    pub const fn only(register: Reg, is_wanted: bool) -> RegSet {
+        RegSet(((register.is_physical() & is_wanted) as u32).wrapping_shl(register.0))
+    }
+
     /// The set with `register` added.
     #[inline]
     pub const fn with(self, register: Reg) -> RegSet {

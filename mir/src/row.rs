@@ -174,8 +174,8 @@ pub struct Row {
 impl Row {
     /// Its operands, without the immediate.
     #[inline]
-    pub fn operands(&self) -> &[Operand] {
-        &self.operands[..self.count.into()]
+    pub const fn operands(&self) -> &[Operand] {
+        self.operands.split_at(self.count as usize).0
     }
 
     /// Whether the instruction's width matters.

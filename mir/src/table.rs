@@ -59,7 +59,7 @@ impl Op {
 
     /// What the table says of it.
     #[inline]
-    pub fn row(self) -> &'static Row {
+    pub const fn row(self) -> &'static Row {
         &ROWS[self as usize]
     }
 

@@ -47,17 +47,21 @@ impl Framer {
             if self.wrapping.starts_frame(graph, block) {
                 self.layout.prologue(&mut self.insts, reads_flags(function.insts_of(block)));
             }
-            for mut inst in function.insts_of(block).iter().copied() {
-                self.layout.resolve(&mut inst.address);
+            for inst in function.insts_of(block) {
                 match inst.op {
-                    Op::Entry => {}
-                    Op::ProbeDown => probe_down(inst.regs[0], &mut self.insts),
-                    Op::Return | Op::TailCall if self.wrapping.has_frame(block) => {
-                        self.layout.epilogue(&mut self.insts);
-                        self.insts.push(inst);
+                    Op::Entry => continue,
+                    Op::ProbeDown => {
+                        probe_down(inst.regs[0], &mut self.insts);
+                        continue;
                     }
-                    _ => self.insts.push(inst),
+                    Op::Return | Op::TailCall if self.wrapping.has_frame(block) => {
+                        self.layout.epilogue(&mut self.insts)
+                    }
+                    _ => {}
                 }
+                let at = self.insts.len();
+                self.insts.push(*inst);
+                self.layout.resolve(&mut self.insts[at].address);
             }
             function.blocks[block].insts = Span::new(first, self.insts.len());
         }

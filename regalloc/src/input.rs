@@ -4,10 +4,11 @@
 //! then the uses and definitions of its site. `rewrite` reads the answers back in the same order.
 
 use hardie_ir::Id;
-use hardie_mir::{Base, Function, Inst, Op, Place, Reg, RegSet, Role, Span, Vectors};
+use hardie_mir::{Function, Inst, Op, Reg, RegSet, Span, Vectors};
 use regalloc2::{Block, InstRange, Operand, OperandConstraint, OperandKind, OperandPos, PRegSet, RegClass, VReg};
 
 use crate::graph::Graph;
+use crate::operands::{self, Access};
 use crate::plan::{Passing, Passings};
 use crate::registers::{self, physical, virtual_reg};
 
@@ -79,35 +80,26 @@ impl Input {
     #[inline]
     fn add_inst(&mut self, function: &Function, inst: &Inst, passings: &Passings) {
         let first = self.operands.len();
-        let row = inst.op.row().operands();
-        for (position, (operand, &register)) in row.iter().zip(&inst.regs).enumerate() {
-            if !register.is_virtual() {
-                continue;
+        let mut previous = Reg::NONE;
+        operands::visit(inst, |register, access, fixed| {
+            if std::mem::replace(&mut previous, register).is_virtual() && access == Access::Tied {
+                let count = self.operands.len() - first;
+                let result = self.operands.last_mut().expect("a tied operand follows its result");
+                *result = Operand::new(result.vreg(), OperandConstraint::Reuse(count), result.kind(), result.pos());
             }
-            let is_tied = row.get(position + 1).is_some_and(|next| next.place == Place::Tied);
-            let constraint = match operand.place {
-                _ if is_tied => OperandConstraint::Reuse(self.operands.len() - first + 1),
-                Place::Implied(fixed) => OperandConstraint::FixedReg(physical(fixed)),
-                Place::Count => OperandConstraint::FixedReg(physical(Reg::RCX)),
+            if !register.is_virtual() {
+                return;
+            }
+            let constraint = match access {
+                _ if fixed != Reg::NONE => OperandConstraint::FixedReg(physical(fixed)),
                 // A reload folds into the instruction.
-                Place::RegOrMemory if crate::operands::may_read_spill(inst.op) => OperandConstraint::Any,
+                Access::Foldable => OperandConstraint::Any,
                 _ => OperandConstraint::Reg,
             };
-            let (kind, moment) = match operand.role {
-                Role::Def => (OperandKind::Def, OperandPos::Late),
-                Role::EarlyDef => (OperandKind::Def, OperandPos::Early),
-                _ => (OperandKind::Use, OperandPos::Early),
-            };
+            let kind = if access.writes() { OperandKind::Def } else { OperandKind::Use };
+            let moment = if access == Access::Write { OperandPos::Late } else { OperandPos::Early };
             self.operands.push(Operand::new(virtual_reg(register), constraint, kind, moment));
-        }
-        if let Base::Reg(base) = inst.address.base
-            && base.is_virtual()
-        {
-            self.operands.push(Operand::reg_use(virtual_reg(base)));
-        }
-        if inst.address.index.is_virtual() {
-            self.operands.push(Operand::reg_use(virtual_reg(inst.address.index)));
-        }
+        });
         let clobbers = if inst.op.has_site() { self.add_site(function, inst, passings) } else { RegSet::default() };
         self.insts.push(InstData { operands: Span::new(first, self.operands.len()), clobbers, flow: Flow::Straight });
         debug_assert!(inst.op != Op::Jump || first == self.operands.len());

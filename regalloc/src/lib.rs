@@ -20,7 +20,7 @@ mod upper;
 mod wrap;
 
 use hardie_ir::Id;
-use hardie_mir::{Function, Inst, RegSet, Slot, Span, Vectors};
+use hardie_mir::{Function, RegSet, Slot, Vectors};
 use regalloc2::{Algorithm, RegallocOptions};
 
 /// How to allocate.
@@ -95,14 +95,4 @@ impl Allocator {
         }
         self.rewriter.rewrite(function, &self.passings, output);
     }
-}
-
-/// Gives `function` the instructions that are listed `backwards`. The spans of its blocks count from that list's start.
-fn turn_around(function: &mut Function, backwards: &[Inst]) {
-    let total = backwards.len() as u32;
-    for span in function.blocks.iter_mut().map(|data| &mut data.insts) {
-        *span = Span { start: total - span.end, end: total - span.start };
-    }
-    function.insts.clear();
-    function.insts.extend(backwards.iter().rev());
 }

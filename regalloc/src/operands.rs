@@ -4,6 +4,9 @@ use hardie_mir::{
     Address, Base, Class, FlagUse, Function, Inst, Op, Operand, Place, Reference, Reg, RegSet, Role, Vectors, Width,
 };
 
+/// Few instructions have more operands.
+const USUAL_OPERANDS: usize = 3;
+
 /// How an instruction mentions a register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Access {
@@ -19,7 +22,7 @@ pub(crate) enum Access {
 
 impl Access {
     #[inline]
-    pub fn writes(self) -> bool {
+    pub const fn writes(self) -> bool {
         matches!(self, Access::Write | Access::EarlyWrite)
     }
 }
@@ -31,7 +34,7 @@ fn is_register(register: Reg) -> bool {
 
 /// The physical register that `operand` must be, or `NONE`.
 #[inline]
-pub(crate) fn fixed_register(operand: &Operand) -> Reg {
+pub(crate) const fn fixed_register(operand: &Operand) -> Reg {
     match operand.place {
         Place::Implied(fixed) => fixed,
         Place::Count => Reg::RCX,
@@ -39,27 +42,56 @@ pub(crate) fn fixed_register(operand: &Operand) -> Reg {
     }
 }
 
-/// Spill slots are aligned to 16, and these copies are the forms that need more.
-#[inline]
-pub(crate) fn may_read_spill(op: Op) -> bool {
-    !matches!(op, Op::MovapsYmm | Op::MovapdYmm | Op::MovdqaYmm)
+/// How an instruction form treats the registers in its row.
+#[derive(Clone, Copy)]
+struct Shape {
+    count: u8,
+    /// A bit for each operand that is written.
+    written: u8,
+    accesses: [Access; 6],
+    fixed: [Reg; 6],
 }
+
+impl Shape {
+    const fn of(op: Op) -> Shape {
+        // Spill slots are aligned to 16, and these copies are the forms that need more.
+        let may_read_spill = !matches!(op, Op::MovapsYmm | Op::MovapdYmm | Op::MovdqaYmm);
+        let mut shape = Shape { count: 0, written: 0, accesses: [Access::Read; 6], fixed: [Reg::NONE; 6] };
+        let mut rest = op.row().operands();
+        while let [operand, later @ ..] = rest {
+            let access = match (operand.role, operand.place) {
+                (Role::Def, _) => Access::Write,
+                (Role::EarlyDef, _) => Access::EarlyWrite,
+                (_, Place::Tied) => Access::Tied,
+                (_, Place::RegOrMemory) if may_read_spill => Access::Foldable,
+                _ => Access::Read,
+            };
+            shape.accesses[shape.count as usize] = access;
+            shape.fixed[shape.count as usize] = fixed_register(operand);
+            shape.written |= (access.writes() as u8) << shape.count;
+            (shape.count, rest) = (shape.count + 1, later);
+        }
+        shape
+    }
+}
+
+static SHAPES: [Shape; Op::ALL.len()] = {
+    let (mut shapes, mut index) = ([Shape::of(Op::Jump); Op::ALL.len()], 0);
+    while index < shapes.len() {
+        shapes[index] = Shape::of(Op::ALL[index]);
+        index += 1;
+    }
+    shapes
+};
 
 /// Visits the registers in the row and the address of `inst`, each with the physical one that it must be, or `NONE`.
 #[inline]
 pub(crate) fn visit(inst: &Inst, mut visitor: impl FnMut(Reg, Access, Reg)) {
-    for (operand, &register) in inst.op.row().operands().iter().zip(&inst.regs) {
-        if !is_register(register) {
-            continue;
+    let shape = &SHAPES[inst.op as usize];
+    for (position, &register) in inst.regs[..shape.count.into()].iter().enumerate() {
+        if is_register(register) {
+            visitor(register, shape.accesses[position], shape.fixed[position]);
         }
-        let access = match (operand.role, operand.place) {
-            (Role::Def, _) => Access::Write,
-            (Role::EarlyDef, _) => Access::EarlyWrite,
-            (_, Place::Tied) => Access::Tied,
-            (_, Place::RegOrMemory) if may_read_spill(inst.op) => Access::Foldable,
-            _ => Access::Read,
-        };
-        visitor(register, access, fixed_register(operand));
     }
     if let Base::Reg(base) = inst.address.base {
         visitor(base, Access::Read, Reg::NONE);
@@ -72,7 +104,7 @@ pub(crate) fn visit(inst: &Inst, mut visitor: impl FnMut(Reg, Access, Reg)) {
 /// Visits the same registers in the same order, to change them.
 #[inline]
 pub(crate) fn edit(inst: &mut Inst, mut editor: impl FnMut(&mut Reg)) {
-    for register in &mut inst.regs[..inst.op.row().operands().len()] {
+    for register in &mut inst.regs[..SHAPES[inst.op as usize].count.into()] {
         if is_register(*register) {
             editor(register);
         }
@@ -96,10 +128,17 @@ impl Effects {
     #[inline]
     pub fn of(function: &Function, inst: &Inst) -> Effects {
         let mut effects = if inst.op.has_site() { Effects::of_site(function, inst) } else { Effects::default() };
-        visit(inst, |register, access, _| match access.writes() {
-            true => effects.writes = effects.writes.with(register),
-            false => effects.reads = effects.reads.with(register),
-        });
+        let shape = &SHAPES[inst.op as usize];
+        let mut add = |register: Reg, is_written: bool| {
+            effects.writes = effects.writes.union(RegSet::only(register, is_written));
+            effects.reads = effects.reads.union(RegSet::only(register, !is_written));
+        };
+        // A fixed number of operands costs less than a loop whose end is hard to predict.
+        (0..USUAL_OPERANDS).for_each(|position| add(inst.regs[position], shape.written >> position & 1 != 0));
+        (USUAL_OPERANDS..shape.count.into())
+            .for_each(|position| add(inst.regs[position], shape.written >> position & 1 != 0));
+        add(if let Base::Reg(base) = inst.address.base { base } else { Reg::NONE }, false);
+        add(inst.address.index, false);
         if inst.op == Op::Set && inst.width == Width::Long {
             effects.reads = effects.writes;
         }

@@ -38,7 +38,7 @@ impl Rewriter {
                 {
                     self.insts.push(self.move_between(*from, *to));
                 }
-                self.add_inst(function, passings, function.insts[index], output.inst_allocs(at));
+                self.add_inst(function, passings, &function.insts[index], output.inst_allocs(at));
             }
             // The single-pass allocator stores an `Invoke`'s results after it, and again where each successor starts.
             while edits.next_if(|(point, _)| point.inst().index() < old.end as usize).is_some() {}
@@ -65,20 +65,26 @@ impl Rewriter {
     }
 
     #[inline]
-    fn add_inst(&mut self, function: &Function, passings: &Passings, mut inst: Inst, allocations: &[Allocation]) {
-        let (mut allocations, mut folded) = (allocations.iter(), None);
-        operands::edit(&mut inst, |register| {
+    fn add_inst(&mut self, function: &Function, passings: &Passings, old: &Inst, allocations: &[Allocation]) {
+        let (mut allocations, mut folded, at) = (allocations.iter(), Allocation::none(), self.insts.len());
+        self.insts.push(*old);
+        operands::edit(&mut self.insts[at], |register| {
             if register.is_virtual() {
                 let allocation = *allocations.next().expect("an allocation for each operand");
                 *register = allocation.as_reg().map_or(Reg::MEMORY, ours);
-                folded = folded.or(self.address_of(allocation));
+                if allocation.is_stack() {
+                    folded = allocation;
+                }
             }
         });
-        inst.address = folded.unwrap_or(inst.address);
-        if matches!(inst.op, Op::Call | Op::Invoke | Op::TailCall | Op::Return) {
-            self.pass_arguments(function, passings, &mut inst, allocations.copied());
+        if let Some(address) = self.address_of(folded) {
+            self.insts[at].address = address;
         }
-        self.insts.push(inst);
+        if matches!(old.op, Op::Call | Op::Invoke | Op::TailCall | Op::Return) {
+            let mut inst = self.insts.remove(at);
+            self.pass_arguments(function, passings, &mut inst, allocations.copied());
+            self.insts.push(inst);
+        }
     }
 
     fn pass_arguments(

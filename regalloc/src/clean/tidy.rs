@@ -49,8 +49,6 @@ impl Needed {
 
 #[derive(Default)]
 pub(super) struct Tidier {
-    /// The finished instructions, backwards.
-    done: Vec<Inst>,
     /// The moves that wait for the blocks that they go to, the nearest last.
     lifted: Vec<(Block, Inst)>,
     needed: Needed,
@@ -72,51 +70,82 @@ const NOTHING: Option<Replacement> = Some((1, [None; 3]));
 impl Tidier {
     pub fn tidy(&mut self, function: &mut Function, known: Option<(Context, &Liveness)>) {
         self.vectors = function.vectors;
-        self.done.clear();
         self.needed_on_entry.reset(function.blocks.len(), Needed::Nothing);
+        // The instructions from here on are finished. Nothing grows, so they never reach those that are still to be read.
+        let mut done = function.insts.len();
         for block in function.blocks.ids().rev() {
-            let (first, end) = (function.blocks[block].insts.start as usize, self.done.len());
+            let (mut unread, end) = (function.blocks[block].insts.range(), done);
             let later = function.successors(block).iter().map(|&next| self.needed_on_entry[next]);
             self.needed = later.max().unwrap_or_default();
             self.dead =
                 known.map_or(RegSet::default(), |(all, live)| all.registers.minus(live.on_exit(function, block)));
-            if let Some(lifted) = self.lifted.pop_if(|(target, _)| *target == block).map(|(_, inst)| inst) {
-                function.insts.insert(function.insts.len() - 2, lifted);
+            if let Some((_, lifted)) = self.lifted.pop_if(|(target, _)| *target == block) {
+                function.insts.copy_within(unread.end - 2..unread.end, unread.end - 1);
+                function.insts[unread.end - 2] = lifted;
+                unread.end += 1;
                 self.dead = self.dead.without(lifted.regs[0]);
             }
-            let mut plain = None;
-            while let Some(&inst) = function.insts[first..].last() {
-                if let Some((count, new)) = self.improve(&function.insts[first..], known.map(|(context, _)| context)) {
-                    function.insts.truncate(function.insts.len() - count);
-                    function.insts.extend(new.into_iter().flatten());
-                    continue;
-                }
-                if let Some((context, _)) = known {
-                    let Effects { reads, writes } = Effects::of(function, &inst);
-                    self.dead = self.dead.union(writes).minus(reads).intersection(context.registers);
-                }
-                self.done.push(self.shorten(inst));
-                self.needed = self.needed.before(&inst);
-                plain = function.insts.pop();
-            }
-            if let (Some(only), Some((context, live)), 2) = (plain, known, self.done.len() - end) {
-                self.try_lifting(function, block, only, context.graph, live);
+            let plain = self.tidy_block(function, unread, &mut done, known.map(|(context, _)| context));
+            if let (Some(only), Some((context, live)), 2) = (plain, known, end - done) {
+                done += usize::from(self.try_lifting(function, block, only, context.graph, live));
             }
             self.needed_on_entry[block] = self.needed;
-            function.blocks[block].insts = Span::new(end, self.done.len());
+            function.blocks[block].insts = Span::new(done, end);
         }
-        crate::turn_around(function, &self.done);
+        function.insts.drain(..done);
+        for span in function.blocks.iter_mut().map(|data| &mut data.insts) {
+            *span = Span::new(span.start as usize - done, span.end as usize - done);
+        }
     }
 
-    /// Empties a `block` that holds `only` a move and a jump, by making the move before the branch that leads there.
-    fn try_lifting(&mut self, function: &Function, block: Block, only: Inst, graph: &Graph, live: &Liveness) {
-        let (&[source], &[_]) = (graph.predecessors(block), function.successors(block)) else { return };
+    /// Puts the `unread` instructions before `done`. Gives the last but one, as it was before it was shortened.
+    #[inline]
+    fn tidy_block(
+        &mut self,
+        function: &mut Function,
+        mut unread: std::ops::Range<usize>,
+        done: &mut usize,
+        context: Option<Context>,
+    ) -> Option<Inst> {
+        let (end, mut plain) = (*done, None);
+        while !unread.is_empty() {
+            let inst = &function.insts[unread.end - 1];
+            if self.may_improve(inst)
+                && let Some((count, new)) = self.improve(&function.insts[unread.clone()], context)
+            {
+                unread.end -= count;
+                for inst in new.into_iter().flatten() {
+                    function.insts[unread.end] = inst;
+                    unread.end += 1;
+                }
+                continue;
+            }
+            if let Some(context) = context {
+                let Effects { reads, writes } = Effects::of(function, inst);
+                self.dead = self.dead.union(writes).minus(reads).intersection(context.registers);
+            }
+            if end - *done == 1 {
+                plain = Some(*inst);
+            }
+            let needed = self.needed.before(inst);
+            (unread.end, *done) = (unread.end - 1, *done - 1);
+            function.insts[*done] = function.insts[unread.end];
+            let (inst, later) = function.insts[*done..].split_first_mut().expect("it was just placed");
+            self.shorten(inst, later.first());
+            self.needed = needed;
+        }
+        plain
+    }
+
+    /// Says whether the move in a `block` that holds `only` that and a jump will be made before the branch that leads there.
+    fn try_lifting(&mut self, function: &Function, block: Block, only: Inst, graph: &Graph, live: &Liveness) -> bool {
+        let (&[source], &[_]) = (graph.predecessors(block), function.successors(block)) else { return false };
         let is_move = operands::is_copy(&only, self.vectors) || operands::number(&only).is_some();
         let (&[first, second], [.., setter, branch]) = (function.successors(source), function.insts_of(source)) else {
-            return;
+            return false;
         };
         if !is_move || branch.op != Op::Branch || self.lifted.last().is_some_and(|&(other, _)| other >= source) {
-            return;
+            return false;
         }
         let (own, around) = (Effects::of(function, &only), Effects::of(function, setter));
         let [frequency, whole] = [block, source].map(|each| function.blocks[each].frequency);
@@ -126,10 +155,23 @@ impl Tidier {
             && own.reads.intersection(around.writes).is_empty()
             && !setter.op.has_site()
             && (whole > 1.0 || own.writes.intersection(function.frame.preserved).is_empty());
-        if is_free && frequency >= LEAST_LIFTED_SHARE * whole && !function.blocks[block].cold {
-            self.lifted.push((source, only));
-            self.done.pop();
-        }
+        let is_lifted = is_free && frequency >= LEAST_LIFTED_SHARE * whole && !function.blocks[block].cold;
+        self.lifted.extend(is_lifted.then_some((source, only)));
+        is_lifted
+    }
+
+    /// A quick test that most instructions fail.
+    #[inline]
+    fn may_improve(&self, inst: &Inst) -> bool {
+        use Op::*;
+        let [first, second, ..] = inst.regs;
+        self.is_dead(first)
+            || (first == second && first != Reg::NONE)
+            || (inst.op == Store && self.is_dead(second))
+            || matches!(
+                inst.op,
+                Cmp | CmpImm | TestImm | Add | AddImm | ShlImm | MovZxByte | UndefinedInt | UndefinedVector
+            )
     }
 
     fn is_dead(&self, register: Reg) -> bool {
@@ -209,21 +251,21 @@ impl Tidier {
         })
     }
 
-    /// A form of `inst` with fewer bytes.
+    /// Gives `inst` a form with fewer bytes.
     #[inline]
-    fn shorten(&self, inst: Inst) -> Inst {
+    fn shorten(&self, inst: &mut Inst, next: Option<&Inst>) {
         let result = inst.regs[0];
         let form = |op, width, regs: &[Reg]| {
             let regs = Inst::new(op, width, regs).regs;
-            Inst { op, width, regs, address: Address::NONE, immediate: 0, ..inst }
+            Inst { op, width, regs, address: Address::NONE, immediate: 0, ..*inst }
         };
-        match (inst.op, inst.immediate) {
+        *inst = match (inst.op, inst.immediate) {
             (Op::MovImm, 0) if self.needed == Needed::Nothing => form(Op::Xor, Width::Long, &[result; 3]),
             (Op::ShlImm, 1) if self.needed == Needed::Nothing => form(Op::Add, inst.width, &[result; 3]),
             (Op::CmpImm, 0) if result != Reg::MEMORY => form(Op::Test, inst.width, &[result; 2]),
             (Op::AddImm | Op::AddMemoryImm, step @ (1 | -1)) if self.needed <= Needed::ZeroOrSign => {
                 let ops = if step == 1 { [Op::Inc, Op::IncMemory] } else { [Op::Dec, Op::DecMemory] };
-                Inst { op: ops[usize::from(inst.op == Op::AddMemoryImm)], immediate: 0, ..inst }
+                Inst { op: ops[usize::from(inst.op == Op::AddMemoryImm)], immediate: 0, ..*inst }
             }
             (Op::Lea, _) if inst.address.displacement == 0 && matches!(inst.address.base, Base::Reg(_)) => {
                 match inst.address.registers() {
@@ -231,26 +273,28 @@ impl Tidier {
                     (base, other, 1) | (other, base, 1) if base == result && self.needed == Needed::Nothing => {
                         form(Op::Add, inst.width, &[result, result, other])
                     }
-                    _ => inst,
+                    _ => return,
                 }
             }
-            (Op::Mov, _) if inst.width == Width::Quad && inst.regs[1] != Reg::MEMORY && self.is_narrowed(result) => {
-                Inst { width: Width::Long, ..inst }
+            (Op::Mov, _)
+                if inst.width == Width::Quad
+                    && inst.regs[1] != Reg::MEMORY
+                    && next.is_some_and(|next| narrows(next, result)) =>
+            {
+                Inst { width: Width::Long, ..*inst }
             }
-            _ => inst,
-        }
+            _ => return,
+        };
     }
+}
 
-    /// Whether the next instruction overwrites `register` from its low half alone.
-    fn is_narrowed(&self, register: Reg) -> bool {
-        self.done.last().is_some_and(|next| {
-            next.width == Width::Long
-                && next.op.row().has_widths()
-                && next.regs[..2] == [register; 2]
-                && next.op.row().operands()[1].place == hardie_mir::Place::Tied
-                && next.address == Address::NONE
-        })
-    }
+/// Whether `inst` overwrites `register` from its low half alone.
+fn narrows(inst: &Inst, register: Reg) -> bool {
+    inst.width == Width::Long
+        && inst.op.row().has_widths()
+        && inst.regs[..2] == [register; 2]
+        && inst.op.row().operands()[1].place == hardie_mir::Place::Tied
+        && inst.address == Address::NONE
 }
 
 /// One instruction for arithmetic between a reload and a store to the same spill slot.

@@ -153,21 +153,23 @@ impl Edits {
                 binding.value = self.renumber(&mut function.block_regs, binding.value);
             }
         }
-        self.insts.clear();
+        let mut insts = std::mem::take(&mut self.insts);
+        insts.clear();
         for block in function.blocks.ids().rev() {
-            let end = self.insts.len();
+            let end = insts.len();
             for index in function.blocks[block].insts.range().rev() {
-                self.add(function, function.insts[index]);
+                self.add(&mut insts, &mut function.block_regs, &function.insts[index]);
                 while let Some((_, _, at)) = self.order.pop_if(|(before, ..)| *before as usize == index) {
                     let inst = self.inserted[at as usize];
                     if let Some(inst) = self.store_constant(function, inst, &passings.recipes) {
-                        self.add(function, inst);
+                        self.add(&mut insts, &mut function.block_regs, &inst);
                     }
                 }
             }
-            function.blocks[block].insts = Span::new(end, self.insts.len());
+            function.blocks[block].insts = Span::new(end, insts.len());
         }
-        crate::turn_around(function, &self.insts);
+        turn_around(function, &insts);
+        self.insts = insts;
         std::mem::swap(&mut function.block_regs, &mut self.block_regs);
         function.virtual_count = self.count;
     }
@@ -231,7 +233,7 @@ impl Edits {
         self.by_block = by_block;
     }
 
-    #[inline]
+    #[cold]
     fn resolve(&mut self, arguments: &mut [Reg], register: Reg) -> Reg {
         let mut end = register;
         while let Some(&argument) = arguments.get(self.values[end.virtual_index()].alias as usize) {
@@ -246,7 +248,8 @@ impl Edits {
 
     #[inline]
     fn renumber(&mut self, arguments: &mut [Reg], register: Reg) -> Reg {
-        let register = self.resolve(arguments, register);
+        let is_alias = self.values[register.virtual_index()].alias != NONE;
+        let register = if is_alias { self.resolve(arguments, register) } else { register };
         let value = &mut self.values[register.virtual_index()];
         if value.renumbered == Reg::NONE {
             value.renumbered = Reg::virtual_at(register.class(), self.count);
@@ -271,16 +274,29 @@ impl Edits {
     }
 
     #[inline]
-    fn add(&mut self, function: &mut Function, mut inst: Inst) {
-        if operands::is_constant(&inst) && self.values[inst.regs[0].virtual_index()].renumbered == Reg::NONE {
+    fn add(&mut self, insts: &mut Vec<Inst>, arguments: &mut [Reg], old: &Inst) {
+        let is_unused =
+            |result: Reg| result.is_virtual() && self.values[result.virtual_index()].renumbered == Reg::NONE;
+        if is_unused(old.regs[0]) && operands::is_constant(old) {
             return;
         }
-        operands::edit(&mut inst, |register| {
+        insts.push(*old);
+        let inst = insts.last_mut().expect("it was just added");
+        operands::edit(inst, |register| {
             if register.is_virtual() {
-                *register = self.renumber(&mut function.block_regs, *register);
+                *register = self.renumber(arguments, *register);
             }
         });
-        self.settle_slot(&mut inst);
-        self.insts.push(inst);
+        self.settle_slot(inst);
     }
+}
+
+/// Gives `function` the instructions that are listed `backwards`. The spans of its blocks count from that list's start.
+fn turn_around(function: &mut Function, backwards: &[Inst]) {
+    let total = backwards.len() as u32;
+    for span in function.blocks.iter_mut().map(|data| &mut data.insts) {
+        *span = Span { start: total - span.end, end: total - span.start };
+    }
+    function.insts.clear();
+    function.insts.extend(backwards.iter().rev());
 }

@@ -17,6 +17,8 @@ const FREE_WORDS: usize = 1 << 16;
 const RARE: f32 = 0.2;
 const MOST_RARE_SAVES: u32 = 6;
 const NONE: u32 = u32::MAX;
+/// In place of a bit that is still to be chosen.
+const PENDING: u32 = NONE - 1;
 
 /// The points from `start` up to `end`.
 #[derive(Clone, Copy, Debug)]
@@ -80,12 +82,16 @@ pub(super) struct Liveness {
     pub has_excess: bool,
     /// For each instruction and one more: how many tight ones of each class, and how many that clobber, come before it.
     counts: Vec<([u32; 2], u32)>,
+    /// For each instruction and one more, its first mention.
+    first_mentions: Vec<u32>,
     ranges: Groups<Range>,
     /// The block that defines each value.
     homes: Vec<Block>,
     /// For each value its bit in the sets, or `NONE`.
     bits: Vec<u32>,
     crossing: Vec<Reg>,
+    /// The mentions of values outside the blocks that define them.
+    foreign: Vec<(Reg, Block)>,
     /// The first bit of each block's definitions, and one more.
     first_bits: Vec<u32>,
     words: usize,
@@ -109,10 +115,8 @@ impl Walk {
     fn open(&mut self, register: Reg, end: u32) -> bool {
         let own = &mut self.ends[register.virtual_index()];
         let was_dead = *own == 0;
-        if was_dead {
-            *own = end;
-            self.alive[register.class() as usize] += 1;
-        }
+        *own = if was_dead { end } else { *own };
+        self.alive[register.class() as usize] += u32::from(was_dead);
         was_dead
     }
 
@@ -147,6 +151,11 @@ fn is_greedy(inst: &Inst, site: &Site) -> bool {
         Op::Call | Op::Invoke => true,
         _ => operands + site.clobbers.len() > super::reserve::FEWEST_LEFT,
     }
+}
+
+/// How many of `registers` each class has.
+fn room_in(registers: RegSet) -> [u32; 2] {
+    [registers.of_class(Class::Int).len(), registers.of_class(Class::Vector).len()]
 }
 
 impl Liveness {
@@ -217,23 +226,29 @@ impl Liveness {
 
     fn find_mentions(&mut self, function: &Function) {
         self.mentions.clear();
+        self.first_mentions.clear();
+        self.foreign.clear();
         self.blocks.clear();
         self.has_greedy_site = false;
         reset(&mut self.homes, function.virtual_count as usize, Block::NONE);
         for (block, data) in function.blocks.entries() {
             function.block_regs[data.params.range()].iter().for_each(|param| self.homes[param.virtual_index()] = block);
             self.blocks.resize(data.insts.end as usize, block);
-            let mut add = |inst: usize, register: Reg, access: Access, holder, fixed| {
+            let first = self.mentions.len();
+            let mut add = |mentions: &mut Vec<Mention>, inst: usize, register: Reg, access: Access, holder, fixed| {
                 if register.is_virtual() {
-                    self.mentions.push(Mention { register, inst: inst as u32, access, holder, fixed, dies: false });
-                    if access.writes() {
-                        self.homes[register.virtual_index()] = block;
-                    }
+                    mentions.push(Mention { register, inst: inst as u32, access, holder, fixed, dies: false });
+                    let home = &mut self.homes[register.virtual_index()];
+                    *home = if access.writes() { block } else { *home };
                 }
             };
+            let mentions = &mut self.mentions;
             for index in data.insts.range() {
                 let inst = &function.insts[index];
-                operands::visit(inst, |register, access, fixed| add(index, register, access, Holder::Inst, fixed));
+                self.first_mentions.push(mentions.len() as u32);
+                operands::visit(inst, |register, access, fixed| {
+                    add(mentions, index, register, access, Holder::Inst, fixed)
+                });
                 if !inst.op.has_site() {
                     continue;
                 }
@@ -243,42 +258,42 @@ impl Liveness {
                 self.has_greedy_site |= !is_loose && is_greedy(inst, site);
                 for at in site.uses.range() {
                     let binding = function.bindings[at];
-                    add(index, binding.value, Access::Read, used(at as u32), binding.physical);
+                    add(mentions, index, binding.value, Access::Read, used(at as u32), binding.physical);
                 }
                 for at in site.defs.range() {
                     let binding = function.bindings[at];
-                    add(index, binding.value, Access::Write, Holder::Binding(at as u32), binding.physical);
+                    add(mentions, index, binding.value, Access::Write, Holder::Binding(at as u32), binding.physical);
                 }
             }
             for at in data.arguments.range() {
                 let jump = data.insts.end as usize - 1;
-                add(jump, function.block_regs[at], Access::Read, Holder::Argument(at as u32), Reg::NONE);
+                add(mentions, jump, function.block_regs[at], Access::Read, Holder::Argument(at as u32), Reg::NONE);
             }
+            let mentioned = self.mentions[first..].iter().map(|mention| (mention.register, block));
+            self.foreign.extend(mentioned.filter(|(register, _)| self.homes[register.virtual_index()] != block));
         }
-    }
-
-    fn is_foreign(&self, mention: &Mention) -> bool {
-        self.homes[mention.register.virtual_index()] != self.blocks[mention.inst as usize]
+        self.first_mentions.push(self.mentions.len() as u32);
     }
 
     fn number_crossing_values(&mut self, function: &Function) {
         reset(&mut self.bits, self.homes.len(), NONE);
         reset(&mut self.first_bits, function.blocks.len() + 2, 0);
-        let mut found = Vec::new();
-        for mention in &self.mentions {
-            let value = mention.register.virtual_index();
-            if self.is_foreign(mention) && self.bits[value] == NONE {
-                self.bits[value] = 0;
-                self.first_bits[self.homes[value].index() + 2] += 1;
-                found.push(mention.register);
-            }
+        for (register, _) in &self.foreign {
+            let is_new = std::mem::replace(&mut self.bits[register.virtual_index()], PENDING) == NONE;
+            self.first_bits[self.homes[register.virtual_index()].index() + 2] += u32::from(is_new);
         }
-        (1..self.first_bits.len()).for_each(|index| self.first_bits[index] += self.first_bits[index - 1]);
-        reset(&mut self.crossing, found.len(), Reg::NONE);
-        for register in found {
-            let next = &mut self.first_bits[self.homes[register.virtual_index()].index() + 1];
-            (self.bits[register.virtual_index()], self.crossing[*next as usize]) = (*next, register);
-            *next += 1;
+        let mut total = 0;
+        for first in &mut self.first_bits {
+            total += *first;
+            *first = total;
+        }
+        reset(&mut self.crossing, total as usize, Reg::NONE);
+        for &(register, _) in &self.foreign {
+            if self.bits[register.virtual_index()] == PENDING {
+                let next = &mut self.first_bits[self.homes[register.virtual_index()].index() + 1];
+                (self.bits[register.virtual_index()], self.crossing[*next as usize]) = (*next, register);
+                *next += 1;
+            }
         }
         self.words = self.crossing.len().div_ceil(64);
     }
@@ -287,9 +302,16 @@ impl Liveness {
         block.index() * self.words..(block.index() + 1) * self.words
     }
 
+    #[inline]
     fn find_live_out(&mut self, function: &Function, block: Block) {
-        reset(&mut self.live_out, self.words, 0);
-        for &successor in function.successors(block) {
+        let Some((&first, others)) = function.successors(block).split_first() else { return self.live_out.fill(0) };
+        let theirs = &self.live_in[self.set_of(first)];
+        match (&mut self.live_out[..], theirs) {
+            // Spares most functions a call of `memcpy`.
+            ([own], [theirs]) => *own = *theirs,
+            (own, _) => own.copy_from_slice(theirs),
+        }
+        for &successor in others {
             let theirs = &self.live_in[self.set_of(successor)];
             self.live_out.iter_mut().zip(theirs).for_each(|(own, theirs)| *own |= theirs);
         }
@@ -301,12 +323,11 @@ impl Liveness {
         if rounds < 2 {
             return false;
         }
+        reset(&mut self.live_out, self.words, 0);
         reset(&mut self.live_in, self.words * function.blocks.len(), 0);
-        for mention in &self.mentions {
-            if self.is_foreign(mention) {
-                let bit = self.bits[mention.register.virtual_index()] as usize;
-                self.live_in[self.blocks[mention.inst as usize].index() * self.words + bit / 64] |= 1 << (bit % 64);
-            }
+        for &(register, block) in &self.foreign {
+            let bit = self.bits[register.virtual_index()] as usize;
+            self.live_in[block.index() * self.words + bit / 64] |= 1 << (bit % 64);
         }
         (0..rounds).any(|_| !self.flow_backward(function))
     }
@@ -335,13 +356,14 @@ impl Liveness {
         self.tight.iter_mut().for_each(Vec::clear);
         reset(&mut self.pressure, function.insts.len(), [0; 2]);
         (self.is_ever_full, self.has_excess) = (false, false);
-        let mut end = self.mentions.len();
+        let usual_room = room_in(registers);
         for (block, data) in function.blocks.entries().rev() {
             self.enter_from_below(function, block);
             for index in data.insts.range().rev() {
-                let count = self.mentions[..end].iter().rev().take_while(|each| each.inst as usize == index).count();
-                self.step(function, index, end - count..end, registers);
-                end -= count;
+                let inst = &function.insts[index];
+                let room =
+                    inst.op.has_site().then(|| room_in(registers.minus(Effects::of_site(function, inst).writes)));
+                self.step(index, room.unwrap_or(usual_room), room.is_some());
             }
             for &param in &function.block_regs[data.params.range()] {
                 self.walk.open(param, 2 * data.insts.start + 1);
@@ -370,7 +392,8 @@ impl Liveness {
 
     /// Walks back over an instruction.
     #[inline]
-    fn step(&mut self, function: &Function, index: usize, own: std::ops::Range<usize>, registers: RegSet) {
+    fn step(&mut self, index: usize, room: [u32; 2], clobbers: bool) {
+        let own = self.first_mentions[index] as usize..self.first_mentions[index + 1] as usize;
         let (walk, mentions, point) = (&mut self.walk, &mut self.mentions[own], 2 * index as u32);
         let mut results = [0; 2];
         for mention in mentions.iter_mut().filter(|mention| mention.access.writes()) {
@@ -385,13 +408,9 @@ impl Liveness {
             let is_copied = !mention.dies && (mention.access == Access::Tied || mention.fixed != Reg::NONE);
             copies[mention.register.class() as usize] += u32::from(is_copied);
         }
-        let inst = &function.insts[index];
-        let lost = if inst.op.has_site() { Effects::of_site(function, inst).writes } else { RegSet::default() };
-        for class in [Class::Int, Class::Vector] {
-            let (at, clobbers) = (class as usize, inst.op.has_site());
+        for (at, room) in room.into_iter().enumerate() {
             let needed =
                 if clobbers { through[at] } else { (walk.alive[at] + copies[at]).max(through[at] + results[at]) };
-            let room = registers.minus(lost).of_class(class).len();
             let excess = needed.saturating_sub(room);
             self.pressure[index][at] = needed.max(walk.alive[at]);
             self.is_ever_full |= needed >= room && room > 0;

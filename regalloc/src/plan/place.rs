@@ -4,11 +4,11 @@
 //! A constant has no slot and no stores. It is made again where another variable would be reloaded.
 
 use hardie_ir::Id;
-use hardie_mir::{Address, Block, Function, Op, Reg};
+use hardie_mir::{Address, Block, Function, Op, Reg, Span};
 
 use super::choose::{Choice, Event, FOLD_COST, Happening, PASS_COST};
 use super::edits::{Edits, Moment};
-use super::flow::{self, Problem, Region, SIZE_COST, Step};
+use super::flow::{LOST, Node, Region, SIZE_COST, Step};
 use super::liveness::{Holder, Range};
 use super::{Context, Passings};
 use crate::graph::Graph;
@@ -44,6 +44,10 @@ impl Action {
         self.event.happening == Happening::Defined
     }
 
+    fn is_relevant(&self) -> bool {
+        self.claim.is_none() || self.loses
+    }
+
     fn is_use(&self) -> bool {
         self.claim.is_none() && !self.defines()
     }
@@ -57,30 +61,37 @@ impl Action {
     }
 }
 
-/// The variable in one of its blocks.
-#[derive(Clone, Default)]
+/// The variable in the block of a node.
+#[derive(Clone, Copy, Default)]
 struct Stay {
-    actions: std::ops::Range<usize>,
+    actions: Span,
     is_resident_on_entry: bool,
-    /// What is done before the jump, for the join that follows.
-    reloads_at_end: bool,
-    stores_at_end: bool,
-    /// Whether a register must hold it on entry; before the reload or store at the end; and after those.
+    /// Whether a register must hold it.
     needed_on_entry: bool,
-    needed_at_end: bool,
     needed_on_exit: bool,
-    /// How many of the earlier blocks make a new value.
+    /// How many of the earlier nodes make a new value, in their blocks or on the edges into them.
     makers_before: u32,
     /// Its value on exit.
     last: Option<Reg>,
 }
 
+/// What is done before a jump, for the join that follows.
+#[derive(Clone, Copy, Default)]
+struct Crossing {
+    reloads: bool,
+    stores: bool,
+    /// The result of the reload.
+    reloaded: Option<Reg>,
+}
+
 #[derive(Default)]
 pub(super) struct Placer {
     region: Region,
-    shares: Vec<f32>,
     actions: Vec<Action>,
+    /// One for each node of the region.
     stays: Vec<Stay>,
+    /// One for each of its edges.
+    crossings: Vec<Crossing>,
     steps: Vec<Step>,
     pending: Vec<usize>,
     /// The joins that have been given a phi.
@@ -108,7 +119,6 @@ impl Placer {
     ) {
         reset(&mut self.replaced, function.virtual_count as usize, false);
         self.region.reset(function);
-        flow::find_shares(function, &mut self.shares);
         for index in 0..choice.losers.len() {
             let number = choice.losers[index];
             let (variable, register) = (choice.candidates[number].variable, choice.candidates[number].register);
@@ -117,14 +127,15 @@ impl Placer {
                 continue;
             }
             self.replaced[variable] = true;
-            self.gather_stays(function, context, context.variables.ranges(context.liveness, variable));
-            self.place_reloads(function, context.graph);
+            let ranges = context.variables.ranges(context.liveness, variable);
+            let hull = self.gather_stays(function, context, ranges, &mut choice.spare);
+            self.place_reloads(function);
             if recipe.is_none() {
-                self.place_stores(function, context.graph);
+                self.place_stores(function, context);
             }
-            self.find_needs(context.graph);
+            self.find_needs();
             self.return_registers(choice);
-            let home = recipe.map_or_else(|| Home::Slot(edits.new_slot(register, self.hull(function))), Home::Recipe);
+            let home = recipe.map_or_else(|| Home::Slot(edits.new_slot(register, hull)), Home::Recipe);
             Writer { function, edits, passings, home, like: register }.write(self, context.graph);
         }
         edits.drop_params(function, |param| self.replaced[context.variables.of(param)]);
@@ -154,124 +165,138 @@ impl Placer {
         true
     }
 
-    fn gather_stays(&mut self, function: &Function, context: Context, ranges: &[Range]) {
+    /// Builds the region, and gives the instructions from the first of the variable's blocks to the last.
+    fn gather_stays(&mut self, function: &Function, context: Context, ranges: &[Range], spare: &mut [u32]) -> Range {
         let block_of = |inst: u32| context.liveness.blocks[inst as usize];
-        self.region.clear();
-        // A copy to a phi may lie in a block that no range reaches.
-        let mut others = self.actions.iter().map(|action| block_of(action.event.inst)).peekable();
-        for range in ranges {
-            let (first, last) = (block_of(range.start / 2), block_of((range.end - 1) / 2));
-            while let Some(block) = others.next_if(|&block| block < first) {
-                self.region.add(context.graph, block, false);
-            }
-            for block in (first.0..=last.0).map(Block) {
-                self.region.add(context.graph, block, range.start <= 2 * function.blocks[block].insts.start);
-            }
-        }
-        others.for_each(|block| self.region.add(context.graph, block, false));
-        self.stays.clear();
-        let mut start = 0;
-        for &(block, _) in &self.region.blocks {
-            let end = function.blocks[block].insts.end;
-            let count = self.actions[start..].iter().take_while(|action| action.event.inst < end).count();
-            self.stays.push(Stay { actions: start..start + count, ..Stay::default() });
-            start += count;
-        }
-    }
-
-    /// The instructions from the first of the variable's blocks to the last.
-    fn hull(&self, function: &Function) -> Range {
-        let [first, last] = [0, self.stays.len() - 1].map(|at| function.blocks[self.region.blocks[at].0].insts);
-        Range { start: first.start, end: last.end }
-    }
-
-    fn place_reloads(&mut self, function: &Function, graph: &Graph) {
-        self.steps.clear();
-        for (stay, &(block, _)) in self.stays.iter().zip(&self.region.blocks) {
-            let own = &self.actions[stay.actions.clone()];
-            let mut relevant = own.iter().filter(|action| action.claim.is_none() || action.loses);
-            let outcome = relevant.clone().rfind(|action| action.event.happening != Happening::Passed);
-            let is_crowded_at_once = relevant.next().is_some_and(|first| {
-                first.event.happening == Happening::Crowded && first.event.inst == function.blocks[block].insts.start
-            });
-            let forced = is_crowded_at_once.then_some(false);
-            self.steps.push(Step::new(reload_demand(own, None), outcome.map(|last| !last.loses), forced));
-        }
-        let problem = Problem { function, graph, region: &self.region, shares: &self.shares };
-        problem
-            .solve(&mut self.steps, |at, step| decide_reloads(&mut self.actions[self.stays[at].actions.clone()], step));
-        for (at, step) in self.steps.iter().enumerate() {
-            self.stays[at].is_resident_on_entry = step.on_entry;
-            for source in self.region.sources(graph, at).filter(|&source| step.on_entry && !self.steps[source].on_exit)
-            {
-                self.stays[source].reloads_at_end = true;
-            }
-        }
-    }
-
-    fn place_stores(&mut self, function: &Function, graph: &Graph) {
-        let (mut early_cost, mut sure_cost, mut home) = (0.0, 0.0, None);
-        for (stay, &(block, _)) in self.stays.iter().zip(&self.region.blocks) {
-            let cost = function.blocks[block].frequency + SIZE_COST;
-            for action in &self.actions[stay.actions.clone()] {
-                if action.defines() {
-                    let ends_block = function.insts[action.event.inst as usize].op == Op::Invoke;
-                    early_cost += if ends_block { f32::INFINITY } else { cost };
-                    home = Some(graph.innermost[block]);
-                } else if action.loses && home == Some(graph.innermost[block]) {
-                    sure_cost = cost.max(sure_cost);
+        let action_block = |actions: &[Action], at: usize| actions.get(at).map(|action| block_of(action.event.inst));
+        self.region.start();
+        reset(&mut self.stays, LOST + 1, Stay::default());
+        let (mut done, mut busy, mut next) = (0, action_block(&self.actions, 0), Block(0));
+        let lowest = block_of(ranges[0].start / 2).min(busy.expect("it loses somewhere"));
+        let mut ranges = ranges.iter().peekable();
+        while busy.is_some() || ranges.peek().is_some() {
+            let (first, last, is_entered) =
+                match ranges.next_if(|range| busy.is_none_or(|busy| block_of(range.start / 2) <= busy)) {
+                    Some(range) => {
+                        let first = block_of(range.start / 2);
+                        (first, block_of((range.end - 1) / 2), range.start <= 2 * function.blocks[first].insts.start)
+                    }
+                    // A copy to a phi may lie in a block that no range reaches.
+                    None => busy.map(|block| (block, block, false)).expect("something is left"),
+                };
+            for block in (first.max(next).0..last.0 + 1).map(Block) {
+                let predecessors = if is_entered || block > first { context.graph.predecessors(block) } else { &[] };
+                let start = done;
+                while busy == Some(block) {
+                    done += 1;
+                    busy = action_block(&self.actions, done);
                 }
+                self.add_block(function, block, predecessors, Span::new(start, done), spare);
+            }
+            next = Block(last.0 + 1);
+        }
+        self.region.finish();
+        reset(&mut self.crossings, self.region.edges.len(), Crossing::default());
+        Range { start: function.blocks[lowest].insts.start, end: function.blocks[Block(next.0 - 1)].insts.end }
+    }
+
+    #[inline]
+    fn add_block(&mut self, function: &Function, block: Block, sources: &[Block], actions: Span, spare: &mut [u32]) {
+        let (arrival, own) = (self.region.arrival(block, sources), &self.actions[actions.range()]);
+        let starts_lost = arrival.is_some_and(|trail| trail.node() == LOST);
+        if let Some(trail) = arrival.filter(|_| own.iter().all(|action| starts_lost && action.claim.is_some())) {
+            let won = own.iter().filter(|action| !action.loses).filter_map(|action| action.claim);
+            won.for_each(|place| spare[place as usize] += 1);
+            return self.region.pass(block, trail);
+        }
+        let ends_lost = reload_outcome(own).map_or(starts_lost, |is_resident| !is_resident);
+        self.region.add(function, block, if starts_lost { &sources[..1] } else { sources }, ends_lost);
+        self.stays.push(Stay { actions, ..Stay::default() });
+    }
+
+    fn place_reloads(&mut self, function: &Function) {
+        reset(&mut self.steps, LOST + 1, Step::lost(false));
+        self.steps.extend(self.stays.iter().zip(&self.region.nodes).skip(LOST + 1).map(|(stay, node)| {
+            let own = &self.actions[stay.actions.range()];
+            let is_crowded_at_once =
+                own.iter().find(|action| action.is_relevant()).is_some_and(|Action { event, .. }| {
+                    event.happening == Happening::Crowded && event.inst == function.blocks[node.block].insts.start
+                });
+            Step::new(reload_demand(own, None), reload_outcome(own), is_crowded_at_once.then_some(false))
+        }));
+        self.region.solve(&mut self.steps, |at, step| {
+            self.stays[at].is_resident_on_entry = step.on_entry;
+            decide_reloads(&mut self.actions[self.stays[at].actions.range()], step)
+        });
+        self.region.repairs(&self.steps).for_each(|edge| self.crossings[edge].reloads = true);
+    }
+
+    fn place_stores(&mut self, function: &Function, Context { graph, liveness, .. }: Context) {
+        let (mut early_cost, mut sure_cost, mut home) = (0.0, 0.0, None);
+        for action in &self.actions {
+            let block = liveness.blocks[action.event.inst as usize];
+            let cost = function.blocks[block].frequency + SIZE_COST;
+            if action.defines() {
+                let ends_block = function.insts[action.event.inst as usize].op == Op::Invoke;
+                early_cost += if ends_block { f32::INFINITY } else { cost };
+                home = Some(graph.innermost[block]);
+            } else if action.loses && home == Some(graph.innermost[block]) {
+                sure_cost = cost.max(sure_cost);
             }
         }
         let least = LATE_STORE_GAIN * early_cost;
-        if sure_cost >= least || self.place_late_stores(function, graph) >= least {
+        if sure_cost >= least || self.place_late_stores(function) >= least {
             self.actions.iter_mut().for_each(|action| action.stores = action.defines());
-            self.stays.iter_mut().for_each(|stay| stay.stores_at_end = false);
+            self.crossings.iter_mut().for_each(|crossing| crossing.stores = false);
         }
     }
 
     /// Stores the variable only on the way to where it leaves its register, and gives the cost.
-    fn place_late_stores(&mut self, function: &Function, graph: &Graph) -> f32 {
-        self.steps.clear();
-        for (at, stay) in self.stays.iter().enumerate() {
-            let mut relevant = self.actions[stay.actions.clone()].iter().filter(|each| each.defines() || each.loses);
+    fn place_late_stores(&mut self, function: &Function) -> f32 {
+        reset(&mut self.steps, LOST + 1, Step::lost(true));
+        self.steps.extend(self.stays.iter().zip(&self.region.nodes).skip(LOST + 1).map(|(stay, node)| {
+            let mut relevant = self.actions[stay.actions.range()].iter().filter(|each| each.defines() || each.loses);
             let outcome = relevant.clone().next_back().map(|last| last.loses);
-            let is_evicted = !stay.is_resident_on_entry && self.region.sources(graph, at).len() > 1;
+            let is_evicted = !stay.is_resident_on_entry && node.edges.range().len() > 1;
             let demand = if is_evicted { Some(1.0) } else { relevant.next().map(|first| f32::from(first.loses)) };
-            self.steps.push(Step::new(demand, outcome, is_evicted.then_some(true)));
-        }
-        let problem = Problem { function, graph, region: &self.region, shares: &self.shares };
+            Step::new(demand, outcome, is_evicted.then_some(true))
+        }));
         let mut cost = 0.0;
-        problem.solve(&mut self.steps, |at, step| {
+        self.region.solve(&mut self.steps, |at, step| {
             let mut is_current = step.on_entry;
-            for action in self.actions[self.stays[at].actions.clone()].iter_mut() {
+            for action in &mut self.actions[self.stays[at].actions.range()] {
                 action.stores = action.loses && !is_current;
-                cost += if action.stores { problem.frequency(at) + SIZE_COST } else { 0.0 };
+                if action.stores {
+                    cost += function.blocks[self.region.nodes[at].block].frequency + SIZE_COST;
+                }
                 is_current = action.loses || (is_current && !action.defines());
             }
             is_current
         });
-        for (at, step) in self.steps.iter().enumerate() {
-            for source in self.region.sources(graph, at).filter(|&source| step.on_entry && !self.steps[source].on_exit)
-            {
-                self.stays[source].stores_at_end = true;
-                cost += problem.frequency(source) + SIZE_COST;
-            }
+        for edge in self.region.repairs(&self.steps) {
+            self.crossings[edge].stores = true;
+            cost += self.region.edges[edge].frequency + SIZE_COST;
         }
         cost
     }
 
     /// Finds where a register must really hold the variable.
-    fn find_needs(&mut self, graph: &Graph) {
-        self.pending.extend(0..self.stays.len());
-        while let Some(at) = self.pending.pop() {
-            let stay = &mut self.stays[at];
-            stay.needed_at_end = stay.stores_at_end || (stay.needed_on_exit && !stay.reloads_at_end);
-            let own = self.actions[stay.actions.clone()].iter();
-            let is_needed = own.rev().fold(stay.needed_at_end, |afterwards, action| action.needs_register(afterwards));
-            if is_needed && !std::mem::replace(&mut stay.needed_on_entry, true) {
-                for source in self.region.sources(graph, at) {
-                    if !std::mem::replace(&mut self.stays[source].needed_on_exit, true) {
+    fn find_needs(&mut self) {
+        for (edge, _) in self.region.edges.iter().zip(&self.crossings).filter(|(_, crossing)| crossing.stores) {
+            self.stays[edge.source.node()].needed_on_exit = true;
+        }
+        for start in (0..self.stays.len()).rev() {
+            let mut next = Some(start);
+            while let Some(at) = next.take().or_else(|| self.pending.pop()) {
+                let stay = &mut self.stays[at];
+                let own = self.actions[stay.actions.range()].iter();
+                let is_needed = own.rfold(stay.needed_on_exit, |afterwards, action| action.needs_register(afterwards));
+                if !is_needed || std::mem::replace(&mut stay.needed_on_entry, true) {
+                    continue;
+                }
+                for edge in self.region.nodes[at].edges.range().filter(|&edge| !self.crossings[edge].reloads) {
+                    let source = self.region.edges[edge].source.node();
+                    if !std::mem::replace(&mut self.stays[source].needed_on_exit, true) && source >= start {
                         self.pending.push(source);
                     }
                 }
@@ -282,8 +307,8 @@ impl Placer {
     /// Offers to weaker variables the registers that this one has claimed but does not need.
     fn return_registers(&self, choice: &mut Choice) {
         for stay in &self.stays {
-            let mut is_needed = stay.needed_at_end;
-            for action in self.actions[stay.actions.clone()].iter().rev() {
+            let mut is_needed = stay.needed_on_exit;
+            for action in self.actions[stay.actions.range()].iter().rev() {
                 if let Some(place) = action.claim.filter(|_| !action.loses && !is_needed) {
                     choice.spare[place as usize] += 1;
                 }
@@ -291,12 +316,28 @@ impl Placer {
             }
         }
     }
+
+    /// The variable's value at the end of an edge.
+    fn value_across(&self, edge: usize) -> Option<Reg> {
+        self.crossings[edge].reloaded.or(self.stays[self.region.edges[edge].source.node()].last)
+    }
+
+    /// Whether the block of a node gives later ones a new value.
+    fn makes_value(&self, stay: &Stay) -> bool {
+        stay.needed_on_exit && self.actions[stay.actions.range()].iter().any(|each| each.reloads || each.defines())
+    }
+}
+
+/// Whether the variable is expected in its register after `actions`, if any of them decides that.
+fn reload_outcome(actions: &[Action]) -> Option<bool> {
+    let last = actions.iter().rfind(|action| action.is_relevant() && action.event.happening != Happening::Passed)?;
+    Some(!last.loses)
 }
 
 /// What `actions` cost if the variable is not in its register before them. `beyond` is that cost after them.
 fn reload_demand(actions: &[Action], beyond: Option<f32>) -> Option<f32> {
     let mut cost = None;
-    for action in actions.iter().filter(|action| action.claim.is_none() || action.loses) {
+    for action in actions.iter().filter(|action| action.is_relevant()) {
         let sum = cost.unwrap_or(0.0)
             + match action.event.happening {
                 Happening::Used => 1.0,
@@ -347,42 +388,50 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn write(mut self, placer: &mut Placer, graph: &Graph) {
         let mut makers = 0;
-        for stay in &mut placer.stays {
-            stay.makers_before = makers;
-            let makes = placer.actions[stay.actions.clone()].iter().any(|action| action.reloads || action.defines());
-            makers += u32::from(stay.needed_on_exit && (makes || stay.reloads_at_end));
+        for at in 0..placer.stays.len() {
+            placer.stays[at].makers_before = makers;
+            makers += u32::from(placer.makes_value(&placer.stays[at]));
+            let edges = if placer.stays[at].needed_on_entry { placer.region.nodes[at].edges } else { Span::default() };
+            for edge in edges.range() {
+                if placer.crossings[edge].reloads {
+                    let jump = self.jump_of(placer.region.edges[edge].block);
+                    placer.crossings[edge].reloaded = Some(self.reload(jump, Moment::JoinReload));
+                    makers += 1;
+                }
+            }
         }
         for at in 0..placer.stays.len() {
             let mut value = placer.stays[at].needed_on_entry.then(|| self.value_on_entry(placer, graph, at, makers));
-            let stay = &mut placer.stays[at];
-            for action in &mut placer.actions[stay.actions.clone()] {
+            for action in &mut placer.actions[placer.stays[at].actions.range()] {
                 value = self.write_action(action, value);
             }
-            let jump = self.function.blocks[placer.region.blocks[at].0].insts.end - 1;
-            if stay.stores_at_end {
-                self.store(jump, Moment::JoinStore, value);
-            }
-            let reloads = stay.reloads_at_end && stay.needed_on_exit;
-            stay.last = if reloads { Some(self.reload(jump, Moment::JoinReload)) } else { value };
+            placer.stays[at].last = value;
         }
-        for at in placer.phis.drain(..) {
-            for source in placer.region.sources(graph, at) {
-                let value = placer.stays[source].last.expect("a phi's operands are in registers");
-                self.edits.arguments.push((placer.region.blocks[source].0.index(), value));
-            }
+        for (edge, _) in placer.region.edges.iter().zip(&placer.crossings).filter(|(_, crossing)| crossing.stores) {
+            self.store(self.jump_of(edge.block), Moment::JoinStore, placer.stays[edge.source.node()].last);
         }
+        for edge in placer.phis.iter().flat_map(|&at| placer.region.nodes[at].edges.range()) {
+            let value = placer.value_across(edge).expect("a phi's operands are in registers");
+            self.edits.arguments.push((placer.region.edges[edge].block.index(), value));
+        }
+        placer.phis.clear();
+    }
+
+    fn jump_of(&self, block: Block) -> u32 {
+        self.function.blocks[block].insts.end - 1
     }
 
     fn value_on_entry(&mut self, placer: &mut Placer, graph: &Graph, at: usize, makers: u32) -> Reg {
-        let (stays, blocks) = (&placer.stays, &placer.region.blocks);
-        let block = blocks[at].0;
-        let changes_in_loop = graph.is_header(block) && {
+        let (stays, Node { block, is_header, edges }) = (&placer.stays, placer.region.nodes[at]);
+        let forward = edges.range().take_while(|&edge| placer.region.edges[edge].block < block);
+        let changes_in_loop = is_header && {
             let around = &graph.loops[graph.innermost[block]];
-            let after = blocks.partition_point(|&(other, _)| other <= around.last);
-            !around.is_natural() || stays.get(after).map_or(makers, |stay| stay.makers_before) > stays[at].makers_before
+            let after = placer.region.nodes.partition_point(|other| other.block <= around.last);
+            let outside =
+                stays[at].makers_before + forward.clone().filter(|&edge| placer.crossings[edge].reloads).count() as u32;
+            !around.is_natural() || stays.get(after).map_or(makers, |stay| stay.makers_before) > outside
         };
-        let mut arriving =
-            placer.region.sources(graph, at).filter(|&source| source < at).map(|source| stays[source].last);
+        let mut arriving = forward.map(|edge| placer.value_across(edge));
         let first = arriving.next().flatten().expect("a value that is needed has been made");
         if !changes_in_loop && arriving.all(|other| other == Some(first)) {
             return first;
