@@ -85,7 +85,7 @@ static SHAPES: [Shape; Op::ALL.len()] = {
 };
 
 /// Visits the registers in the row and the address of `inst`, each with the physical one that it must be, or `NONE`.
-#[inline]
+#[inline(always)]
 pub(crate) fn visit(inst: &Inst, mut visitor: impl FnMut(Reg, Access, Reg)) {
     let shape = &SHAPES[inst.op as usize];
     for (position, &register) in inst.regs[..shape.count.into()].iter().enumerate() {
@@ -102,7 +102,7 @@ pub(crate) fn visit(inst: &Inst, mut visitor: impl FnMut(Reg, Access, Reg)) {
 }
 
 /// Visits the same registers in the same order, to change them.
-#[inline]
+#[inline(always)]
 pub(crate) fn edit(inst: &mut Inst, mut editor: impl FnMut(&mut Reg)) {
     for register in &mut inst.regs[..SHAPES[inst.op as usize].count.into()] {
         if is_register(*register) {
@@ -125,7 +125,7 @@ pub(crate) struct Effects {
 }
 
 impl Effects {
-    #[inline]
+    #[inline(always)]
     pub fn of(function: &Function, inst: &Inst) -> Effects {
         let mut effects = if inst.op.has_site() { Effects::of_site(function, inst) } else { Effects::default() };
         let shape = &SHAPES[inst.op as usize];

@@ -91,7 +91,10 @@ pub(super) struct Choice {
     /// For each variable, its place in `candidates`.
     numbers: Vec<u32>,
     found: Vec<(usize, Event)>,
-    by_place: Groups<u32>,
+    /// For each tight instruction, its loop and its frequency.
+    places: Vec<(Loop, f32)>,
+    /// The claims to each, as their strengths above their indices.
+    by_place: Groups<u64>,
     accounts: IdVec<Loop, Account>,
     charged: Vec<Loop>,
 }
@@ -104,8 +107,11 @@ impl Choice {
         if !self.find_candidates(function, live, variables, homeless) {
             return;
         }
-        self.find_events(function, live, variables);
+        self.find_events(live, variables);
         self.claims.clear();
+        self.places.clear();
+        let blocks = live.tight.iter().flatten().map(|tight| live.blocks[tight.inst as usize]);
+        self.places.extend(blocks.map(|block| (graph.innermost[block], function.blocks[block].frequency)));
         self.accounts.reset(graph.loops.len(), Account::default());
         for number in 0..self.candidates.len() {
             let Candidate { variable, register, .. } = self.candidates[number];
@@ -152,9 +158,10 @@ impl Choice {
         claims <= FREE_CLAIMS + CLAIMS_PER_INST * function.insts.len()
     }
 
-    fn find_events(&mut self, function: &Function, live: &Liveness, variables: &Variables) {
+    fn find_events(&mut self, live: &Liveness, variables: &Variables) {
         self.found.clear();
-        for (index, &Mention { register, inst, access, holder, .. }) in live.mentions.iter().enumerate() {
+        let mut params = live.flows().filter(|(mention, _)| mention.holder != Holder::Inst).map(|(_, param)| param);
+        for &Mention { register, inst, access, holder, .. } in &live.mentions {
             let mut add = |register: Reg, happening| {
                 let number = self.numbers[variables.of(register)] as usize;
                 if number < self.candidates.len() {
@@ -163,7 +170,7 @@ impl Choice {
             };
             match (holder, access) {
                 (Holder::Argument(_), _) => {
-                    let param = live.receiver(function, index).expect("an argument has one");
+                    let param = params.next().expect("an argument has one");
                     if variables.of(param) != variables.of(register) {
                         add(register, Happening::Used);
                         add(param, Happening::Defined);
@@ -189,11 +196,12 @@ impl Choice {
                 if !is_contested {
                     continue;
                 }
-                events = &events[events.iter().take_while(|event| event.inst < tight.inst).count()..];
-                let mut own = events.iter().take_while(|event| event.inst == tight.inst);
-                let (can_yield, happening) = match tight.clobbers {
-                    true => (range.end > 2 * tight.inst + 1, Happening::Clobbered),
-                    false => (own.all(|event| event.happening != Happening::Used), Happening::Crowded),
+                let (can_yield, happening) = if tight.clobbers {
+                    (range.end > 2 * tight.inst + 1, Happening::Clobbered)
+                } else {
+                    events = &events[events.iter().take_while(|event| event.inst < tight.inst).count()..];
+                    let mut own = events.iter().take_while(|event| event.inst == tight.inst);
+                    (own.all(|event| event.happening != Happening::Used), Happening::Crowded)
                 };
                 if can_yield {
                     let place = (offset + at) as u32;
@@ -236,35 +244,38 @@ impl Choice {
             }
         }
         for claim in claims.iter() {
-            let around = graph.innermost[block(claim.inst)];
-            self.accounts[around].relief += function.blocks[block(claim.inst)].frequency;
+            let (around, frequency) = self.places[claim.place as usize];
+            self.accounts[around].relief += frequency;
         }
-        let mut weakest = f32::MAX;
+        let (mut weakest, mut current, mut strength) = (f32::MAX, Loop::NONE, 0.0);
         for claim in claims.iter_mut() {
-            let around = graph.innermost[block(claim.inst)];
-            let Account { cost, relief } = self.accounts[around];
-            let entries = if around == Loop::ROOT || is_made { 0.0 } else { graph.loops[around].entries };
-            claim.strength = (cost + ENTRY_COST * entries) / relief.max(f32::MIN_POSITIVE);
-            weakest = weakest.min(claim.strength);
+            let (around, _) = self.places[claim.place as usize];
+            if std::mem::replace(&mut current, around) != around {
+                let Account { cost, relief } = self.accounts[around];
+                let entries = if around == Loop::ROOT || is_made { 0.0 } else { graph.loops[around].entries };
+                strength = (cost + ENTRY_COST * entries) / relief.max(f32::MIN_POSITIVE);
+                weakest = weakest.min(strength);
+                self.charged.push(around);
+            }
+            claim.strength = strength;
         }
-        let touched = self.charged.drain(..).chain(claims.iter().map(|claim| graph.innermost[block(claim.inst)]));
-        touched.for_each(|around| self.accounts[around] = Account::default());
+        self.charged.drain(..).for_each(|around| self.accounts[around] = Account::default());
         self.candidates[number].strength = weakest;
     }
 
     fn decide(&mut self, live: &Liveness) {
-        self.by_place
-            .fill(self.spare.len(), self.claims.iter().zip(0..).map(|(claim, index)| (claim.place as usize, index)));
+        // Strengths are not negative, so their bits order them.
+        let ranked = |(index, claim): (usize, &Claim)| {
+            (claim.place as usize, u64::from(claim.strength.to_bits()) << 32 | index as u64)
+        };
+        self.by_place.fill(self.spare.len(), self.claims.iter().enumerate().map(ranked));
         for (place, tight) in live.tight.iter().flatten().enumerate() {
             let rivals = self.by_place.get_mut(place);
             let count = rivals.len().min(tight.excess as usize);
             if (1..rivals.len()).contains(&count) {
-                // Strengths are not negative, so their bits order them.
-                rivals.select_nth_unstable_by_key(count, |&index| {
-                    (self.claims[index as usize].strength.to_bits(), index)
-                });
+                rivals.select_nth_unstable(count);
             }
-            rivals[..count].iter().for_each(|&index| self.claims[index as usize].loses = true);
+            rivals[..count].iter().for_each(|&rank| self.claims[rank as u32 as usize].loses = true);
         }
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BinaryHeap;
 use hardie_ir::{Align, Id};
 use hardie_mir::{Address, Base, Class, Function, Inst, Op, Origin, Reg, Slot, Span, Vectors, Width};
 
-use super::liveness::{Liveness, Range};
+use super::liveness::Range;
 use super::{Passing, Passings};
 use crate::graph::receivers;
 use crate::groups::{Groups, reset};
@@ -66,7 +66,7 @@ pub(super) struct Edits {
 }
 
 impl Edits {
-    pub fn start(&mut self, function: &Function, live: &Liveness, passings: &mut Passings) {
+    pub fn start(&mut self, function: &Function, passings: &mut Passings) {
         reset(&mut self.values, function.virtual_count as usize, Value::PLAIN);
         reset(&mut self.dropped, function.block_regs.len(), false);
         self.params.clear();
@@ -75,12 +75,9 @@ impl Edits {
         self.inserted.clear();
         self.spills.clear();
         self.first_slot = function.frame.slots.len();
-        for mention in live.mentions.iter().filter(|mention| mention.access.writes()) {
-            let inst = &function.insts[mention.inst as usize];
-            if operands::is_constant(inst) {
-                self.set_recipe(mention.register, passings.recipes.len() as u32);
-                passings.recipes.push(Inst { origin: Origin { result: inst.origin.result, ..Origin::NONE }, ..*inst });
-            }
+        for inst in function.insts.iter().filter(|inst| operands::is_constant(inst) && inst.regs[0].is_virtual()) {
+            self.set_recipe(inst.regs[0], passings.recipes.len() as u32);
+            passings.recipes.push(Inst { origin: Origin { result: inst.origin.result, ..Origin::NONE }, ..*inst });
         }
     }
 

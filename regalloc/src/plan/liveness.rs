@@ -6,7 +6,7 @@
 use hardie_ir::Id;
 use hardie_mir::{Block, Class, Function, Inst, Op, Reg, RegSet, Site};
 
-use crate::graph::receivers;
+use crate::graph::{Graph, receivers};
 use crate::groups::{Groups, reset};
 use crate::operands::{self, Access, Effects};
 
@@ -68,6 +68,10 @@ pub(super) struct Tight {
 pub(super) struct Liveness {
     /// In the order of the instructions.
     pub mentions: Vec<Mention>,
+    /// The mentions that are arguments of jumps or tied, by index, each with the phi or the result that it flows to.
+    flows: Vec<(u32, Reg)>,
+    /// The indices of the mentions that must be in a given register.
+    fixed: Vec<u32>,
     /// The block of each instruction.
     pub blocks: Vec<Block>,
     /// For each class, in order.
@@ -160,10 +164,10 @@ fn room_in(registers: RegSet) -> [u32; 2] {
 
 impl Liveness {
     /// Gives up, with false, if that would take too long.
-    pub fn compute(&mut self, function: &Function, registers: RegSet) -> bool {
+    pub fn compute(&mut self, function: &Function, graph: &Graph, registers: RegSet) -> bool {
         self.find_mentions(function);
         self.number_crossing_values(function);
-        let is_solved = self.solve(function);
+        let is_solved = self.solve(function, graph);
         if is_solved {
             self.find_ranges(function, registers);
             self.count(function);
@@ -199,15 +203,21 @@ impl Liveness {
         self.homes.len()
     }
 
-    /// The phi or the result that the mention at `index` flows to, if it is an argument of a jump or tied.
+    /// The arguments of jumps and the tied operands, each with the phi or the result that it flows to.
     #[inline]
-    pub fn receiver(&self, function: &Function, index: usize) -> Option<Reg> {
-        let mention = &self.mentions[index];
-        if let Holder::Argument(at) = mention.holder {
-            let block = self.blocks[mention.inst as usize];
-            return Some(receivers(function, block)[(at - function.blocks[block].arguments.start) as usize]);
-        }
-        (mention.access == Access::Tied).then(|| self.mentions[index - 1].register)
+    pub fn flows(&self) -> impl Iterator<Item = (&Mention, Reg)> {
+        self.flows.iter().map(|&(index, receiver)| (&self.mentions[index as usize], receiver))
+    }
+
+    /// The mentions that must be in a given register.
+    #[inline]
+    pub fn fixed_mentions(&self) -> impl Iterator<Item = &Mention> {
+        self.fixed.iter().map(|&index| &self.mentions[index as usize])
+    }
+
+    #[inline]
+    pub fn mentions_of(&self, inst: u32) -> &[Mention] {
+        &self.mentions[self.first_mentions[inst as usize] as usize..self.first_mentions[inst as usize + 1] as usize]
     }
 
     /// The positions in [`Self::tight`] of the instructions that read within `range`.
@@ -228,6 +238,8 @@ impl Liveness {
         self.mentions.clear();
         self.first_mentions.clear();
         self.foreign.clear();
+        self.flows.clear();
+        self.fixed.clear();
         self.blocks.clear();
         self.has_greedy_site = false;
         reset(&mut self.homes, function.virtual_count as usize, Block::NONE);
@@ -237,6 +249,11 @@ impl Liveness {
             let first = self.mentions.len();
             let mut add = |mentions: &mut Vec<Mention>, inst: usize, register: Reg, access: Access, holder, fixed| {
                 if register.is_virtual() {
+                    if fixed != Reg::NONE {
+                        self.fixed.push(mentions.len() as u32);
+                    } else if access == Access::Tied {
+                        self.flows.push((mentions.len() as u32, mentions[mentions.len() - 1].register));
+                    }
                     mentions.push(Mention { register, inst: inst as u32, access, holder, fixed, dies: false });
                     let home = &mut self.homes[register.virtual_index()];
                     *home = if access.writes() { block } else { *home };
@@ -269,6 +286,8 @@ impl Liveness {
                 let jump = data.insts.end as usize - 1;
                 add(mentions, jump, function.block_regs[at], Access::Read, Holder::Argument(at as u32), Reg::NONE);
             }
+            let params = if data.arguments.range().is_empty() { &[] } else { receivers(function, block) };
+            self.flows.extend(((self.mentions.len() - params.len()) as u32..).zip(params.iter().copied()));
             let mentioned = self.mentions[first..].iter().map(|mention| (mention.register, block));
             self.foreign.extend(mentioned.filter(|(register, _)| self.homes[register.virtual_index()] != block));
         }
@@ -317,7 +336,7 @@ impl Liveness {
         }
     }
 
-    fn solve(&mut self, function: &Function) -> bool {
+    fn solve(&mut self, function: &Function, graph: &Graph) -> bool {
         let round = self.words * (function.blocks.len() + function.edges.len());
         let rounds = (FREE_WORDS + WORDS_PER_INST * function.insts.len()) / round.max(1);
         if rounds < 2 {
@@ -329,25 +348,25 @@ impl Liveness {
             let bit = self.bits[register.virtual_index()] as usize;
             self.live_in[block.index() * self.words + bit / 64] |= 1 << (bit % 64);
         }
-        (0..rounds).any(|_| !self.flow_backward(function))
+        (0..rounds).any(|_| !self.flow_backward(function, graph))
     }
 
-    /// One round, which says whether another is needed.
-    fn flow_backward(&mut self, function: &Function) -> bool {
-        let (mut has_grown, mut has_cycle) = (0, false);
+    /// One round, which says whether another is needed. Only what headers gain comes too late for their predecessors.
+    fn flow_backward(&mut self, function: &Function, graph: &Graph) -> bool {
+        let mut needs_another = false;
         for block in function.blocks.ids().rev() {
             self.find_live_out(function, block);
-            has_cycle |= function.successors(block).first().is_some_and(|&next| next <= block);
             for bit in self.first_bits[block.index()] as usize..self.first_bits[block.index() + 1] as usize {
                 self.live_out[bit / 64] &= !(1 << (bit % 64));
             }
-            let set = self.set_of(block);
+            let (set, mut gained) = (self.set_of(block), 0);
             for (own, &passing) in self.live_in[set].iter_mut().zip(&self.live_out) {
-                has_grown |= passing & !*own;
+                gained |= passing & !*own;
                 *own |= passing;
             }
+            needs_another |= graph.is_header(block) && gained != 0;
         }
-        has_grown != 0 && has_cycle
+        needs_another
     }
 
     fn find_ranges(&mut self, function: &Function, registers: RegSet) {
@@ -376,6 +395,9 @@ impl Liveness {
 
     /// Goes from the start of the block after `block` to the end of `block`.
     fn enter_from_below(&mut self, function: &Function, block: Block) {
+        if matches!(function.successors(block), [next] if next.0 == block.0 + 1) {
+            return;
+        }
         self.find_live_out(function, block);
         let (point, below) = (2 * function.blocks[block].insts.end, self.set_of(block).end);
         for (word, &live) in self.live_out.iter().enumerate() {
@@ -424,11 +446,16 @@ impl Liveness {
     fn count(&mut self, function: &Function) {
         self.counts.clear();
         let (mut tight, mut calls) = ([0; 2], 0);
-        for (index, inst) in function.insts.iter().enumerate() {
+        let upcoming = |class: usize, count: u32| self.tight[class].get(count as usize).map_or(NONE, |next| next.inst);
+        let mut next = [upcoming(0, 0), upcoming(1, 0)];
+        for (index, inst) in (0..).zip(&function.insts) {
             self.counts.push((tight, calls));
             calls += u32::from(inst.op.has_site());
-            for (count, list) in tight.iter_mut().zip(&self.tight) {
-                *count += u32::from(list.get(*count as usize).is_some_and(|next| next.inst as usize == index));
+            for class in 0..2 {
+                if next[class] == index {
+                    tight[class] += 1;
+                    next[class] = upcoming(class, tight[class]);
+                }
             }
         }
         self.counts.push((tight, calls));

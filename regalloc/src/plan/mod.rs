@@ -90,7 +90,7 @@ impl Planner {
         registers: RegSet,
         passings: &mut Passings,
     ) -> Option<RegSet> {
-        self.start(function, registers, passings)?;
+        self.start(function, graph, registers, passings)?;
         let is_scarce =
             self.liveness.is_ever_full && !self.liveness.has_greedy_site && reserve::may_have_long_lives(function);
         self.liveness.spare_saved_registers(function);
@@ -100,12 +100,12 @@ impl Planner {
         let mut reserved = RegSet::default();
         if is_scarce {
             if self.liveness.has_excess {
-                self.restart(function, registers, passings)?;
+                self.restart(function, graph, registers, passings)?;
             }
             reserved = self.reserve(function, registers);
             if let Some(homeless) = self.reserver.homeless(&self.liveness, &self.variables) {
                 self.spill(function, graph, passings, Some(&homeless));
-                self.restart(function, registers, passings)?;
+                self.restart(function, graph, registers, passings)?;
                 reserved = self.reserve(function, registers);
             }
         }
@@ -118,15 +118,21 @@ impl Planner {
     }
 
     /// Analyses the function for one round of edits, unless that would take too long.
-    fn start(&mut self, function: &Function, registers: RegSet, passings: &mut Passings) -> Option<()> {
-        self.liveness.compute(function, registers).then(|| self.edits.start(function, &self.liveness, passings))
+    fn start(&mut self, function: &Function, graph: &Graph, registers: RegSet, passings: &mut Passings) -> Option<()> {
+        self.liveness.compute(function, graph, registers).then(|| self.edits.start(function, passings))
     }
 
     /// Makes the edits so far, and starts another round.
-    fn restart(&mut self, function: &mut Function, registers: RegSet, passings: &mut Passings) -> Option<()> {
+    fn restart(
+        &mut self,
+        function: &mut Function,
+        graph: &Graph,
+        registers: RegSet,
+        passings: &mut Passings,
+    ) -> Option<()> {
         pins::make_constants_late(&self.liveness, &self.edits, passings);
         self.edits.apply(function, passings);
-        self.start(function, registers, passings)
+        self.start(function, graph, registers, passings)
     }
 
     fn reserve(&mut self, function: &Function, registers: RegSet) -> RegSet {

@@ -19,6 +19,8 @@ const SHORT_LIFE: u32 = 12;
 /// Values that regalloc2 may merge.
 #[derive(Clone, Copy)]
 struct Bundle {
+    /// Whether it has a fixed operand. Nothing else is known of one that has none.
+    is_wanted: bool,
     crosses_call: bool,
     points: u32,
     pin: Reg,
@@ -33,34 +35,37 @@ pub(super) struct Pins {
 }
 
 impl Pins {
-    fn survey(&mut self, function: &Function, live: &Liveness, edits: &Edits) {
+    fn survey(&mut self, live: &Liveness, edits: &Edits) {
         let count = live.value_count();
         self.partition.reset(count);
-        self.contested = RegSet::default();
-        for (index, mention) in live.mentions.iter().enumerate() {
-            if mention.holder == Holder::Inst && mention.fixed != Reg::NONE {
-                self.contested = self.contested.with(mention.fixed);
-            }
-            if let Some(receiver) = live.receiver(function, index)
-                && (mention.dies || mention.holder != Holder::Inst)
+        let in_rows = live.fixed_mentions().filter(|mention| mention.holder == Holder::Inst);
+        self.contested = in_rows.map(|mention| mention.fixed).fold(RegSet::default(), RegSet::with);
+        for (mention, receiver) in live.flows() {
+            if (mention.dies || mention.holder != Holder::Inst)
                 && !edits.is_assigned(receiver)
                 && !edits.is_assigned(mention.register)
             {
                 self.partition.join(receiver.virtual_index(), mention.register.virtual_index());
             }
         }
-        reset(&mut self.bundles, count, Bundle { crosses_call: false, points: 0, pin: Reg::NONE });
-        for value in (0..count).filter(|&value| !live.ranges(value).is_empty()) {
+        reset(&mut self.bundles, count, Bundle { is_wanted: false, crosses_call: false, points: 0, pin: Reg::NONE });
+        for mention in live.fixed_mentions() {
+            self.bundles[self.partition.find(mention.register.virtual_index())].is_wanted = true;
+        }
+        for value in 0..count {
             let bundle = &mut self.bundles[self.partition.find(value)];
+            if !bundle.is_wanted || bundle.crosses_call {
+                continue;
+            }
             bundle.crosses_call |= live.crosses_call(live.ranges(value));
             bundle.points += live.ranges(value).iter().map(|range| range.end - range.start).sum::<u32>();
         }
     }
 
     pub fn loosen(&mut self, function: &mut Function, live: &Liveness, edits: &mut Edits, passings: &mut Passings) {
-        self.survey(function, live, edits);
+        self.survey(live, edits);
         make_constants_late(live, edits, passings);
-        for mention in live.mentions.iter().filter(|mention| mention.fixed != Reg::NONE) {
+        for mention in live.fixed_mentions() {
             let op = function.insts[mention.inst as usize].op;
             let is_result = mention.access.writes() && matches!(op, Op::Entry | Op::Call);
             match mention.holder {
@@ -105,7 +110,7 @@ fn needs_room_for_target(function: &Function, mention: &Mention) -> bool {
 
 /// Takes the constants among the arguments away from regalloc2.
 pub(super) fn make_constants_late(live: &Liveness, edits: &Edits, passings: &mut Passings) {
-    for mention in &live.mentions {
+    for mention in live.fixed_mentions() {
         if let Holder::LooseBinding(at) = mention.holder
             && let Some(recipe) = edits.recipe(mention.register)
         {

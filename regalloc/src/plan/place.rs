@@ -6,7 +6,7 @@
 use hardie_ir::Id;
 use hardie_mir::{Address, Block, Function, Op, Reg, Span};
 
-use super::choose::{Choice, Event, FOLD_COST, Happening, PASS_COST};
+use super::choose::{Choice, Claim, Event, FOLD_COST, Happening, PASS_COST};
 use super::edits::{Edits, Moment};
 use super::flow::{LOST, Node, Region, SIZE_COST, Step};
 use super::liveness::{Holder, Range};
@@ -38,6 +38,11 @@ struct Action {
 impl Action {
     fn new(event: Event, claim: Option<u32>, loses: bool) -> Action {
         Action { event, claim, loses, reloads: false, reads_slot: false, stores: false }
+    }
+
+    fn of_claim(claim: &Claim) -> Action {
+        let event = Event { inst: claim.inst, happening: claim.happening, register: Reg::NONE, holder: Holder::Inst };
+        Action::new(event, Some(claim.place), claim.loses)
     }
 
     fn defines(&self) -> bool {
@@ -143,25 +148,31 @@ impl Placer {
 
     /// Lists what happens to a candidate, and says whether it still loses anywhere.
     fn gather_actions(&mut self, choice: &mut Choice, number: usize, is_made: bool) -> bool {
-        self.actions.clear();
-        for index in choice.candidates[number].claims.clone() {
-            let claim = &mut choice.claims[index];
+        let claims = &mut choice.claims[choice.candidates[number].claims.clone()];
+        let mut loses = false;
+        for claim in claims.iter_mut() {
             let spare = &mut choice.spare[claim.place as usize];
-            if claim.loses && *spare > 0 {
-                (claim.loses, *spare) = (false, *spare - 1);
-            }
-            let event =
-                Event { inst: claim.inst, happening: claim.happening, register: Reg::NONE, holder: Holder::Inst };
-            self.actions.push(Action::new(event, Some(claim.place), claim.loses));
+            let is_spared = claim.loses & (*spare > 0);
+            (claim.loses, *spare) = (claim.loses & !is_spared, *spare - u32::from(is_spared));
+            loses |= claim.loses;
         }
-        if !self.actions.iter().any(|action| action.loses) {
+        if !loses {
             return false;
         }
-        self.actions.extend(choice.events.get(number).iter().map(|&event| {
-            let is_unfoldable = is_made && event.happening == Happening::Folded;
-            Action::new(if is_unfoldable { Event { happening: Happening::Used, ..event } } else { event }, None, false)
-        }));
-        self.actions.sort_by_key(|action| (action.event.inst, action.event.happening));
+        let (events, moment) = (choice.events.get_mut(number), |event: &Event| (event.inst, event.happening));
+        for event in events.iter_mut().filter(|event| is_made && event.happening == Happening::Folded) {
+            event.happening = Happening::Used;
+        }
+        events.sort_by_key(moment);
+        let mut claims = &claims[..];
+        self.actions.clear();
+        for event in events {
+            let count = claims.iter().take_while(|claim| (claim.inst, claim.happening) < moment(event)).count();
+            self.actions.extend(claims[..count].iter().map(Action::of_claim));
+            self.actions.push(Action::new(*event, None, false));
+            claims = &claims[count..];
+        }
+        self.actions.extend(claims.iter().map(Action::of_claim));
         true
     }
 

@@ -211,14 +211,11 @@ impl Reserver {
             edits.assign(register, assigned(register));
         }
         edits.drop_params(function, |param| assigned(param) != Reg::NONE);
-        for (index, mention) in live.mentions.iter().enumerate() {
-            let Some(receiver) = live.receiver(function, index) else { continue };
-            let is_same_inst = |other: &&Mention| other.inst == mention.inst;
-            let (earlier, later) = live.mentions.split_at(index);
-            let mut own = earlier.iter().rev().take_while(is_same_inst).chain(later.iter().take_while(is_same_inst));
+        for (mention, receiver) in live.flows() {
             if assigned(receiver) == assigned(mention.register) {
                 continue;
             }
+            let mut own = live.mentions_of(mention.inst).iter();
             // A phi may have joined a result with an input that is not the tied one. The copy would destroy that input.
             let is_input = |other: &Mention| !other.access.writes() && assigned(other.register) == assigned(receiver);
             if mention.holder == Holder::Inst && assigned(receiver) != Reg::NONE && own.any(is_input) {

@@ -34,8 +34,7 @@ impl Variables {
         reset(&mut self.lists, count, ALONE);
         self.merged_count = 0;
         self.copies.clear();
-        for (index, mention) in liveness.mentions.iter().enumerate() {
-            let Some(receiver) = liveness.receiver(function, index) else { continue };
+        for (mention, receiver) in liveness.flows() {
             // A constant that may be spilled must stay a variable of its own, to be made again.
             if joins_tied || (mention.holder != Holder::Inst && edits.recipe(mention.register).is_none()) {
                 let frequency = function.blocks[liveness.blocks[mention.inst as usize]].frequency;
@@ -83,8 +82,12 @@ impl Variables {
             liveness.ranges(large).clone_into(&mut self.merged[self.merged_count - 1]);
         }
         let list = &mut self.merged[self.lists[large] as usize];
-        for &range in &absorbed {
-            list.insert(list.partition_point(|other| other.start < range.start), range);
+        let mut unmoved = list.len();
+        list.extend_from_slice(&absorbed);
+        for (earlier, &range) in absorbed.iter().enumerate().rev() {
+            let at = list[..unmoved].partition_point(|other| other.start < range.start);
+            list.copy_within(at..unmoved, at + earlier + 1);
+            (list[at + earlier], unmoved) = (range, at);
         }
         self.absorbed = absorbed;
         self.partition.join(large, small);
