@@ -2,7 +2,9 @@
 
 use hardie_ir::IntPredicate::{Eq, Ne};
 use hardie_ir::Opcode::*;
-use hardie_ir::{Align, Attributes, Block, Function, Global, Linkage, Param, ParamFlags, Signature, Type, Value};
+use hardie_ir::{
+    Align, Attributes, Block, Function, Global, Linkage, MemoryEffects, Param, ParamFlags, Signature, Type, Value,
+};
 
 use crate::body::{Body, Known};
 use crate::entropy::Entropy;
@@ -109,15 +111,16 @@ impl Body<'_> {
             ..Signature::new(result, &[Type::PTR])
         };
         let writes = self.one_in(2);
-        let inner =
-            self.helper(kept(Type::I64, self.pick(&[Attributes::empty(), Attributes::OPT_NONE])), |body, params| {
-                let target = body.load(Type::PTR, params[0], 8);
-                let old = body.load(Type::I64, target, 8);
-                if writes {
-                    body.store(target, body.apply_int(Add, old, 3), 8);
-                }
-                Some(old)
-            });
+        let mut finder = kept(Type::I64, self.pick(&[Attributes::empty(), Attributes::OPT_NONE]));
+        finder.memory.set(MemoryEffects::WRITE_ARGUMENTS, self.one_in(2));
+        let inner = self.helper(finder, |body, params| {
+            let target = body.load(Type::PTR, params[0], 8);
+            let old = body.load(Type::I64, target, 8);
+            if writes {
+                body.store(target, body.apply_int(Add, old, 3), 8);
+            }
+            Some(old)
+        });
         let mut signature = kept(Type::I64, Attributes::empty());
         signature.params[0].flags = self.pick(&[ParamFlags::empty(), ParamFlags::NO_CAPTURE, ParamFlags::NO_ALIAS]);
         let outer = self.helper(signature, |body, params| {

@@ -449,6 +449,26 @@ impl Body<'_> {
         self.learn(Known::Region(Region { base, size: size * count, align, element: Some(ty), alias_type: None }));
     }
 
+    /// A dynamic allocation that one arm frees at once, while the other calls something and then reads it.
+    pub fn early_release(&self) {
+        let (saved, join) = (self.push(Node::new(StackSave, &[]), Type::PTR), self.plain_target());
+        let base = self.push(Node::dynamic_alloca(self.apply_int(Add, self.index(100).0, 8), Align::of(8)), Type::PTR);
+        let access = Access { volatile: true, ..Align::of(8).into() };
+        self.push(Node::store(base, self.operand(Type::I64), access), Type::VOID);
+        let leave = |start| {
+            self.effect(StackRestore, &[saved]);
+            self.jump(start, join, None);
+        };
+        self.divert(self.condition(), leave);
+        self.scoped(|start| {
+            self.call_statement();
+            self.observe(self.push(Node::load(base, access), Type::I64));
+            self.settle(start, &[]);
+            leave(self.scope_size());
+        });
+        self.enter(join);
+    }
+
     /// A slot with a lifetime, or a dynamic allocation.
     pub fn scoped_memory(&self) {
         let (size, align, is_static) = (8 * self.between(1, 8), self.pick(&[1, 8, 16, 64]), self.one_in(2));

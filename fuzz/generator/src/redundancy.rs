@@ -132,6 +132,24 @@ impl Body<'_> {
         }
     }
 
+    /// Stores of vectors and of scalars that overlap.
+    pub fn overlapping_lanes(&self) {
+        let (to, from, ty) = (self.raw_region(48, true), self.raw_region(32, false), Type::I32.vector(4));
+        let lane = |index: u64| match self.one_in(4) {
+            true => self.value(Type::I32),
+            false => self.apply_int(Mul, self.load(Type::I32, self.offset(from.base, 4 * (index % 8)), 1), 3),
+        };
+        let insert = |vector, index: u64| {
+            self.push(Node::new(InsertElement, &[vector, lane(index), self.int(Type::I64, index as i64)]), ty)
+        };
+        let poison = self.edit().poison(ty);
+        let vector = (0..4).fold(poison, insert);
+        let scalars: Vec<_> =
+            (self.below(4)..self.between(5, 9)).filter(|_| !self.one_in(4)).map(|index| (index, lane(index))).collect();
+        self.store(to.base, vector, 1);
+        scalars.into_iter().for_each(|(index, value)| self.store(self.offset(to.base, 4 * index), value, 1));
+    }
+
     /// A long chain of one operation, in which leaves repeat.
     pub fn long_chain(&self) {
         let (ty, operations) =

@@ -11,6 +11,9 @@ use crate::abi::{self, Arguments, Place};
 use crate::convention::{self, WIN64_ARGUMENTS};
 use crate::stream::Start;
 
+/// A landing pad that more calls share gets copies of their exception registers.
+const CROWDED_PAD: usize = 64;
+
 pub(super) type Bindings = SmallVec<[Binding; 8]>;
 
 /// How many lifetime markers may lie between a tail call and a shared return, which each predecessor looks through.
@@ -291,7 +294,12 @@ impl<'a> Lowering<'a> {
         let pad = self.landing_pad(self.function.successors(self.dag.block)[1].block).expect("verified");
         let handler = Some(self.handler(pad));
         self.stream.start(Start { handler, ..Start::new(unwind.0, unwind.1) });
-        let caught = [0, 1].map(|index| self.isolate(defs[index].value, Type::I64));
+        // The allocator takes quadratic time to merge many fixed registers into one parameter.
+        let is_crowded = self.optimize && self.function.predecessors(self.function.block_of(pad)).len() > CROWDED_PAD;
+        let caught = [defs[0].value, defs[1].value].map(|reg| match is_crowded {
+            true => self.op(Op::Mov, Width::Quad, &[reg.into()]),
+            false => self.isolate(reg, Type::I64),
+        });
         self.jump_along(1, &caught);
     }
 

@@ -23,6 +23,7 @@ const SMALL_THRESHOLD: u32 = 8;
 /// A callee up to this size is likely to be inlined somewhere, and one up to the next nearly everywhere.
 pub const LIKELY_INLINED_SIZE: u32 = 80;
 const TINY_SIZE: u32 = 8;
+const FREE_VALUES_PER_COST: u32 = 12;
 /// A larger callee is not even tried with constant arguments.
 const MAX_SIMULATED_SIZE: u32 = 600;
 /// The limits for inlining a function at its only call.
@@ -50,9 +51,10 @@ pub fn instruction_cost(function: &Function, value: Value) -> u32 {
     }
 }
 
-/// The cost of a whole body.
+/// The cost of a whole body. Free instructions still take time to compile, so enough of them count too.
 pub fn size(function: &Function) -> u32 {
-    function.values().map(|value| instruction_cost(function, value)).sum()
+    let cost: u32 = function.values().map(|value| instruction_cost(function, value)).sum();
+    cost.max(function.value_count() as u32 / FREE_VALUES_PER_COST)
 }
 
 pub fn frame_size(function: &Function) -> u64 {

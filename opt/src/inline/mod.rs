@@ -96,7 +96,7 @@ impl Inlinable {
                     let callees = possible_callees(unit.module, body.stored(value).global());
                     self.visible.extend(callees.filter(|callee| unit.visible.binary_search(callee).is_ok()));
                 }
-                Opcode::LandingPad => self.has_landing_pads = true,
+                Opcode::LandingPad | Opcode::Resume => self.has_landing_pads = true,
                 Opcode::DynamicAlloca => self.has_dynamic_allocas = true,
                 Opcode::FrameAddress | Opcode::ReturnAddress => self.is_frame_bound = true,
                 Opcode::Call | Opcode::Invoke => {

@@ -98,10 +98,7 @@ impl Handler {
     fn redirect_resume(&self, function: &mut Function, block: Block) {
         let resume = function.terminator(block);
         let exception = function.operand(resume, 0);
-        let Some(rest) = self.rest else {
-            // Without a landing pad, the callee has no exception to resume.
-            return function.set_node(resume, Node::new(Opcode::Unreachable, &[]));
-        };
+        let rest = self.rest.expect("a callee that resumes counts as having landing pads");
         function.set_node(resume, Node::new(Opcode::Jump, &[]));
         crate::edit::add_edge_with(function, block, rest, 0, self.incoming.iter().copied().chain([exception]));
     }

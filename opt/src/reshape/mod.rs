@@ -10,7 +10,7 @@
 
 mod parts;
 
-use hardie_ir::{Builder, Convention, Flags, Function, Opcode, Signature, SignatureId, Type, Value};
+use hardie_ir::{Builder, Convention, Flags, Function, MemoryEffects, Opcode, Signature, SignatureId, Type, Value};
 use smallvec::SmallVec;
 
 use crate::summary::{Returned, returned};
@@ -48,7 +48,7 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
         return_nothing(function);
         dce::run(function, unit);
     }
-    let plan = parts::plan(function, unit);
+    let plan = parts::plan(function, unit, result.and_then(Returned::param));
     if !drops_result && plan.passings.iter().all(|passing| matches!(passing, Passing::Kept)) {
         return false;
     }
@@ -88,6 +88,16 @@ impl Shape {
             match passing {
                 Passing::Kept => new.params.push(param),
                 Passing::Parts(parts) => new.params.extend(parts.iter().map(Part::param)),
+            }
+        }
+        // What the body reached through a pointer that it loaded is now the memory of an argument.
+        let adds_pointer = |passing: &Passing| matches!(passing, Passing::Parts(parts) if parts.iter().any(|part| part.ty == Type::PTR));
+        if self.params.iter().any(adds_pointer) {
+            for (other, own) in [
+                (MemoryEffects::READ_OTHER, MemoryEffects::READ_ARGUMENTS),
+                (MemoryEffects::WRITE_OTHER, MemoryEffects::WRITE_ARGUMENTS),
+            ] {
+                new.memory |= if old.memory.intersects(other) { own } else { MemoryEffects::empty() };
             }
         }
         new.result = if drops_result { Type::VOID.into() } else { old.result };

@@ -69,13 +69,14 @@ struct Uses {
     has_others: bool,
 }
 
-pub fn plan(function: &Function, unit: &Unit) -> Plan {
+/// The parameter at `returned` is about to stand for the results of the function's calls of itself.
+pub fn plan(function: &Function, unit: &Unit, returned: Option<u32>) -> Plan {
     let declared = &unit.module.context.signature(function.signature).params;
     let mut plan = Plan { passings: vec![Passing::Kept; declared.len()], loads: Vec::new() };
     if declared.len() > MAX_EXAMINED {
         return plan;
     }
-    let uses = find_uses(function, unit);
+    let uses = find_uses(function, unit, returned);
     let is_dead = |uses: &Uses| !uses.has_others && uses.loads.is_empty();
     let mut count = uses.iter().filter(|uses| !is_dead(uses)).count();
     // `sret` must stay among the first two.
@@ -98,7 +99,7 @@ pub fn plan(function: &Function, unit: &Unit) -> Plan {
     plan
 }
 
-fn find_uses(function: &Function, unit: &Unit) -> Vec<Uses> {
+fn find_uses(function: &Function, unit: &Unit, returned: Option<u32>) -> Vec<Uses> {
     let mut uses = vec![Uses::default(); function.params().len()];
     for user in function.values() {
         let node = function.stored(user);
@@ -121,6 +122,7 @@ fn find_uses(function: &Function, unit: &Unit) -> Vec<Uses> {
                         && function.direct_callee(user) == Some(unit.global) =>
                 {
                     own.is_passed_on = true;
+                    own.has_others |= returned == Some(position as u32) && function.use_count(user) > 0;
                 }
                 _ => own.has_others = true,
             }

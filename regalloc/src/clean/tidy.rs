@@ -13,7 +13,6 @@ use hardie_ir::IdVec;
 use hardie_mir::{Address, Base, Block, Condition, FlagUse, Function, Inst, Op, Reg, RegSet, Span, Vectors, Width};
 
 use super::{Context, Liveness};
-use crate::graph::Graph;
 use crate::operands::{self, Effects, redirected};
 
 /// How far back the instruction may be whose flags serve a test.
@@ -87,7 +86,7 @@ impl Tidier {
             }
             let plain = self.tidy_block(function, unread, &mut done, known.map(|(context, _)| context));
             if let (Some(only), Some((context, live)), 2) = (plain, known, end - done) {
-                done += usize::from(self.try_lifting(function, block, only, context.graph, live));
+                done += usize::from(self.try_lifting(function, block, only, context, live));
             }
             self.needed_on_entry[block] = self.needed;
             function.blocks[block].insts = Span::new(done, end);
@@ -138,8 +137,15 @@ impl Tidier {
     }
 
     /// Says whether the move in a `block` that holds `only` that and a jump will be made before the branch that leads there.
-    fn try_lifting(&mut self, function: &Function, block: Block, only: Inst, graph: &Graph, live: &Liveness) -> bool {
-        let (&[source], &[_]) = (graph.predecessors(block), function.successors(block)) else { return false };
+    fn try_lifting(
+        &mut self,
+        function: &Function,
+        block: Block,
+        only: Inst,
+        context: Context,
+        live: &Liveness,
+    ) -> bool {
+        let (&[source], &[_]) = (context.graph.predecessors(block), function.successors(block)) else { return false };
         let is_move = operands::is_copy(&only, self.vectors) || operands::number(&only).is_some();
         let (&[first, second], [.., setter, branch]) = (function.successors(source), function.insts_of(source)) else {
             return false;
@@ -153,6 +159,8 @@ impl Tidier {
         // A preserved register might call for the frame any earlier.
         let is_free = own.writes.intersection(elsewhere.union(around.reads).union(around.writes)).is_empty()
             && own.reads.intersection(around.writes).is_empty()
+            // Liveness knows nothing of the stack pointer.
+            && own.writes.minus(context.registers).is_empty()
             && !setter.op.has_site()
             && (whole > 1.0 || own.writes.intersection(function.frame.preserved).is_empty());
         let is_lifted = is_free && frequency >= LEAST_LIFTED_SHARE * whole && !function.blocks[block].cold;

@@ -4,7 +4,7 @@
 //! A constant that is overwritten or passed on stays: it would have to be copied instead.
 
 use hardie_ir::Id;
-use hardie_mir::{Block, Function, Inst, Reg, Span};
+use hardie_mir::{Block, Function, Inst, Op, Reg, Span};
 
 use crate::graph::{Graph, Loop};
 use crate::groups::{Groups, reset};
@@ -40,6 +40,12 @@ fn target(function: &Function, graph: &Graph, block: Block) -> Option<Block> {
 
 impl Hoister {
     pub fn hoist(&mut self, function: &mut Function, graph: &Graph) {
+        // A second return would find the spill slot of a hoisted constant given to something else.
+        if function.sites.iter().any(|site| site.returns_twice)
+            || function.insts.iter().any(|inst| inst.op == Op::SetJump)
+        {
+            return;
+        }
         self.candidates.clear();
         for block in function.blocks.ids().filter(|&block| graph.innermost[block] != Loop::ROOT) {
             let Some(target) = target(function, graph, block) else { continue };

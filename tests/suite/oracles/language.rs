@@ -72,6 +72,11 @@ impl Case<'_> {
 }
 
 #[test]
+fn constants_survive_a_second_return() {
+    Case { variants: OPTIMIZED, ..case("second_return.c", "") }.check();
+}
+
+#[test]
 fn coroutines() {
     case("coroutines.cpp", "-std=c++20").check();
     case("coroutine_values.ll", "").check();

@@ -124,6 +124,9 @@ impl<'a> Region<'a> {
         let values: SmallVec<[Value; 8]> = fields.iter().map(|field| self.function.resolve(field.value)).collect();
         let mut stores: SmallVec<[Value; 8]> = fields.iter().map(|field| field.store).collect();
         stores.dedup();
+        // Each store goes, so the row must hold all its lanes.
+        let lanes: u32 = stores.iter().map(|&store| self.function.ty(self.function.operand(store, 1)).lanes()).sum();
+        (lanes as usize == fields.len()).then_some(())?;
         (stores.len() > 1 && self.are_promising(&values)).then_some(())?;
         let end = stores.iter().filter_map(|&store| self.position(store)).max()?;
         stores.iter().all(|&store| self.can_sink(store, end, fields)).then_some(())?;
