@@ -20,7 +20,7 @@ mod upper;
 mod wrap;
 
 use hardie_ir::Id;
-use hardie_mir::{Function, RegSet, Slot, Vectors};
+use hardie_mir::{Function, RegSet, Slot, Span, Vectors};
 use regalloc2::{Algorithm, RegallocOptions};
 
 /// How to allocate.
@@ -94,5 +94,13 @@ impl Allocator {
             checker.run().unwrap_or_else(|errors| panic!("the allocation is wrong: {errors:?}"));
         }
         self.rewriter.rewrite(function, &self.passings, output);
+    }
+}
+
+/// Removes the first `count` instructions, which belong to no block. A backward walk that rewrites in place leaves them.
+fn drop_first(function: &mut Function, count: usize) {
+    function.insts.drain(..count);
+    for span in function.blocks.iter_mut().map(|data| &mut data.insts) {
+        *span = Span::new(span.start as usize - count, span.end as usize - count);
     }
 }

@@ -86,51 +86,54 @@ impl Mirrors {
         self.states.clear();
         let mut kept = 0;
         for block in function.blocks.ids() {
-            let (mut state, first) = (self.on_entry(block, context), kept);
+            let (state, first) = (self.enter(block, context), kept);
             for index in function.blocks[block].insts.range() {
-                if let Some(inst) = step(function, index, &mut state, context) {
-                    function.insts[kept] = inst;
+                if step(function, index, state, context) {
+                    if kept != index {
+                        function.insts[kept] = function.insts[index];
+                    }
                     kept += 1;
                 }
             }
             function.blocks[block].insts = Span::new(first, kept);
-            self.states.push(state);
         }
         function.insts.truncate(kept);
     }
 
-    fn on_entry(&self, block: Block, context: Context) -> State {
-        match context.graph.predecessors(block) {
-            [first, others @ ..] if !context.graph.is_header(block) => {
-                let mut state = self.states[first.0 as usize];
-                others.iter().for_each(|other| state.meet(&self.states[other.0 as usize]));
-                state
-            }
-            _ => State::UNKNOWN,
+    /// Adds the state of `block`, as it is on entry.
+    fn enter(&mut self, block: Block, context: Context) -> &mut State {
+        let sources = if context.graph.is_header(block) { &[] } else { context.graph.predecessors(block) };
+        match sources.first() {
+            Some(first) => self.states.extend_from_within(first.0 as usize..=first.0 as usize),
+            None => self.states.push(State::UNKNOWN),
         }
+        let (state, earlier) = self.states.split_last_mut().expect("it was just added");
+        sources.iter().skip(1).for_each(|other| state.meet(&earlier[other.0 as usize]));
+        state
     }
 }
 
-/// Notes an instruction, and gives what should stand in its place.
+/// Notes an instruction, perhaps improves it, and says whether it stays.
 #[inline]
-fn step(function: &Function, index: usize, state: &mut State, context: Context) -> Option<Inst> {
-    let (inst, vectors, fresh) = (function.insts[index], function.vectors, index as u32 + 1);
+fn step(function: &mut Function, index: usize, state: &mut State, context: Context) -> bool {
+    let (inst, vectors, fresh) = (&function.insts[index], function.vectors, index as u32 + 1);
     let [destination, source, ..] = inst.regs;
     let is_tracked = |register: Reg| register.is_physical() && context.registers.contains(register);
-    match (operands::is_transfer(&inst, vectors), spill(&inst, context)) {
+    match (operands::is_transfer(inst, vectors), spill(inst, context)) {
         (true, None) if is_tracked(destination) && is_tracked(source) => {
-            return state.copy(destination, source, fresh).then_some(inst);
+            return state.copy(destination, source, fresh);
         }
         (true, Some(spill)) if is_tracked(destination) => {
             if let Some(holder) = state.holders(spill).iter().next() {
-                return state.copy(destination, holder, fresh).then(|| operands::copy(destination, holder, vectors));
+                function.insts[index] = operands::copy(destination, holder, vectors);
+                return state.copy(destination, holder, fresh);
             }
             state.numbers[destination.position()] = 0;
             state.set_spill(destination, Some(spill));
         }
         (true, Some(spill)) if is_tracked(source) => {
             if state.spill_of(source) == Some(spill) {
-                return None;
+                return false;
             }
             state.mirroring = state.mirroring.minus(state.holders(spill));
             state.set_spill(source, Some(spill));
@@ -141,8 +144,8 @@ fn step(function: &Function, index: usize, state: &mut State, context: Context) 
             {
                 state.mirroring = state.mirroring.minus(state.holders(spill));
             }
-            state.overwrite(Effects::of(function, &inst).writes);
+            state.overwrite(Effects::of(function, inst).writes);
         }
     }
-    Some(inst)
+    true
 }

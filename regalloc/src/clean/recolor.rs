@@ -49,8 +49,8 @@ pub(super) struct Colors {
     chunks: Vec<Chunk>,
     /// The registers in use at each point.
     busy: Vec<Mask>,
-    /// The web in each of those registers, or `NO_WEB` if it is clobbered.
-    owners: Vec<[u32; 16]>,
+    /// For each of those registers, its web at each point, or `NO_WEB` if it is clobbered.
+    owners: [Vec<u32>; 16],
     allowed: Mask,
     budget: usize,
     affinities: Vec<Affinity>,
@@ -101,9 +101,10 @@ impl Colors {
         self.budget = VISITS_PER_POINT * webs.points;
         reset(&mut self.busy, webs.points, 0);
         // Entries mean something only where the register is busy.
-        self.owners.resize(self.owners.len().max(webs.points), [NO_WEB; 16]);
+        self.owners.iter_mut().for_each(|owners| owners.resize(owners.len().max(webs.points), NO_WEB));
         for &(point, lost) in &webs.clobbers {
-            (self.busy[point as usize], self.owners[point as usize]) = (mask(lost), [NO_WEB; 16]);
+            self.busy[point as usize] = mask(lost);
+            self.owners.iter_mut().for_each(|owners| owners[point as usize] = NO_WEB);
         }
         self.chunks.clear();
         for (index, web) in webs.webs.iter().enumerate() {
@@ -121,7 +122,7 @@ impl Colors {
                 self.paint(webs, chunk, refuge);
             }
             self.busy[point] |= 1 << color;
-            self.owners[point][usize::from(color)] = NO_WEB;
+            self.owners[usize::from(color)][point] = NO_WEB;
         }
     }
 
@@ -129,7 +130,7 @@ impl Colors {
         let color = self.chunks[chunk].color;
         for points in segments(&self.chunks, webs, chunk) {
             self.busy[points.clone()].iter_mut().for_each(|busy| *busy |= 1 << color);
-            self.owners[points].iter_mut().for_each(|owners| owners[usize::from(color)] = chunk as u32);
+            self.owners[usize::from(color)][points].fill(chunk as u32);
         }
     }
 
@@ -165,7 +166,7 @@ impl Colors {
     }
 
     fn owner(&mut self, point: usize, color: u8) -> Option<usize> {
-        let web = self.owners[point][usize::from(color)];
+        let web = self.owners[usize::from(color)][point];
         (self.busy[point] >> color & 1 != 0 && web != NO_WEB).then(|| self.partition.find(web as usize))
     }
 
@@ -234,7 +235,7 @@ impl Colors {
         let (color, mut last) = (self.chunks[partner].color, None);
         self.blockers.clear();
         for point in segments(&self.chunks, webs, chunk).flatten().filter(|&point| self.busy[point] >> color & 1 != 0) {
-            let web = self.owners[point][usize::from(color)];
+            let web = self.owners[usize::from(color)][point];
             if web == NO_WEB {
                 return false;
             }

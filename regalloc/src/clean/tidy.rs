@@ -91,13 +91,10 @@ impl Tidier {
             self.needed_on_entry[block] = self.needed;
             function.blocks[block].insts = Span::new(done, end);
         }
-        function.insts.drain(..done);
-        for span in function.blocks.iter_mut().map(|data| &mut data.insts) {
-            *span = Span::new(span.start as usize - done, span.end as usize - done);
-        }
+        crate::drop_first(function, done);
     }
 
-    /// Puts the `unread` instructions before `done`. Gives the last but one, as it was before it was shortened.
+    /// Puts the `unread` instructions before `done`. Gives the one before the terminator, as it was before it was shortened.
     #[inline]
     fn tidy_block(
         &mut self,

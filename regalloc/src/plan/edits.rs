@@ -61,7 +61,6 @@ pub(super) struct Edits {
     shared_slots: Vec<Slot>,
     count: u32,
     by_block: [Groups<Reg>; 2],
-    insts: Vec<Inst>,
     block_regs: Vec<Reg>,
 }
 
@@ -150,23 +149,25 @@ impl Edits {
                 binding.value = self.renumber(&mut function.block_regs, binding.value);
             }
         }
-        let mut insts = std::mem::take(&mut self.insts);
-        insts.clear();
+        function.insts.extend_from_slice(&self.inserted);
+        // The instructions from here on are finished.
+        let mut done = function.insts.len();
         for block in function.blocks.ids().rev() {
-            let end = insts.len();
+            let end = done;
             for index in function.blocks[block].insts.range().rev() {
-                self.add(&mut insts, &mut function.block_regs, &function.insts[index]);
+                function.insts[done - 1] = function.insts[index];
+                done -= usize::from(self.finish(&mut function.block_regs, &mut function.insts[done - 1]));
                 while let Some((_, _, at)) = self.order.pop_if(|(before, ..)| *before as usize == index) {
                     let inst = self.inserted[at as usize];
                     if let Some(inst) = self.store_constant(function, inst, &passings.recipes) {
-                        self.add(&mut insts, &mut function.block_regs, &inst);
+                        function.insts[done - 1] = inst;
+                        done -= usize::from(self.finish(&mut function.block_regs, &mut function.insts[done - 1]));
                     }
                 }
             }
-            function.blocks[block].insts = Span::new(end, insts.len());
+            function.blocks[block].insts = Span::new(done, end);
         }
-        turn_around(function, &insts);
-        self.insts = insts;
+        crate::drop_first(function, done);
         std::mem::swap(&mut function.block_regs, &mut self.block_regs);
         function.virtual_count = self.count;
     }
@@ -270,30 +271,22 @@ impl Edits {
         }
     }
 
-    #[inline]
-    fn add(&mut self, insts: &mut Vec<Inst>, arguments: &mut [Reg], old: &Inst) {
-        let is_unused =
-            |result: Reg| result.is_virtual() && self.values[result.virtual_index()].renumbered == Reg::NONE;
-        if is_unused(old.regs[0]) && operands::is_constant(old) {
-            return;
+    /// Gives `inst` its final registers and slot, unless it makes a constant that nothing needs.
+    #[inline(always)]
+    fn finish(&mut self, arguments: &mut [Reg], inst: &mut Inst) -> bool {
+        let result = inst.regs[0];
+        if operands::is_constant(inst)
+            && result.is_virtual()
+            && self.values[result.virtual_index()].renumbered == Reg::NONE
+        {
+            return false;
         }
-        insts.push(*old);
-        let inst = insts.last_mut().expect("it was just added");
         operands::edit(inst, |register| {
             if register.is_virtual() {
                 *register = self.renumber(arguments, *register);
             }
         });
         self.settle_slot(inst);
+        true
     }
-}
-
-/// Gives `function` the instructions that are listed `backwards`. The spans of its blocks count from that list's start.
-fn turn_around(function: &mut Function, backwards: &[Inst]) {
-    let total = backwards.len() as u32;
-    for span in function.blocks.iter_mut().map(|data| &mut data.insts) {
-        *span = Span { start: total - span.end, end: total - span.start };
-    }
-    function.insts.clear();
-    function.insts.extend(backwards.iter().rev());
 }

@@ -104,12 +104,25 @@ pub(super) struct Liveness {
     walk: Walk,
 }
 
+/// A number for each class, in the halves of one word, so that counting needs no array in memory.
+type Counts = u64;
+
+#[inline]
+fn one_of(register: Reg) -> Counts {
+    1 << (32 * register.class() as u32)
+}
+
+#[inline]
+fn by_class(counts: Counts) -> [u32; 2] {
+    [counts as u32, (counts >> 32) as u32]
+}
+
 /// The state of the backward walk that makes ranges.
 #[derive(Default)]
 struct Walk {
     /// For each value that is alive, the end of its range; otherwise 0.
     ends: Vec<u32>,
-    alive: [u32; 2],
+    alive: Counts,
     found: Vec<(usize, Range)>,
 }
 
@@ -120,14 +133,14 @@ impl Walk {
         let own = &mut self.ends[register.virtual_index()];
         let was_dead = *own == 0;
         *own = if was_dead { end } else { *own };
-        self.alive[register.class() as usize] += u32::from(was_dead);
+        self.alive += one_of(register) * Counts::from(was_dead);
         was_dead
     }
 
     #[inline]
     fn close(&mut self, register: Reg, start: u32) {
         let end = std::mem::take(&mut self.ends[register.virtual_index()]);
-        self.alive[register.class() as usize] -= 1;
+        self.alive -= one_of(register);
         self.found.push((register.virtual_index(), Range { start, end }));
     }
 }
@@ -417,24 +430,25 @@ impl Liveness {
     fn step(&mut self, index: usize, room: [u32; 2], clobbers: bool) {
         let own = self.first_mentions[index] as usize..self.first_mentions[index + 1] as usize;
         let (walk, mentions, point) = (&mut self.walk, &mut self.mentions[own], 2 * index as u32);
-        let mut results = [0; 2];
+        let (mut results, mut copies) = (0, 0);
         for mention in mentions.iter_mut().filter(|mention| mention.access.writes()) {
             mention.dies = walk.open(mention.register, point + 2);
             walk.close(mention.register, point + 1);
-            results[mention.register.class() as usize] += 1;
+            results += one_of(mention.register);
         }
-        let (through, mut copies) = (walk.alive, [0; 2]);
+        let through = walk.alive;
         for mention in mentions.iter_mut().filter(|mention| !mention.access.writes()) {
             walk.open(mention.register, point + 1);
             mention.dies = walk.ends[mention.register.virtual_index()] == point + 1;
-            let is_copied = !mention.dies && (mention.access == Access::Tied || mention.fixed != Reg::NONE);
-            copies[mention.register.class() as usize] += u32::from(is_copied);
+            let is_copied = !mention.dies & ((mention.access == Access::Tied) | (mention.fixed != Reg::NONE));
+            copies += one_of(mention.register) * Counts::from(is_copied);
         }
+        let [through, alive, before, after] =
+            [through, walk.alive, walk.alive + copies, through + results].map(by_class);
         for (at, room) in room.into_iter().enumerate() {
-            let needed =
-                if clobbers { through[at] } else { (walk.alive[at] + copies[at]).max(through[at] + results[at]) };
+            let needed = if clobbers { through[at] } else { before[at].max(after[at]) };
             let excess = needed.saturating_sub(room);
-            self.pressure[index][at] = needed.max(walk.alive[at]);
+            self.pressure[index][at] = needed.max(alive[at]);
             self.is_ever_full |= needed >= room && room > 0;
             self.has_excess |= excess > 0;
             if excess > 0 || (clobbers && needed > 0) {
