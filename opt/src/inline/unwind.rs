@@ -55,8 +55,9 @@ impl Handler {
         calls: &mut [Value],
         exits: &mut [(Block, Option<Value>)],
     ) {
-        for &block in &blocks[1..] {
-            if let Some(inner) = landing_pad(function, block) {
+        for &block in blocks {
+            // The first block begins with the caller's own code.
+            if let Some(inner) = landing_pad(function, block).filter(|_| block != blocks[0]) {
                 self.extend_clauses(function, inner);
             }
             if function.is_terminated(block) && function.opcode(function.terminator(block)) == Opcode::Resume {

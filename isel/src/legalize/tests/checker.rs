@@ -78,9 +78,12 @@ fn is_legal(features: Features, function: &Function, value: Value) -> bool {
         Select => source == Type::I1,
         Load | Store => {
             let accessed = if node.opcode == Load { ty } else { function.ty(operand(1)) };
-            accessed != Type::I1 && (node.access().ordering == Ordering::NotAtomic || is_word_sized(accessed))
+            // With AVX, an aligned load of one register is atomic.
+            let is_double_word = node.opcode == Load && ty == Type::F128 && features.includes(x86::AVX);
+            accessed != Type::I1
+                && (node.access().ordering == Ordering::NotAtomic || is_word_sized(accessed) || is_double_word)
         }
-        CmpXchg => is_word_sized(ty),
+        CmpXchg => is_word_sized(ty) || (ty == Type::F128 && features.includes(x86::CX16)),
         AtomicRmw => match node.rmw_operation() {
             RmwOperation::Xchg | RmwOperation::Add | RmwOperation::Sub => is_word_sized(ty),
             RmwOperation::And | RmwOperation::Or | RmwOperation::Xor => {
