@@ -261,7 +261,9 @@ impl Interpreter<'_> {
     ) -> Outcome<(Limbs, bool)> {
         let old = self.memory.load(pointer[0], ty, align)?;
         let compare = Node::icmp(IntPredicate::Eq, crate::Value::NONE, crate::Value::NONE);
-        let equal = self.evaluator().lane(&compare, ty, Type::I1, [&old, expected, &[]])?[0];
+        // A legalized exchange of sixteen bytes holds them in a float.
+        let bits = if ty.is_float() { Type::int(ty.bits()) } else { ty };
+        let equal = self.evaluator().lane(&compare, bits, Type::I1, [&old, expected, &[]])?[0];
         let equal = self.memory.observe(equal, "a `cmpxchg` compares")? == 1;
         self.memory.store(pointer[0], ty, align, if equal { new } else { &old })?;
         Ok((old, equal))
