@@ -29,10 +29,12 @@ fn speculation_cost(function: &Function, unit: &Unit, instruction: Value) -> Opt
     let cost = match node.opcode {
         ScopeStart => return Some(0),
         Trunc | PtrToInt | IntToPtr | Freeze | ExtractValue => 0,
+        // The offset of a field is part of its load.
+        Offset if function.opcode(function.operand(instruction, 0)) == Param => 0,
         Add | Sub | And | Or | Xor | Shl | LShr | AShr | ICmp | ZExt | SExt | Offset | Index | Select | Bswap => 1,
         FCmp if matches!(function.ty(function.operand(instruction, 0)), Type::F32 | Type::F64) => 1,
         Mul | UMin | UMax | SMin | SMax | Abs | USubSat | Ctlz | Cttz | Fshl => 2,
-        Load if node.is_plain_access() && is_readable() => 2,
+        Load if node.is_plain_access() && is_readable() => 1,
         _ => return None,
     };
     fits_register(function.ty(instruction)).then_some(cost)
