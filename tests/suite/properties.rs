@@ -103,6 +103,29 @@ fn endless() {
     });
 }
 
+/// A pass that no generated program needs is one that the fuzzers do not test.
+#[test]
+fn every_pass_changes_some_generated_program() {
+    let optimized = |seed: u64, disabled: Option<hardie::Pass>| {
+        let bytes = hardie_generator::random_bytes(seed, 1500);
+        let hardie_generator::Program { module, bodies } = hardie_generator::generate(&bytes);
+        let mut options = hardie::Options { emit: hardie::Emit::Llvm, ..Default::default() };
+        options.optimizer.disabled.extend(disabled);
+        hardie::compile_module(module, &bodies, &options).unwrap().bytes
+    };
+    let mut idle: Vec<_> = hardie::Pass::ALL.to_vec();
+    // Nothing switches it off.
+    idle.retain(|&pass| pass != hardie::Pass::AlwaysInline);
+    for seed in 0..300 {
+        let whole = optimized(seed, None);
+        idle.retain(|&pass| optimized(seed, Some(pass)) == whole);
+        if idle.is_empty() {
+            return;
+        }
+    }
+    panic!("these change nothing: {idle:?}");
+}
+
 /// Damages the fuzzer's seeds in a few places, mostly with pieces of themselves.
 fn hold_near_seeds(target: &str, cases: u64, check: fn(&[u8])) {
     let folder = std::fs::read_dir(format!("{}/fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR"))).unwrap();
