@@ -81,7 +81,10 @@ fn start(mut program: jit::Program, mut report: Report, output: &File, steps: u6
     // SAFETY: the child never returns, so whatever the code does stays in it. `report` lives until it exits.
     unsafe {
         libc::fflush(ptr::null_mut());
-        match libc::fork() {
+        let alone = jit::UNLOADING.write().unwrap_or_else(PoisonError::into_inner);
+        let forked = libc::fork();
+        drop(alone);
+        match forked {
             -1 => return Err(io::Error::last_os_error()),
             0 => {}
             child => return Ok(child),

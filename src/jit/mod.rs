@@ -17,6 +17,8 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 pub use callable::{Callable, FunctionType, Native};
 use hardie_ir::{Attributes, Error, GlobalKind};
 use hashbrown::{HashMap, HashSet};
+#[cfg(feature = "check")]
+pub(crate) use program::UNLOADING;
 pub use program::{Program, host_symbol, load, load_module};
 use smallvec::SmallVec;
 

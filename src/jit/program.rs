@@ -7,6 +7,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
 use std::slice;
 use std::sync::OnceLock;
+use std::sync::{PoisonError, RwLock};
 
 use hardie_emit::{Host, Image, Placed};
 use hardie_ir::{Bodies, Error, Global, Module};
@@ -21,6 +22,10 @@ use crate::{Options, Times};
 
 /// Searched in order, after the process itself. Each is opened when it is first needed, if it is installed.
 const LIBRARIES: [&CStr; 4] = [c"libm.so.6", c"libgcc_s.so.1", c"libstdc++.so.6", c"libatomic.so.1"];
+
+/// Shared while a program is unloaded, which takes locks in the C library. A process that forks just then leaves its
+/// child those locks forever, so whoever forks takes this alone.
+pub(crate) static UNLOADING: RwLock<()> = RwLock::new(());
 
 type Resolver<'a> = &'a mut dyn FnMut(&[u8]) -> Option<*const c_void>;
 
@@ -239,6 +244,7 @@ impl Program {
 
 impl Drop for Program {
     fn drop(&mut self) {
+        let _no_fork = UNLOADING.read().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: only code that the user chose to run can have added handlers, and it is still mapped.
         unsafe { __cxa_finalize(self.handle()) };
         if let Some(frames) = self.frames {
