@@ -6,8 +6,7 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
 use std::slice;
-use std::sync::OnceLock;
-use std::sync::{PoisonError, RwLock};
+use std::sync::{OnceLock, PoisonError, RwLock};
 
 use hardie_emit::{Host, Image, Placed};
 use hardie_ir::{Bodies, Error, Global, Module};
