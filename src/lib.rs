@@ -36,7 +36,7 @@ pub use build::{
 };
 pub use hardie_ir as ir;
 pub use hardie_ir::{Error, MathFunction};
-pub use hardie_opt::{Activity, Bisection, CustomPass, Level, Pass, PassContext, Place, Snapshot, Watch};
+pub use hardie_opt::{Activity, Bisection, CustomPass, Level, Pass, PassContext, Place, Snapshot, Watch, instrument};
 pub use hardie_reader::{is_bitcode, link, read, render};
 pub use jit::Jit;
 pub use options::{Emit, OptimizerOptions, Options, ReaderOptions};

@@ -108,7 +108,7 @@ impl fmt::Debug for CustomPass {
     }
 }
 
-fn blame(pass: &str, error: &Error) -> Error {
+pub(crate) fn blame(pass: &str, error: &Error) -> Error {
     Error::new(format!("the pass `{pass}` failed: {}", error.message()))
 }
 

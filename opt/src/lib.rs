@@ -18,6 +18,7 @@ mod edit;
 mod expect;
 mod fold;
 mod inline;
+pub mod instrument;
 mod library;
 mod loops;
 mod lower;

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
+use crate::instrument::Instrumentation;
 use crate::{CustomPass, Pass, Watch};
 
 /// How hard to optimize.
@@ -30,6 +31,8 @@ pub struct Options {
     pub passes: Option<Vec<Pass>>,
     /// The user's own passes. Those at one place run in this order.
     pub custom: Vec<CustomPass>,
+    /// What to instrument the program with, in this order. See [`parse`](crate::instrument::parse).
+    pub instrument: Vec<Arc<dyn Instrumentation>>,
     /// Do all work on the calling thread, and start no thread pool.
     pub single_thread: bool,
     /// Passes that are switched off.

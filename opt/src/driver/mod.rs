@@ -4,6 +4,7 @@
 //! output and the reported error do not depend on the number of threads.
 
 mod graph;
+mod instrumented;
 mod phases;
 mod program;
 mod queue;
@@ -48,24 +49,55 @@ pub fn optimize<T: Send>(
     options: &Options,
     finish: impl Fn(&Module, Global, Function) -> Result<T, Error> + Sync,
 ) -> Result<Optimized<T>, Error> {
+    gather(module, finish, |module, sink| match options.instrument.is_empty() {
+        true => with_lowered(module, bodies, |module, bodies| compile(module, bodies, options, sink)),
+        false => instrumented::run(module, bodies, options, sink),
+    })
+}
+
+/// Gives `work` a sink that calls `finish`, and puts the results in module order.
+fn gather<T: Send>(
+    module: &mut Module,
+    finish: impl Fn(&Module, Global, Function) -> Result<T, Error> + Sync,
+    work: impl FnOnce(&mut Module, Finish) -> Result<Optimized<()>, Error>,
+) -> Result<Optimized<T>, Error> {
     let functions = std::sync::Mutex::new(Vec::new());
     let keep = |module: &Module, global, function| {
         let result = finish(module, global, function)?;
         queue::lock(&functions).push((global, result));
         Ok(())
     };
-    let coverage = Coverage::declare(module, bodies)?;
-    let bodies = coverage.as_ref().map_or(bodies, |counting| counting);
-    let coroutines = Coroutines::declare(module, bodies);
-    let bodies = coroutines.as_ref().map_or(bodies, |split| split);
-    let custom = options.custom.iter().map(|pass| pass.prepare(module, bodies)).collect::<Result<_, _>>()?;
-    let runner = Runner::new(module, bodies, options, custom, &keep);
-    let live = run(module, &runner)?;
-    let (times, printed) = runner.into_reports();
+    let Optimized { live, times, printed, .. } = work(module, &keep)?;
     let mut functions = std::mem::take(&mut *queue::lock(&functions));
     functions.retain(|&(global, _)| has_body(module, global));
     functions.sort_unstable_by_key(|&(global, _)| global);
     Ok(Optimized { live, functions, times, printed })
+}
+
+/// Calls `work` with bodies in which counters are lowered and coroutines are split.
+pub(crate) fn with_lowered<T>(
+    module: &mut Module,
+    bodies: &dyn Bodies,
+    work: impl FnOnce(&mut Module, &dyn Bodies) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let coverage = Coverage::declare(module, bodies)?;
+    let bodies = coverage.as_ref().map_or(bodies, |counting| counting);
+    let coroutines = Coroutines::declare(module, bodies);
+    work(module, coroutines.as_ref().map_or(bodies, |split| split))
+}
+
+/// Runs the passes. The functions go to `finish`, and are not in the result.
+fn compile(
+    module: &mut Module,
+    bodies: &dyn Bodies,
+    options: &Options,
+    finish: Finish,
+) -> Result<Optimized<()>, Error> {
+    let custom = options.custom.iter().map(|pass| pass.prepare(module, bodies)).collect::<Result<_, _>>()?;
+    let runner = Runner::new(module, bodies, options, custom, finish);
+    let live = run(module, &runner)?;
+    let (times, printed) = runner.into_reports();
+    Ok(Optimized { live, functions: Vec::new(), times, printed })
 }
 
 fn run(module: &mut Module, runner: &Runner) -> Result<IdVec<Global, bool>, Error> {

@@ -3,8 +3,10 @@
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use hardie::instrument::{self, Instrumentation};
 use hardie::ir::RelocationModel;
 use hardie::{Bisection, Emit, Level, OptimizerOptions, Options, Pass, ReaderOptions};
 
@@ -187,6 +189,10 @@ pub struct Common {
     #[arg(long, value_name = "FEATURES", allow_hyphen_values = true)]
     mattr: Option<String>,
 
+    /// Add instrumentation; may be given several times
+    #[arg(long, value_name = "NAME[:OPTIONS]", value_parser = instrument::parse)]
+    instrument: Vec<Arc<dyn Instrumentation>>,
+
     /// Replace the middle end by these passes, or by `none`
     #[arg(long, value_name = "LIST", value_parser = Pass::parse_list, help_heading = "Inspection")]
     passes: Option<std::vec::Vec<Pass>>,
@@ -333,6 +339,7 @@ impl Common {
         let optimizer = OptimizerOptions {
             level,
             passes: self.passes.clone(),
+            instrument: self.instrument.clone(),
             disabled: self.disable.clone(),
             verify_each: self.verify_each,
             print_after: self.print_after.clone(),

@@ -1,0 +1,52 @@
+//! Instrumentation: passes that see the whole module, and may add variables, functions and constructors to it.
+//!
+//! Each is an [`Instrumentation`] that edits a [`Program`]. Those that come with hardie use only the public API, and
+//! [`parse`] finds them by name. All bodies are in memory at once, which is why other builds never come here.
+
+mod program;
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use hardie_ir::Error;
+
+pub use program::{Original, Program, Subject};
+
+/// Which form of the program an [`Instrumentation`] edits.
+///
+/// The chosen instrumentations all run at one stage, in their order, so that each can tell the program's own code from
+/// what the others have added. That stage is [`Stage::Input`] if any of them asks for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// Every body as [`Program::read`] gives it, at any level. The optimizer then works on the result.
+    Input,
+    /// The bodies that survive optimization. The result goes straight to code generation.
+    Optimized,
+}
+
+/// A pass over the whole module. What it leaves is verified, and its errors are reported under its name.
+pub trait Instrumentation: Debug + Send + Sync {
+    /// Its name in errors and in the table of times.
+    fn name(&self) -> &'static str;
+
+    /// The latest stage at which it can run.
+    fn stage(&self) -> Stage;
+
+    /// Edits the program. The result must not depend on the order in which threads run.
+    fn run(&self, program: &mut Program) -> Result<(), Error>;
+}
+
+/// Makes an instrumentation from its options.
+type Parser = fn(&[&str]) -> Result<Arc<dyn Instrumentation>, String>;
+
+const BUILT_IN: &[(&str, Parser)] = &[];
+
+/// The instrumentation that `NAME` or `NAME:OPTION,OPTION...` describes, as after `--instrument=`.
+pub fn parse(text: &str) -> Result<Arc<dyn Instrumentation>, Error> {
+    let (name, options) = text.split_once(':').unwrap_or((text, ""));
+    let Some((_, parser)) = BUILT_IN.iter().find(|known| known.0 == name) else {
+        let names: Vec<_> = BUILT_IN.iter().map(|known| known.0).collect();
+        return Err(Error::new(format!("there is no instrumentation `{name}`; there are {}", names.join(", "))));
+    };
+    parser(&options.split_terminator(',').collect::<Vec<_>>()).map_err(Error::new)
+}
