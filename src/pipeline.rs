@@ -39,6 +39,7 @@ pub fn compile_module(module: Module, bodies: &dyn Bodies, options: &Options) ->
 fn produce(mut module: Module, bodies: &dyn Bodies, options: &Options, clock: Clock) -> Result<Output, Error> {
     let module = &mut module;
     if options.emit == Emit::Llvm {
+        module.load_types(bodies)?;
         let print_one = |module: &Module, global, function: Function| {
             let mut text = String::new();
             print::described_function(module, global, &function, &mut text);

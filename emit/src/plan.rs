@@ -81,6 +81,11 @@ pub enum Group {
 }
 
 impl Group {
+    /// Whether the linker keeps only one group of its name.
+    pub fn is_deduplicated(self, module: &Module) -> bool {
+        !matches!(self, Group::Comdat(comdat) if module.distinct_comdats.contains(&comdat))
+    }
+
     pub fn name(self, module: &Module) -> Cow<'_, [u8]> {
         match self {
             Group::Comdat(comdat) => module.comdats[comdat].as_slice().into(),
@@ -128,6 +133,9 @@ impl<'a> Plan<'a> {
         functions: impl Iterator<Item = (Global, &'b Needs)>,
         options: &'a Options,
     ) -> Result<Plan<'a>, Error> {
+        if module.types.cross_dso {
+            return Err(Error::unsupported("the module flag `Cross-DSO CFI` without `--instrument=cfi`"));
+        }
         let mut plan = Plan {
             module,
             options,

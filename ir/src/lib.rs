@@ -25,6 +25,7 @@ pub mod interpret;
 mod intrinsic;
 mod known_bits;
 mod loops;
+mod membership;
 mod module;
 mod node;
 mod opcode;
@@ -49,6 +50,7 @@ pub use id::{Id, IdVec};
 pub use intrinsic::{Intrinsic, Parameter};
 pub use known_bits::KnownBits;
 pub use loops::{Loop, Loops};
+pub use membership::{Membership, TypeKey, TypeMember};
 pub use module::{
     Bodies, Comdat, DataRelocation, FunctionInfo, Global, GlobalData, GlobalKind, Hardening, Initializer, Linkage,
     Module, Structor, TlsModel, UnnamedAddress, Variable, Visibility,

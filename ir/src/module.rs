@@ -1,11 +1,15 @@
 //! A module's symbols and data.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bstr::BString;
 
 use crate::debug::DebugInfo;
-use crate::{Align, Attributes, Context, Error, Features, Function, IdVec, Signature, SignatureId, Target, define_id};
+use crate::{
+    Align, Attributes, Context, Error, Features, Function, IdVec, Membership, Signature, SignatureId, Target,
+    TypeMember, define_id,
+};
 
 define_id! {
     /// A function, variable, alias or label of the module.
@@ -261,6 +265,8 @@ pub struct Module {
     pub globals: IdVec<Global, GlobalData>,
     /// The name of each group.
     pub comdats: IdVec<Comdat, BString>,
+    /// The groups that are `nodeduplicate`: they only tie their members together, and the linker keeps every copy.
+    pub distinct_comdats: BTreeSet<Comdat>,
     /// Its own assembly, in lines. The definitions that this names must be marked as `used`.
     pub assembly: String,
     /// What runs at start-up.
@@ -273,6 +279,8 @@ pub struct Module {
     pub runtime_calls_use_got: bool,
     /// The flags about hardening.
     pub hardening: Hardening,
+    /// The source types of its functions and virtual tables. See [`Module::load_types`].
+    pub types: Membership,
     /// Its debug information, apart from that of its functions.
     pub debug: DebugInfo,
 }
@@ -326,6 +334,11 @@ impl Module {
 pub trait Bodies: Sync {
     /// The verified body of the defined function `global`. Any thread may ask, and may ask again.
     fn load(&self, module: &Module, global: Global) -> Result<Function, Error>;
+
+    /// The `!type` attachments of that function which the module does not list yet.
+    fn types(&self, _module: &Module, _global: Global) -> Result<Vec<TypeMember>, Error> {
+        Ok(Vec::new())
+    }
 
     /// A cheap guess at the size of that body, in any unit, so that large ones can be started first.
     fn size(&self, _global: Global) -> usize {

@@ -5,7 +5,7 @@
 use bitflags::bitflags;
 
 use crate::opcode::LIST;
-use crate::{Global, Opcode, SignatureId, Value};
+use crate::{Global, Opcode, SignatureId, TypeKey, Value};
 
 bitflags! {
     /// Facts and modifiers of a node. A bit's meaning depends on the opcode: see [`Opcode::allowed_flags`].
@@ -401,6 +401,11 @@ impl Node {
         Node::new(Opcode::Prefetch, &[address]).with_immediate(locality)
     }
 
+    /// Whether `address` has the type `key`.
+    pub fn type_test(address: Value, key: TypeKey) -> Node {
+        Node::wide(Opcode::TypeTest, address.0, key.0)
+    }
+
     /// The start of the [`Scopes`](crate::Scopes) in `set`.
     pub fn scope_start(set: u64) -> Node {
         Node::wide(Opcode::ScopeStart, Value::NONE.0, set)
@@ -459,6 +464,11 @@ impl Node {
     #[inline]
     pub fn displacement(&self) -> i64 {
         self.bits() as i64
+    }
+
+    /// Of `TypeTest`.
+    pub fn type_key(&self) -> TypeKey {
+        TypeKey(self.bits())
     }
 
     /// Of `Global`.

@@ -175,6 +175,8 @@ opcodes! {
     IsConstant "is.constant", Fixed(1), PURE, NONE;
     /// The bytes from a pointer to its object's end, or the second operand (0 or all ones) if that is not known.
     ObjectSize "objectsize", Fixed(2), PURE, NONE;
+    /// Whether a pointer is a [member](crate::Membership) of the type that is its immediate. `cfi` lowers it.
+    TypeTest "type.test", Fixed(1), PURE, NONE;
 
     /// One field of an aggregate.
     ExtractValue "extractvalue", Fixed(1), PURE, NONE;

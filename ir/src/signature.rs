@@ -158,6 +158,12 @@ bitflags! {
         const NO_BRANCH_TRACKING = 1 << 36;
         /// `"dontcall-error"`: a call of it that survives optimization is an error.
         const FORBIDDEN = 1 << 37;
+        /// `nosanitize_coverage` or `disable_sanitizer_instrumentation`.
+        const NO_COVERAGE = 1 << 44;
+        /// `optforfuzzing`: branches tell a fuzzer more than selects do.
+        const OPT_FOR_FUZZING = 1 << 45;
+        /// `"cfi-canonical-jump-table"`: its symbol names its entry in the jump table, whatever the module's flag says.
+        const CANONICAL_JUMP_TABLE = 1 << 46;
     }
 }
 

@@ -25,6 +25,7 @@ pub fn run(_: &mut Function, unit: &mut Unit) -> bool {
     unit.may_merge = is_anonymous
         && (data.linkage.is_local() || data.linkage == Linkage::External)
         && !(data.used || data.comdat.is_some() || data.section.is_some() || unit.module.is_opaque(unit.global))
+        && unit.module.types.of(unit.global).is_empty()
         && !unit.module.hardening.tracks_branches
         && data.function().is_some_and(|info| info.labels.is_empty());
     false

@@ -15,7 +15,7 @@ mod translate;
 
 use std::sync::Arc;
 
-use hardie_ir::{Bodies, Context, Error, Function, Global, Module};
+use hardie_ir::{Bodies, Context, Error, Function, Global, Module, TypeMember};
 
 pub use bitcode::is_bitcode;
 pub use render::render;
@@ -74,6 +74,14 @@ impl Bodies for Reader<'_> {
             Format::Linked(reader) => reader.load(module, global),
         };
         body.map_err(|error| error.in_function(&module.globals[global].name))
+    }
+
+    fn types(&self, module: &Module, global: Global) -> Result<Vec<TypeMember>> {
+        match &self.0 {
+            Format::Text(_) => Ok(Vec::new()),
+            Format::Bitcode(reader) => reader.types(module, global),
+            Format::Linked(reader) => reader.types(global),
+        }
     }
 
     fn size(&self, global: Global) -> usize {

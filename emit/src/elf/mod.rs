@@ -183,11 +183,12 @@ impl<'a> File<'a> {
     ) -> Result<(), Error> {
         let groups = std::mem::take(&mut self.groups);
         let sh_name = if groups.is_empty() { 0 } else { self.names.add(b".group")? };
-        for (index, (_, members)) in groups.iter().enumerate() {
+        for (index, (group, members)) in groups.iter().enumerate() {
             let sh_info = symbols.signatures[index];
             let header = SectionHeader { sh_name, sh_link: symbol_table, sh_info, ..encoder().comdat_section_header() };
             let members = members.iter().flat_map(|&id| [Some(header_index(groups.len(), id)), relocations[id]]);
-            let words = std::iter::once(elf::GRP_COMDAT.0).chain(members.flatten());
+            let flags = if group.is_deduplicated(self.contents.plan.module) { elf::GRP_COMDAT.0 } else { 0 };
+            let words = std::iter::once(flags).chain(members.flatten());
             self.headers[index] = self.append(header, |out| out.extend(words.flat_map(u32::to_le_bytes)));
         }
         Ok(())

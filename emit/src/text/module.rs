@@ -146,7 +146,8 @@ impl<'a> Writer<'a> {
         if let Some(group) = section.group {
             let name = group.name(self.plan.module);
             symbol::check_name(&name)?;
-            properties.push(format!("{},comdat", names::string(&name)));
+            properties.push(names::string(&name).to_string());
+            properties.extend(group.is_deduplicated(self.plan.module).then(|| "comdat".into()));
         }
         properties.extend(unique.map(|id| format!("unique,{}", id.index())));
         line!(&mut self.out, "\n\t.section {}", properties.join(","));

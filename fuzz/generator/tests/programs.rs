@@ -102,11 +102,12 @@ fn nothing_in_the_ir_is_left_out() {
             function.values().for_each(|value| describe(function, value, &mut seen));
         }
     }
-    // Only the back end makes a `StackGuard`, for the stack protectors that some functions ask for.
+    // Only the back end makes a `StackGuard`, for the stack protectors that some functions ask for. A `TypeTest` has no
+    // answer until `cfi` has laid out a module.
     let opcodes = Opcode::ALL
         .iter()
         .copied()
-        .filter(|opcode| !matches!(opcode, Opcode::Removed | Opcode::Forward | Opcode::StackGuard));
+        .filter(|opcode| !matches!(opcode, Opcode::Removed | Opcode::Forward | Opcode::StackGuard | Opcode::TypeTest));
     let mut wanted: Vec<String> = opcodes.clone().map(|opcode| format!("{opcode:?}")).collect();
     wanted.extend(opcodes.flat_map(|opcode| flag_names(opcode, opcode.allowed_flags())));
     wanted.extend(IntPredicate::ALL.iter().map(|predicate| format!("icmp {predicate:?}")));

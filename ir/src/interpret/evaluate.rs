@@ -22,6 +22,7 @@ impl Evaluator<'_> {
             Opcode::ObjectSize => Limbs::from_slice(&[second[0].doubted_if(true)]),
             Opcode::IsConstant => Limbs::from_slice(&[Limb { unknown: 1, ..Limb::known(0) }]),
             Opcode::Freeze => self.freeze(ty, first),
+            Opcode::TypeTest => return Err(crate::Error::unsupported("interpreting `llvm.type.test`").into()),
             Opcode::Bitcast => {
                 let mut bytes = vec![Byte::UNINITIALIZED; self.context.store_size(ty) as usize];
                 data::encode(self.context, source, first, &mut bytes);

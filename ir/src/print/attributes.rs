@@ -25,8 +25,10 @@ const ATTRIBUTES: &[(Attributes, &str)] = &[
     (Attributes::NO_RECURSE, "norecurse"),
     (Attributes::NO_RED_ZONE, "noredzone"),
     (Attributes::NO_RETURN, "noreturn"),
+    (Attributes::NO_COVERAGE, "nosanitize_coverage"),
     (Attributes::NO_UNWIND, "nounwind"),
     (Attributes::NULL_POINTER_IS_VALID, "null_pointer_is_valid"),
+    (Attributes::OPT_FOR_FUZZING, "optforfuzzing"),
     (Attributes::OPT_NONE, "optnone"),
     (Attributes::OPT_SIZE, "optsize"),
     (Attributes::COROUTINE, "presplitcoroutine"),
@@ -36,6 +38,7 @@ const ATTRIBUTES: &[(Attributes, &str)] = &[
     (Attributes::PROTECT_BUFFERS, "ssp"),
     (Attributes::UNWIND_TABLE, "uwtable"),
     (Attributes::WILL_RETURN, "willreturn"),
+    (Attributes::CANONICAL_JUMP_TABLE, r#""cfi-canonical-jump-table""#),
     (Attributes::NO_TAIL_CALLS, r#""disable-tail-calls"="true""#),
     (Attributes::FRAME_POINTER_NON_LEAF, r#""frame-pointer"="non-leaf""#),
     (Attributes::FRAME_POINTER, r#""frame-pointer"="all""#),
@@ -203,7 +206,11 @@ pub(super) fn header(module: &Module, global: Global, signature: &Signature, def
     let name = |position: usize| if defines { format!("%v{position}") } else { String::new() };
     let params = signature.params.iter().enumerate().map(|(position, own)| param(module, own, name(position)));
     let params = commas(params.chain(signature.variadic.map(|_| "...".into())));
-    out.push_str(if defines { "define " } else { "declare " });
+    if defines {
+        out.push_str("define ")
+    } else {
+        put!(out, "declare{} ", types(module, global, " "))
+    }
     put!(out, "{}{} {}({params})", binding(data, defines), result(module, signature), symbol(module, global));
     put!(out, "{}{}", unnamed_address(data), behaviour(signature));
     let Some(info) = data.function() else { return };
@@ -214,6 +221,17 @@ pub(super) fn header(module: &Module, global: Global, signature: &Signature, def
     if let Some(personality) = info.personality.filter(|_| defines) {
         put!(out, " personality ptr {}", symbol(module, personality));
     }
+    if defines {
+        put!(out, "{}", types(module, global, " "));
+    }
+}
+
+/// The `!type` attachments of `global`, each after `separator`.
+pub(super) fn types(module: &Module, global: Global, separator: &str) -> impl Display {
+    from_fn(move |out| {
+        let mut members = module.types.of(global).iter();
+        members.try_for_each(|own| write!(out, "{separator}!type !{{i64 {}, i64 {}}}", own.offset, own.key.0 as i64))
+    })
 }
 
 fn captures(flags: ParamFlags) -> &'static str {

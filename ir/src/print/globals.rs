@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use hashbrown::HashMap;
 
-use super::attributes::{binding, header, placement, shows_comdat, unnamed_address};
+use super::attributes::{binding, header, placement, shows_comdat, types, unnamed_address};
 use super::debug;
 use super::spelling::{address, commas, identifier, quoted, symbol, when};
 use crate::{
@@ -32,10 +32,16 @@ pub fn module<'a>(
     for &(global, node) in &module.debug.variables {
         put!(descriptions.entry(global).or_default(), ", !dbg {}", debug::node(node));
     }
+    let (mut metadata, mut intrinsics) = (Metadata::default(), BTreeSet::new());
+    for (global, _) in live().filter(|(global, data)| data.variable().is_some() && !module.types.of(*global).is_empty())
+    {
+        metadata.number(&types(module, global, ", ").to_string(), descriptions.entry(global).or_default());
+    }
     preamble(module, out);
     let comdats: BTreeSet<Comdat> = live().filter_map(|(_, data)| data.comdat.filter(|_| shows_comdat(data))).collect();
-    let names: BTreeSet<_> = comdats.iter().map(|&comdat| &module.comdats[comdat]).collect();
-    paragraph(out, |out| names.iter().for_each(|name| put!(out, "${} = comdat any\n", identifier(name))));
+    let kind = |comdat| if module.distinct_comdats.contains(&comdat) { "nodeduplicate" } else { "any" };
+    let names: BTreeSet<_> = comdats.iter().map(|&comdat| (&module.comdats[comdat], kind(comdat))).collect();
+    paragraph(out, |out| names.iter().for_each(|(name, kind)| put!(out, "${} = comdat {kind}\n", identifier(name))));
     paragraph(out, |out| {
         live().for_each(|(global, _)| data(module, global, &is_live, descriptions.get(&global), out));
         structors(module, "ctors", &module.constructors, &is_live, out);
@@ -46,7 +52,6 @@ pub fn module<'a>(
             appending(name, "ptr", &entries, ", section \"llvm.metadata\"", out);
         }
     });
-    let (mut metadata, mut intrinsics) = (Metadata::default(), BTreeSet::new());
     for text in live().filter_map(|(global, _)| body(global)) {
         let (definition, declarations) = text.rsplit_once("\n}\n").expect("a body ends with a brace");
         out.push('\n');
@@ -59,7 +64,9 @@ pub fn module<'a>(
             live().filter(|(global, data)| body(*global).is_none() && !data.name.starts_with(b"llvm."))
         {
             if let Some(info) = data.function() {
-                header(module, global, module.context.signature(info.signature), false, out);
+                let mut line = String::new();
+                header(module, global, module.context.signature(info.signature), false, &mut line);
+                metadata.number(&line, out);
                 out.push('\n');
             }
         }
@@ -111,6 +118,8 @@ fn flags(module: &Module) -> String {
         (shadow_stack, r#"!{i32 8, !"cf-protection-return", i32 1}"#),
         (global_guard, r#"!{i32 1, !"stack-protector-guard", !"global"}"#),
         (guard_offset.is_some(), &offset),
+        (module.types.cross_dso, r#"!{i32 4, !"Cross-DSO CFI", i32 1}"#),
+        (module.types.symbols_stay, r#"!{i32 4, !"CFI Canonical Jump Tables", i32 0}"#),
     ];
     let present: Vec<_> = flags.iter().filter_map(|&(set, flag)| set.then_some(flag)).collect();
     if present.is_empty() { String::new() } else { format!("!llvm.module.flags = !{{{}}}\n", commas(&present)) }

@@ -81,6 +81,7 @@ impl Printer<'_> {
         match node.opcode {
             Opcode::Call | Opcode::Invoke => self.call(value, out),
             Opcode::LandingPad => self.landing_pad(value, out),
+            Opcode::TypeTest => self.type_test(&node, out),
             Opcode::Load | Opcode::Store | Opcode::AtomicRmw | Opcode::CmpXchg => self.access(value, &node, out),
             Opcode::UMulHigh | Opcode::SMulHigh => self.multiply_high(value, &node, out),
             _ if let Some(intrinsic) = Intrinsic::of(&node) => self.target_intrinsic(value, intrinsic, out),
@@ -263,6 +264,16 @@ impl Printer<'_> {
             let kind = if self.function.ty(clause) == Type::PTR { "catch" } else { "filter" };
             put!(out, " {kind} {}", self.typed(clause));
         }
+    }
+
+    fn type_test(&mut self, node: &Node, out: &mut String) {
+        self.declarations.insert("declare i1 @llvm.type.test(ptr, metadata)".into());
+        put!(
+            out,
+            "call i1 @llvm.type.test({}, metadata i64 {})",
+            self.typed(node.operands()[0]),
+            node.type_key().0 as i64
+        );
     }
 
     fn target_intrinsic(&mut self, value: Value, intrinsic: Intrinsic, out: &mut String) {

@@ -69,6 +69,7 @@ impl Verifier<'_> {
             Freeze => ty != VOID && first == ty,
             Expect => ty.element().is_int() && operands == [ty, ty, VOID],
             IsConstant => first != VOID && ty == BOOL,
+            TypeTest => first == PTR && ty == BOOL,
             ObjectSize => {
                 let unknown = self.function.as_signed(self.function.operand(value, 1));
                 ty.is_int() && operands == [PTR, ty, VOID] && matches!(unknown, Some(0 | -1))

@@ -141,11 +141,16 @@ impl<'a> Lowering<'a> {
     /// Each label stands for a block of its own on its edge, where the allocator can put that edge's moves.
     fn select_indirect_branch(&mut self, terminator: Value) {
         let mut operands = self.function.operands(terminator);
-        let address = self.reg(operands.next().expect("verified"));
+        let address = operands.next().expect("verified");
         let targets: SmallVec<[Target; 8]> = (0..operands.len())
             .map(|index| (self.stream.new_label(), self.frequencies.edge(self.dag.block, index)))
             .collect();
-        self.stream.end(Inst::new(Op::JumpIndirect, Width::Quad, &[address]), &targets);
+        // With one target, the branch only serves to place a label.
+        let jump = match *targets {
+            [_] => Inst::bare(Op::Jump),
+            _ => Inst::new(Op::JumpIndirect, Width::Quad, &[self.reg(address)]),
+        };
+        self.stream.end(jump, &targets);
         for (index, (label, (own, heat))) in operands.zip(targets).enumerate() {
             let address = self.function.as_global(label).map(|(global, _)| global);
             self.stream.start(Start { address, ..Start::new(own, heat) });

@@ -231,6 +231,10 @@ impl Lowering<'_> {
             StackGuard => return self.load_guard(),
             VaStart => self.select_va_start(node.operands()[0]),
             TypeId => return self.select_type_id(node.operands()[0]),
+            TypeTest => {
+                self.refuse("`llvm.type.test` without `--instrument=cfi`");
+                return self.undefined(Class::Int);
+            }
             Trap => self.emit(Inst::bare(Op::Ud2)),
             DebugTrap => self.emit(Inst::bare(Op::Int3)),
             // A landing pad's values are its block's parameters.

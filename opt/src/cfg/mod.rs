@@ -7,7 +7,7 @@
 mod diamond;
 pub mod switch;
 
-use hardie_ir::{Block, Function, IdVec, Opcode, Predecessor, Value};
+use hardie_ir::{Attributes, Block, Function, IdVec, Opcode, Predecessor, Value};
 use smallvec::SmallVec;
 
 use crate::edit::{self, are_alike, incoming};
@@ -87,8 +87,8 @@ fn reshape(function: &mut Function, unit: &Unit, block: Block, is_header: &IdVec
         Opcode::Branch => {
             drop_impossible_edge(function, block)
                 || diamond::merge_range_tests(function, block)
-                || diamond::to_selects(function, unit, block)
-                || diamond::merge_conditions(function, unit, block)
+                || (!unit.attributes.contains(Attributes::OPT_FOR_FUZZING)
+                    && (diamond::to_selects(function, unit, block) || diamond::merge_conditions(function, unit, block)))
         }
         Opcode::Invoke => drop_idle_cleanup(function, block),
         _ => false,

@@ -159,6 +159,8 @@ fn candidate<'a>(function: &Function, unit: &Unit<'a>, call: Value) -> Result<&'
         "it passes vectors that the caller's CPU features would put in other registers",
     )?;
     require(insists || unit.attributes.contains(attributes & INHERITED), "the caller lacks one of its attributes")?;
+    let differs = (unit.attributes ^ attributes).contains(Attributes::NO_COVERAGE);
+    require(insists || !differs, "only one of the two is `nosanitize_coverage`")?;
     require(stays_protected(callee, attributes, unit.attributes), "the caller has a weaker stack protector")?;
     require(!callee.has_landing_pads || inner.personality == outer.personality, "it has another personality")?;
     require(site.passes_like(&summary.signature), "the call does not match its signature")?;

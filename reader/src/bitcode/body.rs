@@ -71,6 +71,9 @@ pub struct BodyDecoder<'s> {
     budget: DataBudget,
     /// Its own metadata, once that has been needed.
     pub own: Option<Metadata>,
+    /// Where that is, until then.
+    unread: Option<Extent>,
+    pub global: Global,
     pub trail: Trail,
 }
 
@@ -103,6 +106,8 @@ impl<'s> BodyDecoder<'s> {
             next_label,
             budget,
             own: None,
+            unread: None,
+            global,
             trail: Trail::default(),
         };
         for index in 0..this.body.function.params().len() {
@@ -114,7 +119,7 @@ impl<'s> BodyDecoder<'s> {
     }
 
     fn items(&mut self, definition: &Definition, record: &mut Record) -> Result<()> {
-        let (stream, mut block, mut metadata) = (&self.scope.stream, definition.body.enter(), None);
+        let (stream, mut block) = (&self.scope.stream, definition.body.enter());
         let has_debug_info = self.body.has_debug_info();
         loop {
             match block.advance::<true>(stream, record)? {
@@ -139,27 +144,27 @@ impl<'s> BodyDecoder<'s> {
                         let own = self.own.insert(Metadata::read(stream, extent, self.scope.metadata.end())?);
                         own.debug_nodes = definition.debug_nodes.get_or_init(|| own.node_map()).clone();
                     }
-                    outline::METADATA => metadata = Some(extent),
-                    outline::ATTACHMENTS => self.attachments(extent, &mut metadata, record)?,
+                    outline::METADATA => self.unread = Some(extent),
+                    outline::ATTACHMENTS => self.attachments(extent, record)?,
                     _ => {}
                 },
-                Item::End => return self.apply_metadata(metadata),
+                Item::End => return self.apply_metadata(),
             }
         }
     }
 
-    /// Reads the function's own `metadata`, unless it has been read.
-    fn read_own(&mut self, metadata: &mut Option<Extent>) -> Result<()> {
-        if let Some(extent) = metadata.take() {
+    /// Reads the function's own metadata, unless it has been read.
+    pub fn read_own(&mut self) -> Result<()> {
+        if let Some(extent) = self.unread.take() {
             self.own = Some(Metadata::read(&self.scope.stream, extent, self.scope.metadata.end())?);
         }
         Ok(())
     }
 
     /// Applies what needs the whole body: alias scopes and debug information.
-    fn apply_metadata(&mut self, mut metadata: Option<Extent>) -> Result<()> {
+    fn apply_metadata(&mut self) -> Result<()> {
         if self.body.has_scopes() {
-            self.read_own(&mut metadata)?;
+            self.read_own()?;
             self.body.apply_scopes(&View::new(self.scope, self.own.as_ref()))?;
         }
         let view = View { constants: Some(&self.lists.constants), ..View::new(self.scope, self.own.as_ref()) };
@@ -209,8 +214,8 @@ impl<'s> BodyDecoder<'s> {
         self.body.define(Local(self.next_id - 1 - self.first_local), value)
     }
 
-    /// The function's own `metadata` is read only once an attachment needs it.
-    fn attachments(&mut self, extent: Extent, metadata: &mut Option<Extent>, record: &mut Record) -> Result<()> {
+    /// The function's own metadata is read only once an attachment needs it.
+    fn attachments(&mut self, extent: Extent, record: &mut Record) -> Result<()> {
         let (scope, mut block) = (self.scope, extent.enter());
         let first_own = scope.metadata.end();
         while let Item::Record(_) = block.next(&scope.stream, record)? {
@@ -231,7 +236,7 @@ impl<'s> BodyDecoder<'s> {
                 if kind == Attachment::Ignored {
                     continue;
                 } else if node >= first_own {
-                    self.read_own(metadata)?;
+                    self.read_own()?;
                 }
                 let view = &View::new(scope, self.own.as_ref());
                 match owner {

@@ -1,10 +1,11 @@
 //! The records of `call`, `invoke` and `landingpad`.
 
-use hardie_ir::{Flags, Value};
+use hardie_ir::{Flags, Type, Value};
 
 use super::body::BodyDecoder;
 use super::constants::Slot;
 use super::instructions::fast_math;
+use super::metadata::View;
 use super::stream::{Fields, Record, sound};
 use crate::Result;
 use crate::translate::attributes::convention;
@@ -69,6 +70,8 @@ impl BodyDecoder<'_> {
             self.body.declare_scopes(self.next_id.wrapping_sub(fields.take()? as u32) as usize);
         } else if let (Callee::Intrinsic(Intrinsic::Record(kind)), true) = (callee, self.body.has_debug_info()) {
             self.record_call(kind, fields)?;
+        } else if let Some(count) = callee.arguments_before_type() {
+            self.arguments_and_type(&[Type::PTR, Type::I32][..count], fields)?;
         } else if !callee.ignores_arguments() {
             let mut fixed = ty.parameters.iter();
             while fixed.len() > 0 || !fields.is_empty() {
@@ -83,6 +86,19 @@ impl BodyDecoder<'_> {
             }
         }
         Ok(callee)
+    }
+
+    #[cold]
+    fn arguments_and_type(&mut self, types: &[Type], mut fields: Fields) -> Result<()> {
+        for &ty in types {
+            let argument = self.relative(fields.take()?, ty)?;
+            self.lists.call.arguments.push(argument);
+        }
+        self.read_own()?;
+        let (view, id) = (View::new(self.scope, self.own.as_ref()), self.next_id.wrapping_sub(fields.take()? as u32));
+        let key = view.type_key(&view.operand(id as usize, &mut Record::default())?, self.global)?;
+        self.lists.call.arguments.push(self.body.function.constant(Type::I64, key.0));
+        Ok(())
     }
 
     #[inline]

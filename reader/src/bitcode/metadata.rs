@@ -163,7 +163,7 @@ impl<'v> View<'v> {
         self.own.filter(|own| id >= own.first).unwrap_or(&self.scope.metadata)
     }
 
-    fn operand(&self, id: NodeId, record: &mut Record) -> Result<Operand<'_>> {
+    pub fn operand(&self, id: NodeId, record: &mut Record) -> Result<Operand<'_>> {
         let (table, stream) = (self.table(id), &self.scope.stream);
         if let Some(range) = table.string(id) {
             let text = stream.bytes.get(range).ok_or_else(|| damaged("a string of metadata is out of bounds"))?;

@@ -10,6 +10,7 @@ mod constants;
 mod debug;
 mod globals;
 mod instructions;
+mod membership;
 mod metadata;
 mod outline;
 mod stream;
@@ -32,6 +33,7 @@ use self::types::Types;
 use crate::pool::Pool;
 use crate::translate::assembly::set_module_assembly;
 use crate::translate::debug::{UNITS, read_module};
+use crate::translate::membership::TypeKeys;
 use crate::translate::metadata::{Attachment, NodeId, apply_named, check_global_attachment, is_relevant};
 use crate::translate::module::{self, Definitions, GLOBALS_PER_JOB, Symbol};
 use crate::{Options, Result};
@@ -52,6 +54,7 @@ struct Scope<'a> {
     /// The globals, and then the constants.
     constants: Constants,
     metadata: Metadata,
+    type_keys: TypeKeys,
     /// Each kind of attachment, with its name.
     kinds: Vec<(Attachment, Vec<u8>)>,
     bundle_tags: Option<Extent>,
@@ -90,6 +93,7 @@ pub fn read<'a>(input: &'a [u8], options: &Options, shared: Option<&Arc<Context>
     let definitions = module::assemble(&mut module, decoded, &comdats, owners.into_iter())?;
 
     scope.metadata.attachments.iter().try_for_each(|&[_, kind, _]| scope.check_global_attachment(kind))?;
+    scope.add_types(&mut module, &symbols)?;
     for (name, nodes) in scope.metadata.lists.iter().filter(|(name, _)| is_relevant(name)) {
         apply_named(&mut module, &View::new(&scope, None), name, nodes)?;
     }
@@ -146,6 +150,7 @@ impl<'a> Scope<'a> {
             attributes,
             constants,
             metadata: metadata?.unwrap_or_default(),
+            type_keys: TypeKeys::default(),
             kinds: kinds.into_iter().map(|name| (Attachment::named(&name), name)).collect(),
             bundle_tags: outline.block(outline::BUNDLE_TAGS),
             block_addresses: block_addresses?,

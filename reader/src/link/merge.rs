@@ -3,7 +3,7 @@
 use bstr::{BString, ByteSlice};
 use hardie_ir::{
     Comdat, Error, FunctionInfo, Global, GlobalData, GlobalKind, Hardening, IdVec, Linkage, Module, Signature,
-    Structor, Type, Variable, Visibility,
+    Structor, Type, TypeMember, Variable, Visibility,
 };
 use hashbrown::{HashMap, HashSet};
 
@@ -31,6 +31,7 @@ pub fn merge(parts: &mut [Part]) -> Result<(Module, IdVec<Global, Origin>)> {
         merger.module.globals.push(data);
     }
     (0..merger.parts.len()).try_for_each(|part| merger.absorb(part).map_err(|error| error.in_input(part)))?;
+    merger.join_types();
     merger.rename_locals();
     merger.join_assembly()?;
     Ok((merger.module, merger.origins))
@@ -146,6 +147,21 @@ impl Merger<'_, '_> {
         merge_flags(&mut self.module, source)
     }
 
+    /// A definition has its own types. A declaration has those that any input gives it.
+    fn join_types(&mut self) {
+        let mut members = Vec::new();
+        for (global, origin) in self.origins.entries() {
+            let own = self.parts[origin.part].module.types.of(origin.global);
+            members.extend(own.iter().map(|member| TypeMember { global, ..*member }));
+        }
+        for Part { module, symbols, .. } in self.parts.iter() {
+            let all =
+                module.types.members().iter().map(|member| TypeMember { global: symbols[member.global], ..*member });
+            members.extend(all.filter(|member| !self.module.globals[member.global].is_defined()));
+        }
+        self.module.types.extend(members);
+    }
+
     /// Gives each local symbol a name that no other has. Those that unseen code refers to choose first.
     fn rename_locals(&mut self) {
         let globals = &mut self.module.globals;
@@ -203,6 +219,8 @@ fn take_contents(data: &mut GlobalData) -> GlobalData {
 fn merge_flags(whole: &mut Module, part: &Module) -> Result<()> {
     whole.target.executable |= part.target.executable;
     whole.semantic_interposition |= part.semantic_interposition;
+    whole.types.cross_dso |= part.types.cross_dso;
+    whole.types.symbols_stay |= part.types.symbols_stay;
     whole.runtime_calls_use_got |= part.runtime_calls_use_got;
     let Hardening { tracks_branches, shadow_stack, global_guard, guard_offset } = part.hardening;
     let hardening = &mut whole.hardening;

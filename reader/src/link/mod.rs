@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use bstr::BString;
 use hardie_ir::assembly::{AssemblyId, visit_names};
-use hardie_ir::{Bodies, Context, Error, Function, Global, IdVec, Module, Opcode};
+use hardie_ir::{Bodies, Context, Error, Function, Global, IdVec, Module, Opcode, TypeMember};
 use hashbrown::HashSet;
 use rayon::prelude::*;
 
@@ -61,6 +61,13 @@ impl Linked<'_> {
         let mut function = self.parts[origin.part].load(origin.global).map_err(|error| error.in_input(origin.part))?;
         function.signature = current_signature(module, global, function.signature);
         Ok(function)
+    }
+
+    pub fn types(&self, global: Global) -> Result<Vec<TypeMember>> {
+        let Some(origin) = self.origins.get(global.0 as usize) else { return Ok(Vec::new()) };
+        let Part { reader, module, .. } = &self.parts[origin.part];
+        let own = reader.types(module, origin.global).map_err(|error| error.in_input(origin.part))?;
+        Ok(own.into_iter().map(|member| TypeMember { global, ..member }).collect())
     }
 
     pub fn size(&self, global: Global) -> usize {

@@ -120,6 +120,8 @@ impl BodyParser<'_, '_> {
             return self.parser.expect(b')');
         } else if let Callee::Intrinsic(Intrinsic::Record(kind)) = callee {
             return self.record_call(kind);
+        } else if let Some(count) = callee.arguments_before_type() {
+            return self.arguments_and_type(count);
         } else if callee.ignores_arguments() {
             return self.parser.skip_parentheses();
         }
@@ -148,6 +150,21 @@ impl BodyParser<'_, '_> {
             signature.variadic = variadic.then_some(types.len() as u32);
         }
         Ok(())
+    }
+
+    #[cold]
+    fn arguments_and_type(&mut self, count: usize) -> Result<()> {
+        self.parser.expect(b'(')?;
+        for _ in 0..count {
+            let (ty, _) = (self.parser.value_type()?, self.parser.param_attributes()?);
+            let value = self.value(ty)?;
+            self.lists.call.arguments.push(value);
+            self.parser.expect(b',')?;
+        }
+        let ty = self.parser.expect_word("metadata").and_then(|()| self.parser.metadata_operand())?;
+        let key = self.parser.scope.type_key(&ty)?;
+        self.lists.call.arguments.push(self.body.function.constant(Type::I64, key.0));
+        self.parser.expect(b')')
     }
 
     pub fn landing_pad(&mut self) -> Result<Value> {

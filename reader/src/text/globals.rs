@@ -140,6 +140,7 @@ impl<'a> Parser<'_, 'a> {
         self.cursor = after;
         let node = self.node()?;
         self.descriptions.extend((name == b"dbg").then_some(node));
+        self.types.extend((name == b"type").then_some(node));
         Ok(true)
     }
 

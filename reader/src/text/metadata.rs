@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicU32;
 
-use hardie_ir::{Context, Type};
+use hardie_ir::{Context, Type, TypeKey};
 
 use super::cursor::{Cursor, in_name};
 use super::parser::{Parser, Scope};
@@ -60,7 +60,7 @@ impl<'a> Parser<'_, 'a> {
         Ok(operands)
     }
 
-    fn metadata_operand(&mut self) -> Result<Operand<'a>> {
+    pub fn metadata_operand(&mut self) -> Result<Operand<'a>> {
         if self.rest().starts_with(b"!\"") {
             self.at += 1;
             return self.string().map(Operand::String);
@@ -79,6 +79,10 @@ impl<'a> Parser<'_, 'a> {
 }
 
 impl Scope<'_> {
+    pub fn type_key(&self, ty: &Operand) -> Result<TypeKey> {
+        self.type_keys.key(self.input, ty, |node| node as u128)
+    }
+
     /// Where `node` is written.
     #[inline]
     pub fn place_of(&self, node: NodeId) -> usize {

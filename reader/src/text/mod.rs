@@ -35,6 +35,7 @@ use crate::translate::TypeCache;
 use crate::translate::assembly::set_module_assembly;
 use crate::translate::attributes::FunctionAttributes;
 use crate::translate::debug::{NodeMap, UNITS, read_module};
+use crate::translate::membership::member;
 use crate::translate::metadata::{NodeId, Operand, TagCache, apply_named, is_relevant};
 use crate::translate::module::{self, Definitions, Symbol};
 use crate::{Options, Result};
@@ -58,17 +59,23 @@ pub fn read<'a>(input: &'a [u8], options: &Options, shared: Option<&Arc<Context>
     scope.define_types_and_groups(&module.context, &outline)?;
     let labels = scope.number_labels(&module.context, &outline, &symbols, count)?;
 
-    let described = Mutex::new(Vec::new());
+    let (described, typed) = (Mutex::new(Vec::new()), Mutex::new(Vec::new()));
     let decoded = module::decode_all(&module, options, input.len(), symbols.len(), |workshop, index| {
         let (entity, mut types) = (&outline.entities[index], std::mem::take(&mut workshop.types));
         let mut parser = Parser::new(&scope, &module.context, &mut types, entity.start);
         let decoded = parser.entity(entity, symbols[index], workshop);
+        if let (Symbol::Global(global), [_, ..]) = (symbols[index], &*parser.types) {
+            let one = |&node: &NodeId| member(&module.context, &scope, (global, node), |ty| scope.type_key(ty));
+            let members = parser.blame(entity.start, parser.types.iter().map(one).collect::<Result<Vec<_>>>())?;
+            typed.lock().unwrap_or_else(PoisonError::into_inner).extend(members);
+        }
         if let (Symbol::Global(global), [_, ..]) = (symbols[index], &*parser.descriptions) {
             described.lock().unwrap_or_else(PoisonError::into_inner).push((global, parser.descriptions));
         }
         workshop.types = types;
         decoded
     })?;
+    module.types.extend(typed.into_inner().unwrap_or_else(PoisonError::into_inner));
     let comdats: Vec<&[u8]> = outline.comdats.iter().map(|(name, _)| name.text()).collect();
     let mut definitions = module::assemble(&mut module, decoded, &comdats, labels.iter().map(|label| label.0))?;
     for (index, (function, block, place)) in labels.into_iter().enumerate() {

@@ -11,6 +11,7 @@ use super::cursor::{Cursor, Name, ends_type};
 use super::numbered::Numbered;
 use crate::translate::attributes::FunctionAttributes;
 use crate::translate::debug::NodeMap;
+use crate::translate::membership::TypeKeys;
 use crate::translate::metadata::{NodeId, TagCache};
 use crate::translate::module::Symbol;
 use crate::translate::{Kind, SourceType, TypeCache, check_address_space, refuse_type};
@@ -30,6 +31,7 @@ pub struct Scope<'a> {
     /// Where each metadata node is.
     pub nodes: Numbered,
     pub tags: TagCache,
+    pub type_keys: TypeKeys,
     pub debug_nodes: NodeMap,
     /// The label for each `blockaddress`.
     pub labels: HashMap<(Global, Name<'a>), Global>,
@@ -51,6 +53,8 @@ pub struct Parser<'s, 'a> {
     pub parameters: Parameters,
     /// The `!dbg` attachments of the last global.
     pub descriptions: Vec<NodeId>,
+    /// Its `!type` attachments.
+    pub types: Vec<NodeId>,
     cache: &'s mut TypeCache,
     depth: u64,
 }
@@ -79,6 +83,7 @@ impl<'s, 'a> Parser<'s, 'a> {
             context,
             parameters: Parameters::default(),
             descriptions: Vec::new(),
+            types: Vec::new(),
             cache,
             depth: 0,
         }

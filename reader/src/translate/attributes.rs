@@ -145,8 +145,10 @@ impl FunctionAttribute {
             b"norecurse" => Self::Flag(Attributes::NO_RECURSE),
             b"noredzone" => Self::Flag(Attributes::NO_RED_ZONE),
             b"noreturn" => Self::Flag(Attributes::NO_RETURN),
+            b"nosanitize_coverage" | b"disable_sanitizer_instrumentation" => Self::Flag(Attributes::NO_COVERAGE),
             b"nounwind" => Self::Flag(Attributes::NO_UNWIND),
             b"null_pointer_is_valid" => Self::Flag(Attributes::NULL_POINTER_IS_VALID),
+            b"optforfuzzing" => Self::Flag(Attributes::OPT_FOR_FUZZING),
             b"optnone" => Self::Flag(Attributes::OPT_NONE),
             b"optsize" => Self::Flag(Attributes::OPT_SIZE),
             b"presplitcoroutine" => Self::Flag(Attributes::COROUTINE),
@@ -167,7 +169,6 @@ impl FunctionAttribute {
             | b"allocsize"
             | b"coro_elide_safe"
             | b"coro_only_destroy_when_complete"
-            | b"disable_sanitizer_instrumentation"
             | b"inaccessiblemem_or_argmemonly"
             | b"nocallback"
             | b"nocreateundeforpoison"
@@ -177,10 +178,8 @@ impl FunctionAttribute {
             | b"nooutline"
             | b"noprofile"
             | b"nosanitize_bounds"
-            | b"nosanitize_coverage"
             | b"nosync"
             | b"optdebug"
-            | b"optforfuzzing"
             | b"skipprofile"
             | b"speculatable"
             | b"vscale_range" => Self::Hint,
@@ -261,6 +260,7 @@ impl FunctionAttributes {
             (b"null-pointer-is-valid", b"true") => self.flags |= Attributes::NULL_POINTER_IS_VALID,
             (b"coroutine.presplit", _) => self.flags |= Attributes::COROUTINE,
             (b"dontcall-error", _) => self.flags |= Attributes::FORBIDDEN,
+            (b"cfi-canonical-jump-table", _) => self.flags |= Attributes::CANONICAL_JUMP_TABLE,
             (b"stackrealign", _) => self.flags |= Attributes::REALIGN_STACK,
             _ if key == b"no-builtins" || key.starts_with(b"no-builtin-") => {
                 self.flags |= Attributes::NO_BUILTINS_INSIDE

@@ -30,6 +30,16 @@ impl Callee {
         )
     }
 
+    /// If its last argument is a type, how many come before that.
+    #[inline]
+    pub fn arguments_before_type(self) -> Option<usize> {
+        match self {
+            Self::Intrinsic(Intrinsic::TypeTest) => Some(1),
+            Self::Intrinsic(Intrinsic::CheckedLoad) => Some(2),
+            _ => None,
+        }
+    }
+
     /// Whether its operand bundles are hints. All others are refused.
     pub fn ignores_bundles(self) -> bool {
         matches!(self, Self::Intrinsic(Intrinsic::Assume))

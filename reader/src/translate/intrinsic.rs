@@ -39,6 +39,9 @@ pub enum Intrinsic {
     ScopeStart,
     /// The older form of a debug record. The readers take its arguments.
     Record(RecordKind),
+    /// Like the next, it ends in a type. The readers pass its key as a constant.
+    TypeTest,
+    CheckedLoad,
     AddressOfReturnAddress,
     Assume,
     Canonicalize,
@@ -170,6 +173,10 @@ const NAMED: &[(&str, Intrinsic)] = {
         ("ubsantrap", Intrinsic::Trap),
         ("allow.runtime.check", Intrinsic::True),
         ("allow.ubsan.check", Intrinsic::True),
+        ("type.test", Intrinsic::TypeTest),
+        ("type.checked.load", Intrinsic::CheckedLoad),
+        // Code that we never see may derive from a public class.
+        ("public.type.test", Intrinsic::True),
         ("va_copy", Intrinsic::VaCopy),
     ]
 };
@@ -300,6 +307,8 @@ impl Body<'_> {
                 self.fence(Ordering::SeqCst, true);
                 Value::NONE
             }
+            (Intrinsic::TypeTest, &[address, key]) => self.type_test(address, key)?,
+            (Intrinsic::CheckedLoad, &[table, offset, key]) => self.checked_load(table, offset, key)?,
             (Intrinsic::VaCopy, &[destination, source]) => self.copy_va_list(destination, source),
             (Intrinsic::ThreeWay(greater), &[left, right]) => self.three_way(greater, left, right, ty)?,
             (Intrinsic::SaturatingShift(back), &[value, count]) => self.saturating_shift(back, value, count)?,

@@ -255,17 +255,18 @@ fn apply_flag(module: &mut Module, key: &[u8], value: u64) -> Result<()> {
     const SMALL_CODE_MODEL: u64 = 1;
     match (key, value) {
         (b"stack-protector-guard-offset", _) => module.hardening.guard_offset = Some(value as i32),
+        (b"CFI Canonical Jump Tables", _) => module.types.symbols_stay = value == 0,
         (_, 0) | (b"Code Model", SMALL_CODE_MODEL) | (b"override-stack-alignment", 16) => {}
         (b"Dwarf Version", _) => module.debug.version = value.min(u16::MAX.into()) as u16,
         (b"PIE Level", _) => module.target.executable = true,
         (b"SemanticInterposition", _) => module.semantic_interposition = true,
         (b"cf-protection-branch", _) => module.hardening.tracks_branches = true,
         (b"cf-protection-return", _) => module.hardening.shadow_stack = true,
+        (b"Cross-DSO CFI", _) => module.types.cross_dso = true,
         (b"RtLibUseGOT", _) => module.runtime_calls_use_got = true,
-        (
-            b"Code Model" | b"Cross-DSO CFI" | b"function_return_thunk_extern" | b"kcfi" | b"override-stack-alignment",
-            _,
-        ) => return Err(Error::unsupported(format_args!("the module flag `{}`", key.as_bstr()))),
+        (b"Code Model" | b"function_return_thunk_extern" | b"kcfi" | b"override-stack-alignment", _) => {
+            return Err(Error::unsupported(format_args!("the module flag `{}`", key.as_bstr())));
+        }
         _ => {}
     }
     Ok(())

@@ -17,6 +17,7 @@ mod instructions;
 mod intrinsic;
 #[cfg(test)]
 mod manual;
+pub mod membership;
 pub mod metadata;
 pub mod module;
 mod scopes;
