@@ -16,6 +16,7 @@ pub fn run(
     options: &Options,
     finish: Finish,
 ) -> Result<Optimized<()>, Error> {
+    options.instrument.iter().try_for_each(|chosen| chosen.prepare(module, bodies))?;
     if options.instrument.iter().any(|chosen| chosen.stage() == Stage::Input) {
         let (bodies, times) = instrument(Program::read(module, bodies, options)?, options)?;
         let mut done = compile(module, &bodies, options, finish)?;
@@ -26,8 +27,8 @@ pub fn run(
     let optimize = |module: &mut Module, finish: Finish| {
         with_lowered(module, bodies, |module, bodies| compile(module, bodies, options, finish))
     };
-    let Optimized { functions, mut times, printed, .. } = gather(module, keep, optimize)?;
-    let (bodies, own_times) = instrument(Program::new(module, functions, options), options)?;
+    let Optimized { live, functions, mut times, printed } = gather(module, keep, optimize)?;
+    let (bodies, own_times) = instrument(Program::new(module, functions, Some(live), options), options)?;
     times.extend(own_times);
     let no_passes = Options { passes: Some(Vec::new()), single_thread: options.single_thread, ..Options::default() };
     Ok(Optimized { times, printed, ..compile(module, &bodies, &no_passes, finish)? })

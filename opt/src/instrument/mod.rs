@@ -3,13 +3,15 @@
 //! Each is an [`Instrumentation`] that edits a [`Program`]. Those that come with hardie use only the public API, and
 //! [`parse`] finds them by name. All bodies are in memory at once, which is why other builds never come here.
 
+mod coverage;
 mod program;
 
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use hardie_ir::Error;
+use hardie_ir::{Bodies, Error, Module};
 
+pub use crate::edit::{expand, is_movable};
 pub use program::{Original, Program, Subject};
 
 /// Which form of the program an [`Instrumentation`] edits.
@@ -32,6 +34,11 @@ pub trait Instrumentation: Debug + Send + Sync {
     /// The latest stage at which it can run.
     fn stage(&self) -> Stage;
 
+    /// Sees the module before any body is loaded, whatever the stage.
+    fn prepare(&self, _module: &mut Module, _bodies: &dyn Bodies) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Edits the program. The result must not depend on the order in which threads run.
     fn run(&self, program: &mut Program) -> Result<(), Error>;
 }
@@ -39,7 +46,7 @@ pub trait Instrumentation: Debug + Send + Sync {
 /// Makes an instrumentation from its options.
 type Parser = fn(&[&str]) -> Result<Arc<dyn Instrumentation>, String>;
 
-const BUILT_IN: &[(&str, Parser)] = &[];
+const BUILT_IN: &[(&str, Parser)] = &[("coverage", coverage::parse)];
 
 /// The instrumentation that `NAME` or `NAME:OPTION,OPTION...` describes, as after `--instrument=`.
 pub fn parse(text: &str) -> Result<Arc<dyn Instrumentation>, Error> {

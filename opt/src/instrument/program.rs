@@ -7,7 +7,7 @@ use hardie_ir::{
 };
 use rayon::prelude::*;
 
-use super::Instrumentation;
+use super::{Instrumentation, Stage};
 use crate::{Level, Options, in_function, in_stage};
 
 /// The part of a body that was there before any instrumentation. It holds as long as nobody compacts the body.
@@ -59,6 +59,8 @@ pub struct Program<'a> {
     /// The level of optimization.
     pub level: Level,
     single_thread: bool,
+    /// Known once the program is optimized.
+    live: Option<IdVec<Global, bool>>,
     bodies: IdVec<Global, Option<Body>>,
 }
 
@@ -76,18 +78,33 @@ impl<'a> Program<'a> {
                 Ok((global, function))
             })
         })?;
-        Ok(Self::new(module, loaded, options))
+        Ok(Self::new(module, loaded, None, options))
     }
 
-    pub(crate) fn new(module: &'a mut Module, functions: Vec<(Global, Function)>, options: &Options) -> Self {
+    pub(crate) fn new(
+        module: &'a mut Module,
+        functions: Vec<(Global, Function)>,
+        live: Option<IdVec<Global, bool>>,
+        options: &Options,
+    ) -> Self {
         let mut program =
-            Self { module, level: options.level, single_thread: options.single_thread, bodies: IdVec::default() };
+            Self { module, level: options.level, single_thread: options.single_thread, live, bodies: IdVec::default() };
         for (global, function) in functions {
             let is_naked = program.module.context.signature(function.signature).attributes.contains(Attributes::NAKED);
             let original = (!is_naked).then(|| Original::of(&function));
             program.set_body(global, function, original);
         }
         program
+    }
+
+    /// The stage that it is at.
+    pub fn stage(&self) -> Stage {
+        if self.live.is_some() { Stage::Optimized } else { Stage::Input }
+    }
+
+    /// Whether the program may need `global`. The optimizer has dropped the others, so nothing may refer to them.
+    pub fn is_live(&self, global: Global) -> bool {
+        self.live.as_ref().and_then(|live| live.get(global.0 as usize)) != Some(&false)
     }
 
     /// The functions that have a body here, in module order.
