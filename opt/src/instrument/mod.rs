@@ -3,6 +3,7 @@
 //! Each is an [`Instrumentation`] that edits a [`Program`]. Those that come with hardie use only the public API, and
 //! [`parse`] finds them by name. All bodies are in memory at once, which is why other builds never come here.
 
+mod cfi;
 mod coverage;
 mod program;
 
@@ -46,7 +47,7 @@ pub trait Instrumentation: Debug + Send + Sync {
 /// Makes an instrumentation from its options.
 type Parser = fn(&[&str]) -> Result<Arc<dyn Instrumentation>, String>;
 
-const BUILT_IN: &[(&str, Parser)] = &[("coverage", coverage::parse)];
+const BUILT_IN: &[(&str, Parser)] = &[("cfi", cfi::parse), ("coverage", coverage::parse)];
 
 /// The instrumentation that `NAME` or `NAME:OPTION,OPTION...` describes, as after `--instrument=`.
 pub fn parse(text: &str) -> Result<Arc<dyn Instrumentation>, Error> {
