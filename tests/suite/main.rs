@@ -3,6 +3,7 @@
 mod assembly;
 mod cargo;
 mod command_line;
+mod coverage_and_cfi;
 mod huge_functions;
 mod interpreter;
 mod ir_files;

@@ -102,6 +102,11 @@ impl Settings {
         Ok(Self { words, jobs: arguments.common.jobs, options: arguments.options() })
     }
 
+    /// Adds an instrumentation that has no word.
+    pub fn instrument(&mut self, last: impl hardie::instrument::Instrumentation + 'static) {
+        self.options.optimizer.instrument.push(std::sync::Arc::new(last));
+    }
+
     /// Compiles `inputs` as one module, on the pool.
     pub fn compile(&self, inputs: &[Input], unseen: Option<Unseen>) -> Result<Vec<u8>, Failure> {
         let output = produce(inputs, &self.options, unseen)?;

@@ -90,7 +90,7 @@ fn dependency_files_are_those_of_clang() {
 #[test]
 fn lost_effects_are_refused_by_name() {
     let sandbox = project();
-    let refused = "-fsanitize=address -fsanitize=fuzzer -fsanitize=cfi -fsanitize-coverage=edge --coverage -pg \
+    let refused = "-fsanitize=address -fsanitize=kcfi -fsanitize-coverage-allowlist=x --coverage -pg \
                    -fprofile-generate -gsplit-dwarf -fno-zero-initialized-in-bss -Wa,-adhln -emit-llvm";
     for option in refused.split(' ') {
         assert_contains(

@@ -8,6 +8,7 @@ mod language;
 mod library;
 mod page;
 mod printed;
+mod sanitizers;
 mod signatures;
 
 use std::path::Path;

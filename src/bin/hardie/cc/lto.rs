@@ -14,7 +14,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::clang::Clang;
+use super::sanitizers::CFI_OPTION;
 use super::trace::{Loaded, Objects, Trace};
+use super::whole;
 use crate::compile::{Input, Settings};
 use crate::{Failure, files, progress, threads};
 
@@ -40,6 +42,7 @@ pub fn attach(object: &mut Vec<u8>, bitcode: &[u8], settings: &Settings) {
 fn is_inherited(word: &str) -> bool {
     word.starts_with("-O")
         || word.starts_with("--disable=")
+        || word == CFI_OPTION
         || matches!(word, "--relocation-model=static" | "--function-sections" | "--data-sections")
 }
 
@@ -76,15 +79,24 @@ fn mentions(words: &[OsString], options: &str) -> bool {
 
 /// Links with `words`, in which each input is a word of its own.
 pub fn link(clang: &Clang, words: &[OsString], product: &Path, scratch: &Path) -> Result<(), Failure> {
-    let first = if mentions(words, KEEP_OBJECTS_APART) { None } else { Trace::record(clang, words, product, scratch)? };
-    let Some(first) = first else { return clang.run(words, scratch) };
+    if mentions(words, KEEP_OBJECTS_APART) {
+        return clang.run(words, scratch);
+    }
+    let plain = Trace::record(clang, words, product, scratch)?;
+    let must_merge = plain.is_none();
+    let trial = || Trace::record(clang, &[words, &[whole::trial_option().into()]].concat(), product, scratch);
+    let Some(first) = plain.map_or_else(trial, |plain| Ok(Some(plain)))? else { return clang.run(words, scratch) };
+    if must_merge && product.is_file() {
+        _ = std::fs::remove_file(product);
+    }
     // A link that has something to say is repeated aloud.
     let wants_list = linker_words(words).any(|word| word == b"t" || word == b"trace");
     let keep = |trace: &Trace, words: &[OsString]| {
         if trace.was_silent && !wants_list { Ok(()) } else { clang.run(words, scratch) }
     };
     let give_up = |reason: &str| {
-        _ = writeln!(io::stderr(), "warning: linked without `-flto`, which {}", reason.trim_end());
+        let start = if must_merge { "error: `-fsanitize=cfi` needs" } else { "warning: linked without" };
+        _ = writeln!(io::stderr(), "{start} `-flto`, which {}", reason.trim_end());
         clang.run(words, scratch)
     };
     let objects = first.objects()?;
@@ -92,8 +104,9 @@ pub fn link(clang: &Clang, words: &[OsString], product: &Path, scratch: &Path) -
     let merged = Loaded { path: scratch.join("merged.o"), member: None };
     let group: HashSet<&Loaded> = sources.into_iter().chain([&merged]).collect();
     let is_merged = |word: &OsString| group.contains(&Loaded { path: word.into(), member: None });
-    let Some(place) = words.iter().position(is_merged).filter(|_| units.len() > 1 && !first.has_assignments()) else {
-        return keep(&first, words);
+    let is_wanted = (must_merge || units.len() > 1) && !first.has_assignments();
+    let Some(place) = words.iter().position(is_merged).filter(|_| is_wanted) else {
+        return if must_merge { clang.run(words, scratch) } else { keep(&first, words) };
     };
     match merge(&units) {
         Err(Failure::Input(message)) => return give_up(&format!("met this {message}")),

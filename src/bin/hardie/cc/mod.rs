@@ -4,8 +4,10 @@ mod clang;
 mod flags;
 mod lto;
 mod refusals;
+mod sanitizers;
 mod side_files;
 mod trace;
+mod whole;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -36,6 +38,10 @@ pub fn run(language: Language, words: Vec<OsString>) -> Result<(), Failure> {
         return version(&clang, &words);
     } else if flags.goal == Goal::NoCode || flags.has(&["-dumpmachine", "-dumpversion", "--help"]) {
         return Err(tools::replace_process(clang.command().args(words)));
+    }
+    if flags.lto && sanitizers::has_cfi(&flags) {
+        // Without it, clang neither describes types nor links their run-time library.
+        flags.items.push(Item::Option("-flto".into(), None));
     }
     let (scratch, command) = (files::scratch()?, clang.command());
     side_files::save_database(
@@ -85,8 +91,15 @@ fn compile(clang: &Clang, flags: &Flags, jobs: &[(&Input, PathBuf)], scratch: &P
         return Ok(());
     }
     refusals::check(flags)?;
-    let settings = Settings::new(flags.for_back_end())?;
-    let carries_bitcode = flags.lto && flags.goal != Goal::Assembly && flags.level() != "-O0";
+    let instrument = sanitizers::for_back_end(flags)?;
+    let has_cfi = instrument.as_deref() == Some(sanitizers::CFI_OPTION);
+    // Merging would spread coverage to the sources that are built without it.
+    let is_merged = has_cfi || (instrument.is_none() && flags.level() != "-O0");
+    let carries_bitcode = flags.lto && flags.goal != Goal::Assembly && is_merged;
+    let mut settings = Settings::new(flags.for_back_end().into_iter().chain(instrument))?;
+    if has_cfi {
+        settings.instrument(whole::NeedsMerging);
+    }
     let to_ir = |(input, product): &(&Input, PathBuf)| -> Result<Contents, Failure> {
         if input.path == *product && *product != *files::STANDARD {
             return Err(Failure::new(format_args!("the output would replace `{}`", product.display())));

@@ -9,23 +9,14 @@ const LOST: &str = "\
     -fcodegen-data-generate -fcs-profile-generate -fembed-bitcode -femulated-tls -fexperimental-call-graph-section \
     -finstrument-function-entry-bare -finstrument-functions -finstrument-functions-after-inlining -fmemory-profile \
     -fpass-plugin -fprofile-arcs -fprofile-generate -fpseudo-probe-for-profiling -frecord-command-line \
-    -frecord-gcc-switches -fsanitize-coverage -fsave-optimization-record -fseparate-named-sections \
+    -frecord-gcc-switches -fsanitize-coverage-allowlist -fsanitize-coverage-ignorelist \
+    -fsanitize-coverage-stack-depth-callback-min -fsave-optimization-record -fseparate-named-sections \
     -fstack-size-section -fstack-usage -ftest-coverage -ftrap-function -fxray-instrument -gdwarf64 -gsplit-dwarf \
     -mfentry -mharden-sls -mindirect-branch-cs-prefix -mllvm -mlvi-cfi -mlvi-hardening -mseses -msse2avx -p -pg \
     -save-stats -save-temps";
 
 /// The options that are lost when they are off, by the name that turns them on.
 const LOST_IF_OFF: &str = "-fuse-init-array -fzero-initialized-in-bss";
-
-/// The sanitizers that need only the front end and a library.
-const FRONT_END_SANITIZERS: &str = "\
-    alignment array-bounds bool builtin enum float-cast-overflow float-divide-by-zero implicit-bitfield-conversion \
-    implicit-conversion implicit-integer-arithmetic-value-change implicit-integer-conversion \
-    implicit-integer-sign-change implicit-integer-truncation implicit-signed-integer-truncation \
-    implicit-unsigned-integer-truncation integer integer-divide-by-zero leak nonnull-attribute null nullability \
-    nullability-arg nullability-assign nullability-return object-size pointer-overflow return \
-    returns-nonnull-attribute shift shift-base shift-exponent signed-integer-overflow undefined unreachable \
-    unsigned-integer-overflow unsigned-shift-base vla-bound vptr";
 
 /// The options for an assembler that ask for nothing which hardie's objects lack.
 const HARMLESS_FOR_ASSEMBLER: &str = "--64 --fatal-warnings --no-warn --noexecstack -W -mrelax-relocations=yes";
@@ -53,7 +44,7 @@ pub fn check(flags: &Flags) -> Result<(), Failure> {
             return Err(refuse(format!("{option} {value}").trim_end(), ""));
         }
     }
-    check_sanitizers(&options)
+    Ok(())
 }
 
 /// Turns `-fname` into `-fno-name`, and back.
@@ -62,30 +53,6 @@ fn opposite(name: &str) -> String {
     rest.strip_prefix("no-").map_or_else(|| format!("{family}no-{rest}"), |positive| format!("{family}{positive}"))
 }
 
-fn check_sanitizers(options: &[(&str, &str)]) -> Result<(), Failure> {
-    let mut enabled: Vec<&str> = Vec::new();
-    for (option, _) in options {
-        if let Some(list) = option.strip_prefix("-fsanitize=") {
-            enabled.extend(list.split(',').flat_map(with_members));
-        } else if let Some(list) = option.strip_prefix("-fno-sanitize=") {
-            let disabled: Vec<&str> = list.split(',').flat_map(with_members).collect();
-            enabled.retain(|name| !disabled.contains(name) && !disabled.contains(&"all"));
-        }
-    }
-    match enabled.iter().find(|name| !is_listed(FRONT_END_SANITIZERS, name)) {
-        None => Ok(()),
-        Some(&"function") if enabled.contains(&"undefined") => {
-            Err(refuse("-fsanitize=function", "; add `-fno-sanitize=function` after `-fsanitize=undefined`"))
-        }
-        Some(name) => Err(refuse(&format!("-fsanitize={name}"), "")),
-    }
-}
-
-/// A sanitizer, and what it includes that needs more than the front end.
-fn with_members(name: &str) -> impl Iterator<Item = &str> {
-    [name].into_iter().chain((name == "undefined").then_some("function"))
-}
-
-fn refuse(option: &str, advice: &str) -> Failure {
+pub fn refuse(option: &str, advice: &str) -> Failure {
     Failure::new(format_args!("`{option}` is not supported by hardie{advice}"))
 }

@@ -1,0 +1,106 @@
+//! `--instrument=coverage` and `--instrument=cfi` on IR, with only `cc` to link.
+
+use crate::sandbox::{Sandbox, assert_contains};
+
+pub const ALL_MARKS: &str = "trace-pc,trace-pc-guard,inline-8bit-counters,inline-bool-flag,pc-table,stack-depth";
+/// What `types.ll` prints.
+pub const MEMBERS: &str = "1000000 1000000 1000000 0100000 1000000 0000000 0000000 0000000 0010000 0011000 0000110 \
+                           0000000 0000100 0000010 ";
+
+pub fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::new(&[]);
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/instrument")).unwrap() {
+        let entry = entry.unwrap();
+        std::fs::copy(entry.path(), sandbox.path(entry.file_name().to_str().unwrap())).unwrap();
+    }
+    sandbox
+}
+
+#[test]
+fn coverage_counts_functions_blocks_or_edges() {
+    let sandbox = sandbox();
+    sandbox.run("cc -c callbacks.c");
+    for (level, points) in [
+        ("func", "2 of 3"),
+        ("bb", "3 of 5"),
+        ("edge", "3 of 5"),
+        ("edge,no-prune", "4 of 6"),
+        ("bb,no-prune", "3 of 5"),
+    ] {
+        for options in [
+            "-O0 -o points.o",
+            "-O2 --check-allocation -o points.o",
+            "--emit=asm -o - | cc -c -xassembler - -o points.o",
+        ] {
+            let script = format!("hardie points.ll --instrument=coverage:{level},{ALL_MARKS} {options}");
+            let printed = sandbox.run(&format!("{script}; cc points.o callbacks.o; ./a.out"));
+            assert_eq!(printed, format!("consistent: 3 functions, {points} points, stack deeper\n"), "{script}");
+        }
+    }
+}
+
+#[test]
+fn coverage_reports_operands() {
+    let modes = "trace-cmp,trace-div,trace-gep,trace-loads,trace-stores,indirect-calls";
+    let printed =
+        sandbox().run(&format!("hardie -O0 values.ll --instrument=coverage:{modes}; cc values.o callbacks.c; ./a.out"));
+    let expected = "trace_const_cmp1 200 255\ntrace_const_cmp4 16777215 900\ntrace_cmp8 3 7\ntrace_div8 3\ntrace_gep 2\n\
+                    load2 \nstore1 \ntrace_switch 900 of 3 in 24 bits: 5 to 70000\ntrace_pc_indir puts\ncalled\n";
+    assert_eq!(printed, expected);
+}
+
+#[test]
+fn type_tests_accept_just_the_members() {
+    let sandbox = sandbox();
+    for script in [
+        "hardie -O0 --instrument=cfi types.ll; cc types.o",
+        "hardie -O2 --instrument=cfi types.ll --function-sections; cc types.o -Wl,--gc-sections",
+        "hardie --instrument=cfi types.ll --relocation-model=static; cc types.o -no-pie",
+        "hardie --instrument=cfi types.ll --emit=asm; cc types.s",
+        "hardie types.ll --emit=llvm | hardie --instrument=cfi - -o types.o; cc types.o",
+        "hardie --instrument=cfi types.ll --emit=llvm | hardie - -o types.o; cc types.o",
+        "echo 'declare i32 @twice(i32)' | hardie --instrument=cfi - types.ll -o types.o; cc types.o",
+        "hardie --instrument=coverage:trace-cmp,pc-table,trace-pc-guard --instrument=cfi types.ll; cc types.o callbacks.c",
+    ] {
+        assert_eq!(sandbox.run(&format!("{script}; ./a.out")), MEMBERS, "{script}");
+    }
+}
+
+#[test]
+fn instrumentation_is_not_instrumented() {
+    let compares = |options| {
+        let text = sandbox().run(&format!("hardie types.ll --emit=llvm {options}"));
+        text.matches("call void @__sanitizer_cov_").count()
+    };
+    let alone = compares("--instrument=coverage:no-prune,trace-cmp,trace-loads");
+    assert!(alone > 0);
+    assert_eq!(compares("--instrument=cfi --instrument=coverage:no-prune,trace-cmp,trace-loads"), alone);
+}
+
+#[test]
+fn threads_do_not_change_the_object() {
+    sandbox().run(&format!(
+        "for jobs in 1 4; do hardie -j$jobs --instrument=cfi --instrument=coverage:{ALL_MARKS} types.ll -o $jobs.o; done
+         cmp 1.o 4.o"
+    ));
+}
+
+#[test]
+fn mistakes_are_named() {
+    let sandbox = sandbox();
+    sandbox.write("flag.ll", "!llvm.module.flags = !{!0}\n!0 = !{i32 4, !\"Cross-DSO CFI\", i32 1}");
+    sandbox.write("bad.ll", "@x = global i8 0, !type !{!\"name\"}");
+    for (script, message) in [
+        ("hardie types.ll", "`llvm.type.test` without `--instrument=cfi`"),
+        ("hardie flag.ll", "`Cross-DSO CFI` without `--instrument=cfi`"),
+        ("hardie bad.ll", "`!type` needs an offset and a type"),
+        ("hardie points.ll --instrument=covering", "there is no instrumentation `covering`"),
+        ("hardie points.ll --instrument=coverage:control-flow", "`control-flow` is not supported"),
+        ("hardie points.ll --instrument=coverage:bb,edge", "one of `func`, `bb` and `edge`"),
+        ("hardie points.ll --instrument=coverage:trace-pc,pc-table", "`pc-table` needs"),
+        ("hardie points.ll --instrument=cfi --instrument=cfi", "chosen twice"),
+        ("hardie points.ll --instrument=coverage --emit=llvm | hardie - --instrument=coverage", "has coverage already"),
+    ] {
+        assert_contains(&sandbox.fail(script), message);
+    }
+}

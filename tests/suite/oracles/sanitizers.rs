@@ -1,0 +1,137 @@
+//! Coverage and control-flow integrity with clang, compiler-rt's libraries and three linkers.
+
+use crate::coverage_and_cfi::{ALL_MARKS, MEMBERS, sandbox};
+use crate::sandbox::{Sandbox, assert_contains};
+
+const LINKERS: [&str; 3] = ["-fuse-ld=bfd", "-fuse-ld=gold", "-fuse-ld=lld"];
+/// How a shell reports `SIGILL`.
+const TRAPPED: &str = "status 132";
+
+#[test]
+fn libfuzzer_finds_the_magic_values() {
+    let sandbox = sandbox();
+    let fuzz = "./a.out -seed=1 -runs=1000000";
+    for build in ["-O2 -g -fsanitize=fuzzer magic.c", "-O0 -fsanitize=fuzzer magic.c"] {
+        assert_contains(&sandbox.fail(&format!("hardie cc {build}; {fuzz}")), "both values found");
+    }
+    let blind = "hardie cc -O2 -c -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp magic.c";
+    let printed = sandbox.run(&format!("{blind}; hardie cc -fsanitize=fuzzer magic.o; ./a.out -seed=1 -runs=50000"));
+    assert_contains(&printed, "Done 50000 runs");
+}
+
+#[test]
+fn linkers_keep_the_arrays_in_step() {
+    let sandbox = sandbox();
+    sandbox.write(
+        "other.ll",
+        "$shared = comdat any\ndefine weak_odr void @shared() comdat {\n  ret void\n}\n\
+         define void @garbage() {\n  call void @shared()\n  ret void\n}",
+    );
+    sandbox.run(&format!(
+        "cc -c callbacks.c
+         for name in points other; do hardie $name.ll --instrument=coverage:{ALL_MARKS}; done
+         hardie points.ll --instrument=coverage:{ALL_MARKS} --emit=llvm | llvm-as-22 -o points.bc"
+    ));
+    for linker in LINKERS {
+        let link = |options| sandbox.run(&format!("clang-22 {linker} points.o other.o callbacks.o {options}; ./a.out"));
+        assert_contains(&link(""), "consistent: 4 functions, 3 of 6 points");
+        // The others keep every section whose ends are named.
+        let left = if linker.ends_with("lld") { "2 functions, 3 of 4" } else { "4 functions, 3 of 6" };
+        assert_contains(&link("-Wl,--gc-sections"), &format!("consistent: {left} points"));
+    }
+}
+
+fn shapes() -> Sandbox {
+    let sandbox = sandbox();
+    sandbox.write("main.cpp", "int use(const char *);\nint main(int n, char **v) { return use(n > 1 ? v[1] : \"\"); }");
+    sandbox
+}
+
+const SHAPES: &str = "6 7 9 4 16 shape 2 5\n";
+
+#[test]
+fn covered_cpp_keeps_its_behaviour() {
+    let sandbox = shapes();
+    sandbox.run("cc -c callbacks.c; clang++-22 -c -O2 -fsanitize-coverage=trace-pc-guard,pc-table main.cpp");
+    for level in ["-O0", "-O2 -g"] {
+        let build = format!("hardie c++ -c {level} -fsanitize-coverage={ALL_MARKS},trace-cmp shapes.cpp users.cpp");
+        assert_eq!(sandbox.run(&format!("{build}; c++ main.o shapes.o users.o callbacks.o; ./a.out")), SHAPES);
+    }
+}
+
+#[test]
+fn types_are_read_from_bitcode() {
+    let script = "llvm-as-22 types.ll; hardie --instrument=cfi types.bc; cc types.o; ./a.out
+                  hardie types.bc --emit=llvm | llvm-as-22 | hardie --instrument=cfi - -o types.o; cc types.o; ./a.out";
+    assert_eq!(sandbox().run(script), MEMBERS.repeat(2));
+}
+
+fn assert_only_mistakes_trap(sandbox: &Sandbox, build: &str) {
+    assert_eq!(sandbox.run(&format!("{build}; ./a.out")), SHAPES, "{build}");
+    for mistake in ["icall", "vcall", "nvcall", "derived", "unrelated", "local"] {
+        let printed = sandbox.run(&format!("./a.out {mistake} || echo status $?"));
+        assert!(printed.contains(TRAPPED), "{mistake} after {build}: {printed}");
+    }
+}
+
+#[test]
+fn wrong_types_trap_in_a_program() {
+    let sandbox = shapes();
+    let compiler = "hardie c++ -flto -fvisibility=hidden -fsanitize=cfi";
+    for build in [
+        format!("{compiler} main.cpp shapes.cpp users.cpp"),
+        format!("{compiler} -O2 -g -fcf-protection main.cpp shapes.cpp users.cpp -fuse-ld=gold"),
+        format!(
+            "{compiler} -O2 -fno-sanitize-cfi-canonical-jump-tables -c main.cpp shapes.cpp users.cpp
+             ar rc libshapes.a shapes.o; hardie c++ -flto main.o users.o libshapes.a -fuse-ld=lld -Wl,--gc-sections"
+        ),
+    ] {
+        assert_only_mistakes_trap(&sandbox, &build);
+    }
+    let unmerged = sandbox.fail("hardie c++ main.o users.o shapes.o");
+    assert_contains(&unmerged, "cfi_objects_must_be_merged_by_hardie_cc_flto");
+}
+
+const CROSS_DSO: &str = "-O2 -flto -fvisibility=default -fsanitize=cfi -fsanitize-cfi-cross-dso -fPIC";
+
+#[test]
+fn wrong_types_trap_across_shared_libraries() {
+    let sandbox = shapes();
+    sandbox.run(&format!("hardie c++ {CROSS_DSO} -c main.cpp shapes.cpp users.cpp"));
+    for linker in LINKERS {
+        let build = format!(
+            "for name in shapes users; do hardie c++ {CROSS_DSO} {linker} -shared $name.o -o lib$name.so; done
+             hardie c++ {CROSS_DSO} {linker} main.o ./libusers.so ./libshapes.so"
+        );
+        assert_only_mistakes_trap(&sandbox, &build);
+    }
+}
+
+#[test]
+fn c_libraries_of_both_compilers_check_each_other() {
+    let sandbox = Sandbox::new(&[
+        (
+            "give.c",
+            "static int right(int x) { return x + 1; }\nlong wrong(long x) { return x; }\n\
+                    void *give(int n) { return n > 1 ? (void *)wrong : (void *)right; }",
+        ),
+        ("call.c", "int call(int (*callee)(int)) { return callee(-1); }"),
+        ("main.c", "void *give(int);\nint call(int (*)(int));\nint main(int n, char **v) { return call(give(n)); }"),
+    ]);
+    let (ours, theirs) = ("hardie cc", "clang-22 -fuse-ld=lld");
+    for (giver, caller) in [(ours, ours), (ours, theirs), (theirs, ours)] {
+        sandbox.run(&format!(
+            "{giver} {CROSS_DSO} -shared give.c -o libgive.so; {caller} {CROSS_DSO} -shared call.c -o libcall.so
+             hardie cc {CROSS_DSO} main.c ./libgive.so ./libcall.so; ./a.out"
+        ));
+        assert_contains(&sandbox.run("./a.out wrong || echo status $?"), TRAPPED);
+    }
+}
+
+#[test]
+fn failures_can_be_reported() {
+    let build =
+        "hardie c++ -O2 -flto -fvisibility=hidden -fsanitize=cfi -fno-sanitize-trap=cfi main.cpp shapes.cpp users.cpp";
+    let printed = shapes().fail(&format!("{build}; ./a.out derived"));
+    assert_contains(&printed, "control flow integrity check for type 'Square' failed");
+}
