@@ -4,13 +4,23 @@
 //! then the uses and definitions of its site. `rewrite` reads the answers back in the same order.
 
 use hardie_ir::Id;
-use hardie_mir::{Function, Inst, Op, Reg, RegSet, Span, Vectors};
+use hardie_mir::{Class, Function, Inst, Op, Reg, RegSet, Span, Vectors};
 use regalloc2::{Block, InstRange, Operand, OperandConstraint, OperandKind, OperandPos, PRegSet, RegClass, VReg};
 
 use crate::graph::Graph;
+use crate::groups::reset;
 use crate::operands::{self, Access};
 use crate::plan::{Passing, Passings};
 use crate::registers::{self, physical, virtual_reg};
+
+/// What most instructions clobber, in both spellings.
+const USUAL_CLOBBERS: [(RegSet, PRegSet); 5] = {
+    const fn both(own: RegSet) -> (RegSet, PRegSet) {
+        (own, registers::set(own))
+    }
+    let (all, general) = (RegSet::CALLER_SAVED, RegSet::CALLER_SAVED.of_class(Class::Int));
+    [both(all.minus(all)), both(general), both(general.without(Reg::RAX)), both(all), both(all.without(Reg::RAX))]
+};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Flow {
@@ -45,6 +55,8 @@ pub(crate) struct Input {
     block_regs: Vec<VReg>,
     virtual_count: usize,
     vectors: Vectors,
+    /// For each vector value, the stretch between calls and labels that defines it.
+    stretches: Vec<u32>,
 }
 
 impl Input {
@@ -59,6 +71,37 @@ impl Input {
             self.add_inst(function, inst, passings);
         }
         self.add_blocks(function, graph);
+        // regalloc2 puts each lost register of each call into a B-tree, and two thirds of those are vector registers.
+        if !function.sites.is_empty() && !self.may_keep_vectors() {
+            for (data, inst) in self.insts.iter_mut().zip(&function.insts) {
+                if matches!(inst.op, Op::Call | Op::Invoke) {
+                    data.clobbers = data.clobbers.of_class(Class::Int);
+                }
+            }
+        }
+    }
+
+    /// Whether a vector value may live across a call: any does that lives across a label.
+    fn may_keep_vectors(&mut self) -> bool {
+        let is_vector = |value: VReg| value.class() == RegClass::Float;
+        if self.block_regs.iter().copied().any(is_vector) {
+            return true;
+        }
+        reset(&mut self.stretches, self.virtual_count, 0);
+        let mut stretch = 1;
+        for data in &self.insts {
+            let ends_stretch = !data.clobbers.is_empty() | (data.flow != Flow::Straight);
+            for operand in self.operands[data.operands.range()].iter().filter(|operand| is_vector(operand.vreg())) {
+                let own = &mut self.stretches[operand.vreg().vreg()];
+                match operand.kind() {
+                    OperandKind::Def => *own = stretch + u32::from(ends_stretch && data.flow == Flow::Straight),
+                    OperandKind::Use if *own != stretch => return true,
+                    OperandKind::Use => {}
+                }
+            }
+            stretch += u32::from(ends_stretch);
+        }
+        false
     }
 
     fn add_blocks(&mut self, function: &Function, graph: &Graph) {
@@ -171,14 +214,9 @@ impl regalloc2::Function for Input {
 
     #[inline]
     fn inst_clobbers(&self, inst: regalloc2::Inst) -> PRegSet {
-        match self.insts[inst.index()].clobbers {
-            none if none == RegSet::default() => PRegSet::empty(),
-            RegSet::CALLER_SAVED => const { registers::set(RegSet::CALLER_SAVED) },
-            usual if usual == RegSet::CALLER_SAVED.without(Reg::RAX) => {
-                const { registers::set(RegSet::CALLER_SAVED.without(Reg::RAX)) }
-            }
-            other => registers::set(other),
-        }
+        let clobbers = self.insts[inst.index()].clobbers;
+        let usual = USUAL_CLOBBERS.iter().find(|(own, _)| *own == clobbers);
+        usual.map_or_else(|| registers::set(clobbers), |&(_, theirs)| theirs)
     }
 
     fn num_vregs(&self) -> usize {
