@@ -6,11 +6,12 @@
 use smallvec::SmallVec;
 
 use crate::function::ValueData;
-use crate::{Align, Block, Case, Flags, Function, Location, Node, Opcode, SignatureId, Type, Value};
+use crate::{Align, Block, Case, Flags, Function, IdVec, Location, Node, Opcode, SignatureId, Type, Value};
 
 impl Function {
     #[inline]
     pub(crate) fn add_value(&mut self, node: Node, ty: Type) -> Value {
+        self.opcodes.insert(node.opcode);
         self.values.add(ValueData { node, ty, uses: 0, block: Block::NONE, location: Location::NONE })
     }
 
@@ -174,6 +175,7 @@ impl Function {
     pub fn set_node(&mut self, instruction: Value, node: Node) {
         self.count_operands(instruction, -1);
         self.values[instruction].node = node;
+        self.opcodes.insert(node.opcode);
         self.count_operands(instruction, 1);
     }
 
@@ -194,7 +196,8 @@ impl Function {
         let new = self.resolve(new);
         debug_assert!(old != new && !self.is_gone(old) && !self.opcode(old).is_constant());
         self.note_replacement(old);
-        self.set_node(old, Node::raw(Opcode::Forward, [new.0, 0, 0]));
+        self.count_operands(old, -1);
+        self.values[old].node = Node::raw(Opcode::Forward, [new.0, 0, 0]);
         self.values[new].uses += std::mem::take(&mut self.values[old].uses);
     }
 
@@ -212,11 +215,9 @@ impl Function {
     pub fn discard(&mut self, value: Value) {
         debug_assert!(!self.is_gone(value) && !self.opcode(value).is_constant());
         // Debug information may still need what it computed, so its opcode waits in its flags.
-        let node = self.values[value].node;
-        self.set_node(
-            value,
-            Node { opcode: Opcode::Removed, flags: Flags::from_bits_retain(node.opcode as u8), ..node },
-        );
+        self.count_operands(value, -1);
+        let node = &mut self.values[value].node;
+        (node.flags, node.opcode) = (Flags::from_bits_retain(node.opcode as u8), Opcode::Removed);
     }
 
     /// Drops what is gone from the lists, and points all operands straight at their values. Linear in the function.
@@ -224,37 +225,24 @@ impl Function {
         if self.has_forgotten_values() {
             self.settle_terms();
         }
-        for value in self.values() {
-            self.shorten_forward(value);
-        }
         let (values, pool) = (&mut self.values, &mut self.pool);
         for value in values.ids() {
-            let mut node = values[value].node;
-            let operands = match node.has_list() {
-                true => &mut pool[node.words[0].0 as usize..][..node.words[1].0 as usize],
-                false => node.operands_mut(),
-            };
-            for operand in operands {
-                if values[*operand].node.opcode == Opcode::Forward {
-                    *operand = values[*operand].node.words[0];
+            let node = values[value].node;
+            if node.has_list() {
+                for operand in &mut pool[node.words[0].0 as usize..][..node.words[1].0 as usize] {
+                    *operand = shorten_forward(values, *operand);
+                }
+            } else {
+                for (index, &operand) in node.operands().iter().enumerate() {
+                    values[value].node.words[index] = shorten_forward(values, operand);
                 }
             }
-            values[value].node = node;
         }
         let present = |value: Value| !matches!(values[value].node.opcode, Opcode::Removed | Opcode::Forward);
         self.slots.retain(|&slot| present(slot));
         for block in self.blocks.iter_mut() {
             block.phis.retain(|&mut phi| present(phi));
             block.body.retain(|&mut instruction| present(instruction));
-        }
-    }
-
-    /// Points every link of the chain from `value` at its end.
-    #[inline]
-    fn shorten_forward(&mut self, mut value: Value) {
-        let end = self.resolve(value);
-        while value != end {
-            value = std::mem::replace(&mut self.values[value].node.words[0], end);
         }
     }
 
@@ -278,4 +266,17 @@ impl Function {
         let uses = &mut self.values[operand].uses;
         *uses = uses.wrapping_add_signed(change);
     }
+}
+
+/// Points every link of the chain from `value` at its end, and gives that.
+#[inline]
+fn shorten_forward(values: &mut IdVec<Value, ValueData>, mut value: Value) -> Value {
+    let mut end = value;
+    while values[end].node.opcode == Opcode::Forward {
+        end = values[end].node.words[0];
+    }
+    while value != end {
+        value = std::mem::replace(&mut values[value].node.words[0], end);
+    }
+    end
 }

@@ -12,7 +12,7 @@ use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use crate::debug::Source;
-use crate::opcode::LIST;
+use crate::opcode::{LIST, OpcodeSet};
 use crate::{AliasType, Context, Flags, Global, IdVec, Location, Node, Opcode, SignatureId, Type, define_id};
 
 define_id! {
@@ -71,6 +71,13 @@ pub(crate) struct BlockData {
     pub successors: SmallVec<[Successor; 2]>,
 }
 
+impl Default for BlockData {
+    fn default() -> Self {
+        let (phis, body, predecessors, successors) = Default::default();
+        Self { phis, body, terminator: Value::NONE, predecessors, successors }
+    }
+}
+
 /// One case of a switch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Case {
@@ -110,6 +117,8 @@ pub struct Function {
     pub(crate) switches: Vec<Vec<Case>>,
     pub(crate) facts: Vec<Facts>,
     pub(crate) constants: HashTable<Value>,
+    /// Every opcode that a value has had since the function was compacted.
+    pub(crate) opcodes: OpcodeSet,
 }
 
 impl Function {
@@ -136,6 +145,7 @@ impl Function {
             switches: Vec::new(),
             facts: Vec::new(),
             constants: HashTable::new(),
+            opcodes: OpcodeSet::default(),
         }
     }
 
@@ -169,6 +179,19 @@ impl Function {
     /// All values ever made, removed ones too. The iterator does not borrow the function.
     pub fn values(&self) -> impl DoubleEndedIterator<Item = Value> + use<> {
         self.values.ids()
+    }
+
+    /// False only if no value has any of these opcodes. It takes constant time, and so spares most passes their scan.
+    #[inline]
+    pub fn may_have(&self, opcodes: &[Opcode]) -> bool {
+        opcodes.iter().any(|&opcode| self.opcodes.contains(opcode))
+    }
+
+    /// The values that have one of these opcodes.
+    #[inline]
+    pub fn values_with<const N: usize>(&self, opcodes: [Opcode; N]) -> impl Iterator<Item = Value> {
+        let scanned = if self.may_have(&opcodes) { self.values.as_slice() } else { &[] };
+        (0..).zip(scanned).filter(move |(_, data)| opcodes.contains(&data.node.opcode)).map(|(index, _)| Value(index))
     }
 
     /// All block ids, removed ones too. The iterator does not borrow the function.
@@ -281,7 +304,9 @@ impl Function {
     /// Operand `index` of `value`.
     #[inline]
     pub fn operand(&self, value: Value, index: usize) -> Value {
-        self.resolve(self.stored_operands(value)[index])
+        debug_assert!(index < self.stored_operands(value).len());
+        let node = &self.values[value].node;
+        self.resolve(if node.has_list() { self.stored_operands(value)[index] } else { node.words[index] })
     }
 
     /// The global that a `Call` or `Invoke` names directly. Its signature need not match the call's.

@@ -353,3 +353,19 @@ impl Opcode {
         TRAITS[self as usize] & traits != 0
     }
 }
+
+/// A set of opcodes.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct OpcodeSet([u64; 4]);
+
+impl OpcodeSet {
+    #[inline]
+    pub fn insert(&mut self, opcode: Opcode) {
+        self.0[opcode as usize / 64] |= 1 << (opcode as u8 % 64);
+    }
+
+    #[inline]
+    pub fn contains(&self, opcode: Opcode) -> bool {
+        self.0[opcode as usize / 64] & 1 << (opcode as u8 % 64) != 0
+    }
+}

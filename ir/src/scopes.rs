@@ -74,8 +74,7 @@ impl Function {
 
     /// Each `ScopeStart`, with its scopes.
     pub fn scope_starts(&self) -> impl Iterator<Item = (Value, u64)> {
-        let starts = self.values().filter(|&value| self.opcode(value) == Opcode::ScopeStart);
-        starts.map(|start| (start, self.stored(start).bits()))
+        self.values_with([Opcode::ScopeStart]).map(|start| (start, self.stored(start).bits()))
     }
 
     /// The scopes that exactly one `ScopeStart` names.

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use hardie_ir::Opcode;
+use hardie_ir::{Opcode, Type};
 
 use crate::term::type_code;
 use crate::{Binding, Error, Operation, Predicate, Rule, Term, TypeTest};
@@ -140,6 +140,8 @@ impl Matcher<'_> {
             code += &format!("    let v{position} = n.operands()[{position}];\n");
             let keys = candidates.iter().map(|candidate| opcode_key(&candidate.pattern.operands[position]));
             code += &narrow(&format!("cx.opcode(v{position})"), keys);
+            let keys = candidates.iter().map(|candidate| condition_key(&candidate.pattern.operands[position]));
+            code += &narrow(&format!("cx.ty(v{position}) == Type::I1"), keys);
         }
         code += &narrow(&predicate_code(first, "n"), candidates.iter().map(|each| predicate_key(&each.pattern)));
         code += &format!("    candidates &= {:#x};\n", u64::MAX >> (64 - candidates.len()));
@@ -163,6 +165,11 @@ fn opcode_key(term: &Term) -> Option<String> {
         Term::Operation(operation) => Some(format!("Opcode::{:?}", operation.opcode)),
         _ => term.is_constant().then(|| CONSTANT_OPCODES.into()),
     }
+}
+
+/// Many patterns take any operand that is a condition.
+fn condition_key(term: &Term) -> Option<String> {
+    matches!(term, Term::Value(_, Some(TypeTest::Exactly(Type::I1)))).then(|| "true".into())
 }
 
 fn predicate_key(operation: &Operation) -> Option<String> {
