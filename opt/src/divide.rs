@@ -14,7 +14,9 @@ use hardie_ir::{
 use crate::unit::Unit;
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
-    !unit.attributes.contains(Attributes::MIN_SIZE) && expand_all(function)
+    !unit.attributes.contains(Attributes::MIN_SIZE)
+        && function.may_have(&[Opcode::UDiv, Opcode::URem, Opcode::SDiv, Opcode::SRem])
+        && expand_all(function)
 }
 
 fn expand_all(function: &mut Function) -> bool {

@@ -22,6 +22,9 @@ fn expected(function: &Function, value: Value, depth: u32) -> Option<u64> {
 }
 
 pub fn run(function: &mut Function, _unit: &mut Unit) -> bool {
+    if !function.may_have(&[Opcode::Expect]) {
+        return false;
+    }
     let mut changed = false;
     for block in function.block_ids() {
         if function.successors(block).len() < 2 {

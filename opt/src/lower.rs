@@ -6,6 +6,10 @@ use crate::object_size;
 use crate::unit::Unit;
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
+    use Opcode::{Assume, IsConstant, Memcpy, Memmove, Memset, ObjectSize};
+    if !function.may_have(&[Memcpy, Memmove, Memset, Assume, IsConstant, ObjectSize]) {
+        return false;
+    }
     let is_candidate = |function: &Function, value| match function.opcode(value) {
         Opcode::Memcpy | Opcode::Memmove | Opcode::Memset => word_type(function, value).is_some(),
         opcode => matches!(opcode, Opcode::Assume | Opcode::IsConstant | Opcode::ObjectSize),

@@ -157,16 +157,14 @@ pub(crate) const MAIN: &[Step] = &[
 ];
 
 /// Inlining frees slots, whose values may then free more slots, decide branches and make calls direct.
-const INLINED: &[Step] = &[Run(Sroa), Run(Tidy), Then(Sroa, &[Run(Tidy)]), Run(Thread), Run(Cfg), Run(Dce)];
+const INLINED: &[Step] = &[Run(Sroa), Run(Tidy), Then(Sroa, &[Run(Tidy)]), Run(Thread), Run(Cfg)];
 
 /// Runs on the functions that survive inlining.
 pub(crate) const LATE: &[Step] = &[
-    Run(Sroa),
     Run(Lower),
     Run(Library),
     Run(Recursion),
     Run(Propagate),
-    Run(Thread),
     Run(Rotate),
     Run(Loads),
     Run(Simplify),
@@ -184,7 +182,6 @@ pub(crate) const LATE: &[Step] = &[
 
 /// Checks go before the passes that want a single exit.
 const LOOPS: &[Step] = &[
-    Run(Dce),
     Run(Hoist),
     Then(Promote, &[Run(Sroa)]),
     Then(Unroll, &[Run(Simplify), Run(Cfg), Then(Unroll, TIDY), Then(Sroa, TIDY), Run(Hoist)]),

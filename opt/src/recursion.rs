@@ -23,9 +23,9 @@ struct Site {
 }
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
-    let is_own =
-        |&call: &Value| function.opcode(call) == Opcode::Call && function.direct_callee(call) == Some(unit.global);
-    let mut sites: Vec<Site> = function.values().filter(is_own).filter_map(|call| site(function, unit, call)).collect();
+    let is_own = |&call: &Value| function.direct_callee(call) == Some(unit.global);
+    let mut sites: Vec<Site> =
+        function.values_with([Opcode::Call]).filter(is_own).filter_map(|call| site(function, unit, call)).collect();
     if sites.is_empty() || !can_loop(function, unit, &sites) {
         return false;
     }

@@ -26,6 +26,9 @@ const MAX_SPREAD: u64 = 3;
 const MAX_RESULTS: usize = 4;
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
+    if !function.may_have(&[Opcode::Switch]) {
+        return false;
+    }
     let (in_memory, computed): (Vec<_>, _) = choices(function, unit.module).partition(|choice| choice.needs_memory());
     unit.wants_tables |= !in_memory.is_empty();
     apply_all(function, computed)

@@ -43,6 +43,14 @@ pub struct Callers {
     pub all_wait: bool,
 }
 
+/// Blocks that need no simplifying while they only have the first `values` values.
+#[derive(Default)]
+pub struct Settled {
+    /// Sorted.
+    pub blocks: Vec<Block>,
+    pub values: usize,
+}
+
 /// One function on its way through the pipeline.
 pub struct Unit<'a> {
     pub module: &'a Module,
@@ -75,6 +83,10 @@ pub struct Unit<'a> {
     pub simplified_values: usize,
     /// Whether a switch waits for a table in memory.
     pub wants_tables: bool,
+    /// The calls that the inliner has weighed, here or in a callee, each with how many operands it knew then. Sorted.
+    pub weighed_calls: Vec<(Value, u32)>,
+    /// The blocks that came out of a callee, where they were simplified, and have met no known argument.
+    pub settled: Settled,
     /// The dominator tree, while it is valid.
     pub tree: Option<Rc<Dominators>>,
     /// The canonical loops, until a pass changes anything.
@@ -136,6 +148,8 @@ impl<'a> Unit<'a> {
             remarks: None,
             simplified_values: 0,
             wants_tables: false,
+            weighed_calls: Vec::new(),
+            settled: Settled::default(),
             tree: None,
             nest: None,
         }

@@ -64,9 +64,9 @@ pub fn is_choice(opcode: Opcode) -> bool {
 
 /// The phis and selects whose pointers all come from one slot, parameter or call, each with that source. Sorted.
 fn find_sources(function: &Function, unit: &Unit) -> Vec<(Value, Value)> {
-    let is_chosen = |&value: &Value| is_choice(function.opcode(value)) && function.ty(value) == Type::PTR;
+    let choices = function.values_with([Opcode::Phi, Opcode::Select]).filter(|&own| function.ty(own) == Type::PTR);
     // A source is at first unset. It then becomes a value, and finally the choice itself if there are several.
-    let mut sources: Vec<(Value, Value)> = function.values().filter(is_chosen).map(|own| (own, Value::NONE)).collect();
+    let mut sources: Vec<(Value, Value)> = choices.map(|own| (own, Value::NONE)).collect();
     let ignores_null = !unit.attributes.contains(Attributes::NULL_POINTER_IS_VALID);
     for _ in 0..MAX_SOURCE_ROUNDS {
         let mut changed = false;
@@ -117,7 +117,7 @@ impl Touches {
         for value in function.values() {
             if function.opcode(value).is_instruction() {
                 touches.add_instruction(function, unit, value);
-            } else {
+            } else if function.opcode(value) == Opcode::Compound {
                 function.elements(value).iter().for_each(|&element| touches.roots[element] |= Touch::LOST);
             }
         }
@@ -163,6 +163,8 @@ impl Touches {
                 add(operand(0), Touch::WRITE);
                 add(operand(1), Touch::READ);
             }
+            // These take no pointers.
+            opcode if (Opcode::Add..Opcode::ICmp).contains(&opcode) || opcode == Opcode::Jump => {}
             Opcode::Offset | Opcode::Index if !is_derivation(function.opcode(root_of(function, instruction))) => {}
             Opcode::Phi | Opcode::Select if source_in(sources, instruction).is_some() => {}
             Opcode::ICmp if !function.is_zero(operand(1)) => (0..2).for_each(|side| add(operand(side), Touch::OBSERVE)),

@@ -21,7 +21,7 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
         return false;
     }
     let mut changed = false;
-    for block in function.block_ids() {
+    for block in function.block_ids().take(if function.may_have(&[Opcode::Switch]) { usize::MAX } else { 0 }) {
         let is_switch = function.is_terminated(block) && function.opcode(function.terminator(block)) == Opcode::Switch;
         changed |= is_switch && switch::branch_on_order(function, block);
     }

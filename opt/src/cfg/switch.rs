@@ -29,9 +29,6 @@ fn equality_test(function: &Function, block: Block) -> Option<(Value, u64, Succe
 
 /// Turns `x == 1 ? a : x == 2 ? b : x == 3 ? c : d`, starting at `head`, into a switch.
 pub fn gather_chain(function: &mut Function, head: Block) -> bool {
-    if !function.successors(head).iter().take(2).any(|edge| is_bare_test(function, edge.block)) {
-        return false;
-    }
     let Some((subject, number, taken, mut other)) = equality_test(function, head) else { return false };
     let link = |edge: Successor| {
         is_bare_test(function, edge.block)

@@ -175,22 +175,41 @@ fn stays_protected(callee: &Inlinable, own: Attributes, caller: Attributes) -> b
 }
 
 fn calls(function: &Function) -> impl Iterator<Item = Value> {
-    function.values().filter(|&value| matches!(function.opcode(value), Opcode::Call | Opcode::Invoke))
+    function.values_with([Opcode::Call, Opcode::Invoke])
 }
 
-/// Inlines the calls that are worth it.
+/// Whether a value is a constant or an address in a slot. Only such an argument makes a callee cheaper.
+fn is_known(function: &Function, value: Value) -> bool {
+    function.opcode(value).is_constant() || simulate::is_local(function, value)
+}
+
+/// The callee of a direct call is one of them.
+fn known_operands(function: &Function, call: Value) -> u32 {
+    function.operands(call).filter(|&operand| is_known(function, operand)).count() as u32
+}
+
+/// Inlines the calls that are worth it. A second run weighs a call again only if more of its operands are known.
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
-    let mut budget = Budget::new(unit);
-    let judge = |call| {
-        let callee = candidate(function, unit, call).ok()?;
-        let verdict = Some(budget.judge(function, unit, call, callee)).filter(Verdict::is_favorable)?;
-        unit.remark(function, call, || format!("{} {verdict}", unit.name(callee.global)));
-        Some((call, callee))
-    };
-    let sites: Vec<_> = calls(function).filter_map(judge).collect();
-    if !sites.is_empty() {
-        inline_all(function, unit, &sites, |_, _| {});
+    let (mut budget, mut weighed, mut sites) = (Budget::new(unit), Vec::new(), Vec::new());
+    let mut earlier = unit.weighed_calls.iter().peekable();
+    for call in calls(function) {
+        while earlier.next_if(|(own, _)| *own < call).is_some() {}
+        let known = known_operands(function, call);
+        if earlier.peek().is_none_or(|&&(own, before)| own != call || before < known)
+            && let Ok(callee) = candidate(function, unit, call)
+            && let Some(verdict) = Some(budget.judge(function, unit, call, callee)).filter(Verdict::is_favorable)
+        {
+            unit.remark(function, call, || format!("{} {verdict}", unit.name(callee.global)));
+            sites.push((call, callee));
+        } else {
+            weighed.push((call, known));
+        }
     }
+    if !sites.is_empty() {
+        inline_all(function, unit, &sites, |_, call, known| weighed.push((call, known)));
+        weighed.sort_unstable();
+    }
+    unit.weighed_calls = weighed;
     clean_up(function, !sites.is_empty())
 }
 
@@ -202,7 +221,7 @@ pub fn explain(function: &Function, unit: &Unit) {
         let Some(global) = function.direct_callee(call).filter(is_defined) else { continue };
         let verdict = candidate(function, unit, call)
             .map_or_else(Verdict::Refused, |callee| budget.judge(function, unit, call, callee));
-        let late = Verdict::Refused("the caller had used up its rounds or its room before the call was worth it");
+        let late = Verdict::Refused("it was not yet worth it when it was weighed");
         let verdict = if verdict.is_favorable() { late } else { verdict };
         unit.remark(function, call, || format!("{} {verdict}", unit.name(global)));
     }
@@ -234,7 +253,7 @@ pub fn run_mandatory(function: &mut Function, unit: &mut Unit) -> bool {
         if sites.is_empty() {
             break;
         }
-        inline_all(function, unit, &sites, |site, call| pending.push((call, Some(first + site))));
+        inline_all(function, unit, &sites, |site, call, _| pending.push((call, Some(first + site))));
         pending.sort_unstable();
     }
     clean_up(function, !history.is_empty())
@@ -248,12 +267,13 @@ fn clean_up(function: &mut Function, changed: bool) -> bool {
     changed
 }
 
-/// Inlines `sites`, which are sorted by call. Tells `exposed` of each copied call, with the position of its site.
+/// Inlines `sites`, which are sorted by call. Tells `exposed` of each copied call, with the position of its site and the
+/// number of operands that the callee knew.
 fn inline_all(
     function: &mut Function,
     unit: &mut Unit,
     sites: &[(Value, &Inlinable)],
-    mut exposed: impl FnMut(usize, Value),
+    mut exposed: impl FnMut(usize, Value, u32),
 ) {
     let mut splicer = Splicer::default();
     splicer.prepare_pads(function, sites);
@@ -272,12 +292,15 @@ fn inline_all(
                 && let Ok(site) = sites.binary_search_by_key(&instruction, |&(call, _)| call)
             {
                 block = splicer.splice(function, unit, block, instruction, sites[site].1);
-                splicer.copied_calls.drain(..).for_each(|call| exposed(site, call));
+                let copies = splicer.copied_calls.drain(..).zip(splicer.known_operands.drain(..));
+                copies.for_each(|(call, known)| exposed(site, call, known));
             } else if !opcode.is_terminator() {
                 function.append(block, instruction);
             }
         }
     }
+    unit.settled.blocks.append(&mut splicer.settled_blocks);
+    unit.settled.values = function.value_count();
     inherit(function, unit, sites);
     for (_, callee) in sites {
         unit.height = unit.height.max(callee.height + 1);

@@ -26,6 +26,10 @@ pub struct Splicer {
     /// The numbers that the caller has left for alias scopes, once a callee has needed any.
     free_scopes: Option<u64>,
     pub copied_calls: Vec<Value>,
+    /// For each of those, how many of its operands were known in the callee.
+    pub known_operands: Vec<u32>,
+    /// The new blocks in which no argument is known.
+    pub settled_blocks: Vec<Block>,
 }
 
 impl Splicer {
@@ -69,6 +73,9 @@ impl Splicer {
         let renumbering = (callee.scopes != 0).then(|| self.renumber_scopes(function, unit, callee));
         let first_copy = function.value_count();
         self.copy_body(function, block, body, location);
+        if body.block_count() > 1 {
+            self.note_settled_blocks(function, body);
+        }
         if let Some(renumbering) = renumbering {
             for copy in (first_copy..function.value_count()).map(Value::new) {
                 scopes::renumber(function, &unit.module.context, copy, &renumbering);
@@ -194,6 +201,7 @@ impl Splicer {
                 }
                 if matches!(opcode, Opcode::Call | Opcode::Invoke) {
                     self.copied_calls.push(copy);
+                    self.known_operands.push(super::known_operands(body, instruction));
                 }
                 function.set_location(copy, inlining.locate(body.location(instruction)));
                 self.values[instruction] = copy;
@@ -206,6 +214,14 @@ impl Splicer {
             }
         }
         function.inline_values(&inlining, body, &self.values);
+    }
+
+    fn note_settled_blocks(&mut self, function: &Function, body: &Function) {
+        let is_known = |param: Value| super::is_known(function, self.values[param]);
+        let knows_any = body.params().iter().any(|&param| is_known(param));
+        let is_news = |operand| body.opcode(operand) == Opcode::Param && is_known(operand);
+        let is_settled = |&block: &Block| !knows_any || !body.body(block).any(|own| body.operands(own).any(is_news));
+        self.settled_blocks.extend(body.block_ids().skip(1).filter(is_settled).map(|block| self.blocks[block]));
     }
 }
 

@@ -115,7 +115,7 @@ pub fn constant_string<'a>(function: &Function, module: &'a Module, address: Val
 }
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
-    let calls = function.values().filter(|&value| matches!(function.opcode(value), Opcode::Call | Opcode::Invoke));
+    let calls = function.values_with([Opcode::Call, Opcode::Invoke]);
     let calls: Vec<(Value, Routine)> = calls.filter_map(|call| Some((call, routine(function, unit, call)?))).collect();
     if calls.is_empty() {
         return false;

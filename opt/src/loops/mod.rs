@@ -28,10 +28,13 @@ pub fn goes_backward(function: &Function, block: Block) -> bool {
     function.successors(block).iter().any(|edge| edge.block <= block)
 }
 
+fn dominators_if_looping(function: &Function, unit: &mut Unit) -> Option<Rc<Dominators>> {
+    function.block_ids().any(|block| goes_backward(function, block)).then(|| unit.dominators(function))
+}
+
 /// The dominators and loops of a function that has any loops.
 pub fn find(function: &Function, unit: &mut Unit) -> Option<(Rc<Dominators>, Loops)> {
-    let may_loop = function.block_ids().any(|block| goes_backward(function, block));
-    let dominators = may_loop.then(|| unit.dominators(function))?;
+    let dominators = dominators_if_looping(function, unit)?;
     let loops = Loops::new(function, &dominators);
     (loops.all().len() > 0).then_some((dominators, loops))
 }
@@ -44,7 +47,8 @@ fn entries(function: &Function, loops: &Loops, of: Loop, origin: impl Fn(Block) 
 }
 
 pub fn has_loops(function: &Function, unit: &mut Unit) -> bool {
-    find(function, unit).is_some()
+    let Some(dominators) = dominators_if_looping(function, unit) else { return false };
+    function.blocks().any(|block| function.successors(block).iter().any(|edge| dominators.dominates(edge.block, block)))
 }
 
 /// Whether some phi of the loop's header is affine. Most passes have nothing to do without one.

@@ -11,6 +11,7 @@ use super::copy::{self, Copier};
 use super::peel::{Operands, Peeler};
 use crate::analysis::evolution::{Evolution, Expander};
 use crate::analysis::nest::{Nest, Outline};
+use crate::analysis::touches::root_of;
 use crate::edit::{add_edge_with, redirect_with, set_incoming};
 use crate::unit::Unit;
 
@@ -90,15 +91,20 @@ fn run(function: &mut Function, unit: &mut Unit, is_late: bool) -> bool {
     !plans.is_empty()
 }
 
-/// A constant count needs a constant bound, or a pointer that walks to a fixed distance.
+/// A constant count needs a constant start and bound, or a pointer that walks to a fixed distance.
 fn may_be_short(function: &Function, outline: &Outline) -> bool {
-    let is_fixed =
-        |value| matches!(function.opcode(value), Opcode::Const | Opcode::Global | Opcode::Offset | Opcode::Add);
+    let starts_fixed = function.phis(outline.header).any(|phi| {
+        let start = function.opcode(root_of(function, outline.initial(function, phi)));
+        start.is_constant() || start == Opcode::Slot
+    });
     outline.exits.iter().any(|exit| {
         let test = function.operand(function.terminator(exit.block), 0);
-        function.opcode(test) != Opcode::ICmp
-            || is_fixed(function.operand(test, 1))
-            || function.opcode(function.operand(test, 0)).is_constant()
+        let side = |index| function.opcode(function.operand(test, index));
+        match function.opcode(test) {
+            Opcode::ICmp if matches!(side(1), Opcode::Offset | Opcode::Add) => true,
+            Opcode::ICmp => starts_fixed && (side(0).is_constant() || side(1).is_constant()),
+            _ => starts_fixed,
+        }
     })
 }
 

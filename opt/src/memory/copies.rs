@@ -23,7 +23,7 @@ const MAX_USERS: usize = 64;
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     let is_candidate = |&copy: &Value| (0..2).any(|end| temporary(function, copy, end).is_some());
-    let copies: Vec<Value> = function.values().filter(is_candidate).collect();
+    let copies: Vec<Value> = function.values_with([Opcode::Memcpy]).filter(is_candidate).collect();
     if copies.is_empty() {
         return false;
     }

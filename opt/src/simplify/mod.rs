@@ -44,7 +44,7 @@ use writes::Writes;
 /// How deep one rewrite may lead to another. It also ends any cycle among the rules.
 const MAX_REWRITE_DEPTH: u32 = 8;
 /// A function with more values is tidied only where it has changed.
-const LARGE: usize = 400;
+const LARGE: usize = 150;
 
 /// A table over values that grows as it is written.
 struct Table<T> {
@@ -80,6 +80,8 @@ struct Simplifier<'a> {
     block: Block,
     location: Location,
     depth: u32,
+    /// `false` and `true`, once they are needed.
+    truths: [Value; 2],
     known: Table<KnownBits>,
     numbering: Numbering,
     conditions: Conditions,
@@ -92,17 +94,18 @@ struct Simplifier<'a> {
 }
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
-    walk(function, unit, 0)
+    walk(function, unit, 0, true)
 }
 
 /// Like [`run`], but in a large function only for the blocks that have news since the last run. It is the clean-up after
-/// passes that change a few places, such as one loop among a hundred.
+/// passes that change a few places, such as one loop among a hundred. It leaves dead stores.
 pub fn tidy(function: &mut Function, unit: &mut Unit) -> bool {
-    walk(function, unit, if function.value_count() > LARGE { unit.simplified_values } else { 0 })
+    walk(function, unit, if function.value_count() > LARGE { unit.simplified_values } else { 0 }, false)
 }
 
 /// The first `seen` values have been simplified before.
-fn walk(function: &mut Function, unit: &mut Unit, seen: usize) -> bool {
+fn walk(function: &mut Function, unit: &mut Unit, seen: usize, removes_stores: bool) -> bool {
+    let settled = std::mem::take(&mut unit.settled);
     let dominators = unit.dominators(function);
     let mut simplifier = Simplifier {
         unit,
@@ -111,6 +114,7 @@ fn walk(function: &mut Function, unit: &mut Unit, seen: usize) -> bool {
         block: Block::ENTRY,
         location: Location::NONE,
         depth: 0,
+        truths: [Value::NONE; 2],
         known: Table::new(function, KnownBits::default()),
         numbering: Numbering::new(function),
         conditions: Conditions::new(function),
@@ -124,10 +128,11 @@ fn walk(function: &mut Function, unit: &mut Unit, seen: usize) -> bool {
     let mut body = Vec::new();
     for &block in dominators.preorder() {
         if simplifier.enter(block) {
-            simplifier.visit_block(&mut body, seen);
+            let is_settled = seen != 0 && settled.blocks.binary_search(&block).is_ok();
+            simplifier.visit_block(&mut body, if is_settled { settled.values } else { seen });
         }
     }
-    if seen == 0 {
+    if removes_stores {
         simplifier.remove_dead_stores();
     }
     let Simplifier { changed, removed_edges, .. } = simplifier;
@@ -234,7 +239,11 @@ impl Simplifier<'_> {
     }
 
     fn truth(&mut self, holds: bool) -> Value {
-        self.function.constant(Type::I1, holds.into())
+        let truth = &mut self.truths[usize::from(holds)];
+        if *truth == Value::NONE {
+            *truth = self.function.constant(Type::I1, holds.into());
+        }
+        *truth
     }
 
     /// A value that can replace `instruction`. An instruction without a result may be discarded instead.

@@ -36,6 +36,9 @@ pub use self::expand::Expander;
 pub use super::nest::{Nest, Outline};
 use super::region::Region;
 
+/// Few functions need more, and growing the tables would hash them all again.
+const USUAL_CORES: usize = 56;
+
 define_id! {
     /// An atom, or a sum of atoms without a constant.
     Core, "core"
@@ -158,8 +161,8 @@ impl<'a> Evolution<'a> {
     pub fn new(nest: &'a Nest) -> Self {
         Self {
             nest,
-            cores: IdVec::default(),
-            interned: HashMap::new(),
+            cores: Vec::with_capacity(USUAL_CORES).into(),
+            interned: HashMap::with_capacity(USUAL_CORES),
             views: values::Views::default(),
             counts: nest.loops.all().map(|_| count::Progress::Unasked).collect(),
             depth: 0,

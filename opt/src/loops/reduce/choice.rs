@@ -165,9 +165,15 @@ impl Chooser<'_, '_> {
 
     fn offers(&mut self, each: &Use) -> SmallVec<[Offer; 4]> {
         let mut offers = SmallVec::<[Offer; 4]>::new();
+        let most = match each.site {
+            Site::Test { count: Some(count), .. } => {
+                self.evolution.bounds(self.function, count, false, self.outline.preheader).1 as u64
+            }
+            _ => 0,
+        };
         for counter in 0..self.candidates.len() {
             offers.extend(self.linear(each, counter));
-            offers.extend(self.reaching(each, counter));
+            offers.extend(self.reaching(each, counter, most));
         }
         if let Site::After { known: Some(known), .. } = each.site {
             offers.push(Offer {
@@ -231,11 +237,11 @@ impl Chooser<'_, '_> {
         })
     }
 
-    fn reaching(&mut self, each: &Use, counter: usize) -> Option<Offer> {
+    /// The count of the test is at most `most`.
+    fn reaching(&mut self, each: &Use, counter: usize, most: u64) -> Option<Offer> {
         let Site::Test { exit, count: Some(count), .. } = each.site else { return None };
         let own = self.candidates[counter];
         let (ty, step) = (own.step.ty(), own.step.as_signed()?);
-        let most = self.evolution.bounds(self.function, count, false, self.outline.preheader).1 as u64;
         if most > mask(ty.bits()) >> step.trailing_zeros() && !(ty == Type::I64 && self.walks_memory(step)) {
             return None;
         }
