@@ -5,7 +5,6 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from corpus import crate_folder
 from process import CACHE, Word, run
 
 SOURCES = CACHE / "sources"
@@ -36,8 +35,10 @@ def _apt_options() -> list[Word]:
 
 
 def crate(name_and_version: str) -> Path:
-    """A published crate, as a workspace of its own."""
+    """A published crate, as a workspace of its own. It may be a program, on which no other crate can depend."""
     folder = SOURCES / name_and_version
     if not folder.exists():
-        shutil.copytree(crate_folder(name_and_version), folder)
+        run("cargo", "info", name_and_version, cwd=CACHE)
+        home = Path(os.environ.get("CARGO_HOME", Path.home() / ".cargo"))
+        shutil.copytree(next(home.glob(f"registry/src/*/{name_and_version.replace('@', '-')}")), folder)
     return folder
