@@ -94,7 +94,8 @@ pub enum Reference {
     Direct,
     /// Its entry in the GOT, relative to `rip`.
     Got,
-    /// The GOT entry that holds its offset from the thread pointer, relative to `rip`.
+    /// The GOT entry that holds its offset from the thread pointer, relative to `rip`. The linker may replace the
+    /// instruction by one that gives the same value, and other flags.
     GotThreadOffset,
     /// Its offset from the thread pointer, to be added to the index register.
     ThreadOffset,

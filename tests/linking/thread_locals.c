@@ -7,11 +7,12 @@
 __thread int in_program = 5;
 extern __thread int general, synonym, initial, in_library, in_library_initial;
 void addresses(int **);
-int increment(void);
+int increment(void), is_negative(void);
 
 static void *check(void *unused) {
     int *at[7];
     addresses(at);
+    assert(!is_negative());
     assert(increment() == 1 && increment() == 2 && increment() == 3);
     for (int index = 0; index < 7; index++) assert((*at[index])++ == index + 1);
     assert(general == 2 && synonym == 2 && initial == 5 && (uintptr_t)at[1] % 64 == 8);

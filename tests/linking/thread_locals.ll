@@ -43,3 +43,17 @@ define private void @note(ptr %out, i64 %index, ptr %address) {
   store ptr %address, ptr %place
   ret void
 }
+
+; The linker turns the addition that makes this address into a `lea`, after which the flags are still those of the `or`.
+define i32 @is_negative() {
+  call void asm sideeffect "orl $$-1, %eax", "~{eax},~{flags}"()
+  %address = call ptr @llvm.threadlocal.address.p0(ptr @in_program)
+  %bits = ptrtoint ptr %address to i64
+  %is_negative = icmp slt i64 %bits, 0
+  br i1 %is_negative, label %yes, label %no
+yes:
+  store volatile i32 0, ptr %address
+  ret i32 1
+no:
+  ret i32 0
+}

@@ -10,7 +10,9 @@
 //! Flags may live from a branch into its successors, which have no other predecessor and come after it.
 
 use hardie_ir::IdVec;
-use hardie_mir::{Address, Base, Block, Condition, FlagUse, Function, Inst, Op, Reg, RegSet, Span, Vectors, Width};
+use hardie_mir::{
+    Address, Base, Block, Condition, FlagUse, Function, Inst, Op, Reference, Reg, RegSet, Span, Vectors, Width,
+};
 
 use super::{Context, Liveness};
 use crate::operands::{self, Effects, redirected};
@@ -219,6 +221,8 @@ impl Tidier {
         };
         let Some(setter) = earlier.iter().rev().take(MOST_FLAG_DISTANCE).find(is_in_the_way) else { return false };
         let sets = match setter.op {
+            // A linker that knows the offset makes this a `lea`, which sets no flags.
+            _ if matches!(setter.address.base, Base::Global(_, Reference::GotThreadOffset)) => return false,
             And | AndImm | Or | OrImm | Xor | XorImm | Andn => Needed::All,
             ShlImm | ShrImm | SarImm if setter.immediate != 0 => Needed::ZeroOrSign,
             Add | AddImm | Sub | SubImm | Neg | Blsr | Blsi => Needed::ZeroOrSign,
