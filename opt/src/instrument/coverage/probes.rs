@@ -1,8 +1,8 @@
 //! The code that counts, and the calls that report values.
 
 use hardie_ir::{
-    Align, Attributes, Block, Builder, Flags, Function, Global, GlobalData, GlobalKind, Module, Node, Opcode,
-    ParamFlags, Signature, SignatureId, TlsModel, Type, Value, Variable,
+    Align, Attributes, Block, Builder, Flags, Function, Global, GlobalData, GlobalKind, Initializer, Module, Node,
+    Opcode, ParamFlags, Signature, SignatureId, TlsModel, Type, Value, Variable,
 };
 
 use super::Modes;
@@ -68,11 +68,16 @@ fn import_callback(module: &mut Module, name: &str, params: &[Type]) -> (Global,
     (module.import_function(name, declared), module.context.intern_signature(&signature))
 }
 
+/// Where the module defines it, it starts above every stack, as under clang.
 fn import_lowest_stack(module: &mut Module) -> Global {
-    module.global_named(LOWEST_STACK).unwrap_or_else(|| {
+    let global = module.global_named(LOWEST_STACK).unwrap_or_else(|| {
         let data = GlobalData::new(LOWEST_STACK, GlobalKind::Variable(Variable { size: 8, ..Variable::default() }));
         module.globals.add(GlobalData { tls: Some(TlsModel::InitialExec), align: Align::of(8), ..data })
-    })
+    });
+    if let GlobalKind::Variable(Variable { size: 8, initializer: Some(start), .. }) = &mut module.globals[global].kind {
+        *start = Initializer { bytes: vec![u8::MAX; 8], relocations: Vec::new() };
+    }
+    global
 }
 
 pub fn add(function: &mut Function, subject: Subject, tables: &Tables, runtime: &Runtime, modes: Modes) {

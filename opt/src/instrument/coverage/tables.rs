@@ -81,7 +81,8 @@ pub fn add(program: &mut Program, function: Global, points: Points, modes: Modes
     let mut add_array = |section: &str, size, align, initializer| {
         let array = program.add_variable(size, align, initializer);
         let data = &mut program.module.globals[array];
-        (data.section, data.comdat) = (Some(section.into()), Some(group));
+        // No code here reads it, so an optimizer would drop it.
+        (data.section, data.comdat, data.used) = (Some(section.into()), Some(group), true);
         array
     };
     for kind in kinds(modes) {
@@ -105,7 +106,8 @@ fn add_label(module: &mut Module, function: Global) -> Global {
 
 /// The function's own group, unless callers outside that group may yet inline it.
 fn group_for(module: &mut Module, function: Global, is_final: bool) -> Comdat {
-    if let Some(own) = module.globals[function].comdat.filter(|_| is_final) {
+    let data = &module.globals[function];
+    if let Some(own) = data.comdat.filter(|_| is_final || data.linkage.is_local()) {
         return own;
     }
     let group = module.comdats.add(format!("sancov.group.{}", module.distinct_comdats.len()).into());
@@ -132,8 +134,7 @@ fn add_cases(program: &mut Program, function: Global, test: Value) -> Option<Glo
     let header = [body.cases(test).len() as u64, body.ty(body.operand(test, 0)).bits().into()];
     let words = header.into_iter().chain(body.cases(test).iter().map(|case| case.value));
     let bytes: Vec<u8> = words.flat_map(u64::to_le_bytes).collect();
-    let table = program.add_variable(bytes.len() as u64, WORD, Initializer { bytes, relocations: Vec::new() });
-    Some(table)
+    Some(program.add_variable(bytes.len() as u64, WORD, Initializer { bytes, relocations: Vec::new() }))
 }
 
 /// One for each kind of array. The last also announces the PC table, which libFuzzer expects after its counters.
