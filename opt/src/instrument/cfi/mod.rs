@@ -64,7 +64,7 @@ impl Instrumentation for Cfi {
         let order = by_type(&members);
         let mut places = functions::add_jump_table(program, &order, &types)?;
         places.extend(tables::join(program, &order)?);
-        sets::fill(program, &mut sets, &members, &places);
+        sets::fill(program, &mut sets, &members, &places)?;
 
         program.edit(|function, _| {
             let is_test = |function: &Function, value| function.opcode(value) == Opcode::TypeTest;

@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 
 use hardie_ir::{
-    Align, Builder, Global, GlobalKind, Initializer, IntPredicate, Linkage, Node, Opcode, Type, TypeKey, TypeMember,
-    Value,
+    Align, Builder, Error, Global, GlobalKind, Initializer, IntPredicate, Linkage, Node, Opcode, Type, TypeKey,
+    TypeMember, Value,
 };
 
 use super::Places;
 use crate::instrument::Program;
+
+/// The most bytes in all bit sets. Types that are scattered over each other's members need quadratically many.
+const MOST_BYTES: u64 = 256 << 20;
 
 #[derive(Default)]
 pub struct Set {
@@ -36,7 +39,12 @@ enum Gaps {
 }
 
 /// Puts each of `members` in its set, unless it has no address that the program could know.
-pub fn fill(program: &mut Program, sets: &mut BTreeMap<TypeKey, Set>, members: &[TypeMember], places: &Places) {
+pub fn fill(
+    program: &mut Program,
+    sets: &mut BTreeMap<TypeKey, Set>,
+    members: &[TypeMember],
+    places: &Places,
+) -> Result<(), Error> {
     let mut placed = Vec::new();
     for member in members {
         let data = &program.module.globals[member.global];
@@ -50,10 +58,12 @@ pub fn fill(program: &mut Program, sets: &mut BTreeMap<TypeKey, Set>, members: &
     }
     placed.sort_unstable();
     placed.dedup();
+    let mut bytes_left = MOST_BYTES;
     for group in placed.chunk_by(|first, second| (first.0, first.1) == (second.0, second.1)) {
         let offsets: Vec<u64> = group.iter().map(|member| member.2).collect();
-        sets.entry(group[0].0).or_default().ranges.push(Range::new(program, group[0].1, &offsets));
+        sets.entry(group[0].0).or_default().ranges.push(Range::new(program, group[0].1, &offsets, &mut bytes_left)?);
     }
+    Ok(())
 }
 
 impl Set {
@@ -72,7 +82,7 @@ impl Set {
 
 impl Range {
     /// `offsets` ascend.
-    fn new(program: &mut Program, base: Global, offsets: &[u64]) -> Self {
+    fn new(program: &mut Program, base: Global, offsets: &[u64], bytes_left: &mut u64) -> Result<Self, Error> {
         let start = offsets[0];
         let shift = offsets.iter().fold(0, |bits, offset| bits | (offset - start)).trailing_zeros() % u64::BITS;
         let steps = offsets.iter().map(|offset| (offset - start) >> shift);
@@ -82,16 +92,18 @@ impl Range {
         } else if last < u64::from(u64::BITS) - 1 {
             Gaps::Word(steps.fold(0, |word, step| word | 1 << step))
         } else {
-            let mut bytes = vec![0; 8 * ((last as usize + 1) / 64 + 1)];
+            let size = 8 * ((last + 1) / 64 + 1);
+            let too_many = || Error::unsupported(format!("more than {} MiB of bit sets for types", MOST_BYTES >> 20));
+            *bytes_left = bytes_left.checked_sub(size).ok_or_else(too_many)?;
+            let mut bytes = vec![0; size as usize];
             steps.for_each(|step| bytes[step as usize / 8] |= 1 << (step % 8));
-            let bits =
-                program.add_variable(bytes.len() as u64, Align::of(8), Initializer { bytes, relocations: Vec::new() });
+            let bits = program.add_variable(size, Align::of(8), Initializer { bytes, relocations: Vec::new() });
             if let GlobalKind::Variable(variable) = &mut program.module.globals[bits].kind {
                 variable.constant = true;
             }
             Gaps::Memory(bits)
         };
-        Self { base, start, shift, last, gaps }
+        Ok(Self { base, start, shift, last, gaps })
     }
 
     fn contains(&self, code: &mut Builder, address: Value) -> Value {
