@@ -83,9 +83,10 @@ pub fn link(clang: &Clang, words: &[OsString], product: &Path, scratch: &Path) -
         return clang.run(words, scratch);
     }
     let plain = Trace::record(clang, words, product, scratch)?;
-    let must_merge = plain.is_none();
-    let trial = || Trace::record(clang, &[words, &[whole::trial_option().into()]].concat(), product, scratch);
-    let Some(first) = plain.map_or_else(trial, |plain| Ok(Some(plain)))? else { return clang.run(words, scratch) };
+    // Objects with `cfi` link only in a trial. If that fails too, its messages are the ones that matter.
+    let (must_merge, trial) = (plain.is_none(), [words, &[whole::trial_option().into()]].concat());
+    let first = if must_merge { Trace::record(clang, &trial, product, scratch)? } else { plain };
+    let Some(first) = first else { return clang.run(&trial, scratch) };
     if must_merge && product.is_file() {
         _ = std::fs::remove_file(product);
     }

@@ -6,16 +6,16 @@ use crate::Failure;
 
 /// The sanitizers that need only the front end and a library.
 const FRONT_END: &str = "\
-    alignment array-bounds bool builtin enum float-cast-overflow float-divide-by-zero implicit-bitfield-conversion \
-    implicit-conversion implicit-integer-arithmetic-value-change implicit-integer-conversion \
-    implicit-integer-sign-change implicit-integer-truncation implicit-signed-integer-truncation \
-    implicit-unsigned-integer-truncation integer integer-divide-by-zero leak nonnull-attribute null nullability \
-    nullability-arg nullability-assign nullability-return object-size pointer-overflow return \
-    returns-nonnull-attribute shift shift-base shift-exponent signed-integer-overflow undefined unreachable \
-    unsigned-integer-overflow unsigned-shift-base vla-bound vptr";
+    alignment array-bounds bool builtin cfi-cast-strict enum float-cast-overflow float-divide-by-zero \
+    implicit-bitfield-conversion implicit-conversion implicit-integer-arithmetic-value-change \
+    implicit-integer-conversion implicit-integer-sign-change implicit-integer-truncation \
+    implicit-signed-integer-truncation implicit-unsigned-integer-truncation integer integer-divide-by-zero leak \
+    nonnull-attribute null nullability nullability-arg nullability-assign nullability-return object-size \
+    pointer-overflow return returns-nonnull-attribute shift shift-base shift-exponent signed-integer-overflow \
+    undefined unreachable unsigned-integer-overflow unsigned-shift-base vla-bound vptr";
 
 const CFI: &str = "cfi-derived-cast cfi-icall cfi-mfcall cfi-nvcall cfi-unrelated-cast cfi-vcall";
-const OTHERS: &str = "cfi-cast-strict fuzzer fuzzer-no-link";
+const FUZZERS: &str = "fuzzer fuzzer-no-link";
 const FUZZER_MODES: [&str; 5] = ["inline-8bit-counters", "indirect-calls", "trace-cmp", "pc-table", "stack-depth"];
 /// As in clang, the other modes do nothing without one of these.
 const EDGE_MODES: &str = "\
@@ -41,7 +41,6 @@ fn listed<'a>(flags: &'a Flags, name: &str, mut enabled: Vec<&'a str>) -> Vec<&'
 fn with_members(name: &str) -> Vec<&str> {
     match name {
         "undefined" => vec![name, "function"],
-        "fuzzer" => vec![name, "fuzzer-no-link"],
         "cfi" => CFI.split(' ').collect(),
         _ => vec![name],
     }
@@ -57,7 +56,8 @@ pub fn has_cfi(flags: &Flags) -> bool {
 
 /// hardie's option for the coverage that is asked for.
 fn coverage(flags: &Flags) -> Option<String> {
-    let for_fuzzer = if enabled(flags).contains(&"fuzzer-no-link") { FUZZER_MODES.to_vec() } else { Vec::new() };
+    let is_fuzzed = enabled(flags).iter().any(|name| is_listed(FUZZERS, name));
+    let for_fuzzer = if is_fuzzed { FUZZER_MODES.to_vec() } else { Vec::new() };
     let mut modes = listed(flags, "sanitize-coverage", for_fuzzer);
     if !modes.iter().any(|mode| is_listed(EDGE_MODES, mode)) {
         modes.push(modes.contains(&"stack-depth").then_some("func")?);
@@ -68,7 +68,7 @@ fn coverage(flags: &Flags) -> Option<String> {
 /// The options for hardie that the sanitizers need, or the reason to refuse them.
 pub fn for_back_end(flags: &Flags) -> Result<Option<String>, Failure> {
     let enabled = enabled(flags);
-    match enabled.iter().find(|name| ![FRONT_END, CFI, OTHERS].iter().any(|list| is_listed(list, name))) {
+    match enabled.iter().find(|name| ![FRONT_END, CFI, FUZZERS].iter().any(|list| is_listed(list, name))) {
         None => {}
         Some(&"function") if enabled.contains(&"undefined") => {
             return Err(refuse("-fsanitize=function", "; add `-fno-sanitize=function` after `-fsanitize=undefined`"));
