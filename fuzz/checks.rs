@@ -7,9 +7,11 @@ mod described;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
+use std::sync::Arc;
 
 use hardie::check::{self, Behavior, Finding};
-use hardie::ir::{verify, verify_definition, verify_structure};
+use hardie::instrument::{self, Instrumentation, Stage};
+use hardie::ir::{Block, Builder, Function, verify, verify_definition, verify_structure};
 use hardie::{Level, OptimizerOptions, Options, Pass};
 use hardie_generator::{Program, generate, generate_constant, generate_kernels};
 
@@ -134,6 +136,45 @@ pub fn regalloc(bytes: &[u8]) {
     let expected = case.expected();
     for options in [Options::at(Level::O0), if choice & 1 == 0 { Options::at(Level::O2) } else { back_end_alone() }] {
         case.compile(&expected, &Options { check_allocation: true, few_registers: choice & 6 != 0, ..options });
+    }
+}
+
+/// Gives each callback of coverage an empty body.
+#[derive(Debug)]
+struct IdleCallbacks;
+
+impl Instrumentation for IdleCallbacks {
+    fn name(&self) -> &'static str {
+        "idle-callbacks"
+    }
+
+    fn stage(&self) -> Stage {
+        Stage::Optimized
+    }
+
+    fn run(&self, program: &mut instrument::Program) -> Result<(), hardie::Error> {
+        for global in program.module.globals.ids() {
+            let data = &program.module.globals[global];
+            if let Some(info) = data.function().filter(|_| data.name.starts_with(b"__sanitizer_cov_")) {
+                let mut body = Function::new(&program.module.context, info.signature);
+                Builder::new(&mut body, Block::ENTRY).ret(None);
+                program.set_body(global, body, None);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Machine code with coverage does what the program did without.
+pub fn coverage(bytes: &[u8]) {
+    const MODES: &str = "coverage:trace-pc-guard,inline-8bit-counters,pc-table,trace-cmp,trace-div,trace-gep,\
+                         trace-loads,trace-stores,indirect-calls";
+    let make = || generate(bytes);
+    let mut case = Case::new(&make);
+    let expected = case.expected();
+    for mut options in [Options::at(Level::O0), Options::at(Level::O2)] {
+        options.optimizer.instrument = vec![instrument::parse(MODES).expect("known modes"), Arc::new(IdleCallbacks)];
+        case.compile(&expected, &options);
     }
 }
 

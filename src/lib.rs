@@ -52,3 +52,7 @@ pub mod analysis {
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/instrumentation.md")]
+struct InstrumentationManual;

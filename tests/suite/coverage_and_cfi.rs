@@ -3,6 +3,7 @@
 use crate::sandbox::{Sandbox, assert_contains};
 
 pub const ALL_MARKS: &str = "trace-pc,trace-pc-guard,inline-8bit-counters,inline-bool-flag,pc-table,stack-depth";
+pub const ALL_TRACES: &str = "trace-cmp,trace-div,trace-gep,trace-loads,trace-stores,indirect-calls";
 /// What `types.ll` prints.
 pub const MEMBERS: &str = "1000000 1000000 1000000 0100000 1000000 0000000 0000000 0000000 0010000 0011000 0000110 \
                            0000000 0000100 0000010 ";
@@ -41,12 +42,22 @@ fn coverage_counts_functions_blocks_or_edges() {
 
 #[test]
 fn coverage_reports_operands() {
-    let modes = "trace-cmp,trace-div,trace-gep,trace-loads,trace-stores,indirect-calls";
-    let printed =
-        sandbox().run(&format!("hardie -O0 values.ll --instrument=coverage:{modes}; cc values.o callbacks.c; ./a.out"));
+    let printed = sandbox()
+        .run(&format!("hardie -O0 values.ll --instrument=coverage:{ALL_TRACES}; cc values.o callbacks.c; ./a.out"));
     let expected = "trace_const_cmp1 200 255\ntrace_const_cmp4 16777215 900\ntrace_cmp8 3 7\ntrace_div8 3\ntrace_gep 2\n\
                     load2 \nstore1 \ntrace_switch 900 of 3 in 24 bits: 5 to 70000\ntrace_pc_indir puts\ncalled\n";
     assert_eq!(printed, expected);
+}
+
+#[test]
+fn a_defined_lowest_stack_starts_at_the_top() {
+    let sandbox = sandbox();
+    sandbox.write(
+        "own.ll",
+        "@__sancov_lowest_stack = thread_local global i64 0\n\
+         define i32 @main() {\n  %low = load i32, ptr @__sancov_lowest_stack\n  %status = add i32 %low, 1\n  ret i32 %status\n}",
+    );
+    sandbox.run("hardie own.ll --instrument=coverage:func,stack-depth; cc own.o; ./a.out");
 }
 
 #[test]
@@ -90,7 +101,14 @@ fn mistakes_are_named() {
     let sandbox = sandbox();
     sandbox.write("flag.ll", "!llvm.module.flags = !{!0}\n!0 = !{i32 4, !\"Cross-DSO CFI\", i32 1}");
     sandbox.write("bad.ll", "@x = global i8 0, !type !{!\"name\"}");
+    let scattered = "!type !{i64 0, i64 N}, !type !{i64 1, i64 N}, !type !{i64 999999999, i64 N}";
+    let scattered = ["1", "2", "3"].map(|key| scattered.replace('N', key)).join(", ");
+    sandbox.write(
+        "sparse.ll",
+        &format!("@x = global [1000000000 x i8] zeroinitializer, {scattered}\n!llvm.module.flags = !{{!0}}\n!0 = !{{i32 4, !\"Cross-DSO CFI\", i32 1}}"),
+    );
     for (script, message) in [
+        ("hardie sparse.ll --instrument=cfi", "more than 256 MiB of bit sets"),
         ("hardie types.ll", "`llvm.type.test` without `--instrument=cfi`"),
         ("hardie flag.ll", "`Cross-DSO CFI` without `--instrument=cfi`"),
         ("hardie bad.ll", "`!type` needs an offset and a type"),

@@ -76,6 +76,11 @@ fn regalloc() {
 }
 
 #[test]
+fn coverage() {
+    hold(40, checks::coverage);
+}
+
+#[test]
 fn debug_info() {
     hold(40, checks::debug_info);
 }

@@ -1,6 +1,6 @@
 //! Coverage and control-flow integrity with clang, compiler-rt's libraries and three linkers.
 
-use crate::coverage_and_cfi::{ALL_MARKS, MEMBERS, sandbox};
+use crate::coverage_and_cfi::{ALL_MARKS, ALL_TRACES, MEMBERS, sandbox};
 use crate::sandbox::{Sandbox, assert_contains};
 
 const LINKERS: [&str; 3] = ["-fuse-ld=bfd", "-fuse-ld=gold", "-fuse-ld=lld"];
@@ -30,8 +30,9 @@ fn linkers_keep_the_arrays_in_step() {
     sandbox.run(&format!(
         "cc -c callbacks.c
          for name in points other; do hardie $name.ll --instrument=coverage:{ALL_MARKS}; done
-         hardie points.ll --instrument=coverage:{ALL_MARKS} --emit=llvm | llvm-as-22 -o points.bc"
+         hardie points.ll --instrument=coverage:{ALL_MARKS} --emit=llvm | clang-22 -w -O2 -c -xir - -o again.o"
     ));
+    assert_contains(&sandbox.run("cc again.o callbacks.o; ./a.out"), " 3 functions, 3 of 5 points");
     for linker in LINKERS {
         let link = |options| sandbox.run(&format!("clang-22 {linker} points.o other.o callbacks.o {options}; ./a.out"));
         assert_contains(&link(""), "consistent: 4 functions, 3 of 6 points");
@@ -56,6 +57,43 @@ fn covered_cpp_keeps_its_behaviour() {
     for level in ["-O0", "-O2 -g"] {
         let build = format!("hardie c++ -c {level} -fsanitize-coverage={ALL_MARKS},trace-cmp shapes.cpp users.cpp");
         assert_eq!(sandbox.run(&format!("{build}; c++ main.o shapes.o users.o callbacks.o; ./a.out")), SHAPES);
+    }
+}
+
+#[test]
+fn awkward_constructs_keep_their_behaviour() {
+    let sandbox = sandbox();
+    let expected = sandbox.run("cc -c callbacks.c; clang++-22 awkward.cpp; ./a.out");
+    for level in ["-O0", "-O2 -g"] {
+        for build in [
+            format!(
+                "hardie c++ -c {level} -fsanitize-coverage={ALL_MARKS},{ALL_TRACES} awkward.cpp; c++ awkward.o callbacks.o"
+            ),
+            format!("hardie c++ {level} -flto -fvisibility=hidden -fsanitize=cfi awkward.cpp"),
+        ] {
+            assert_eq!(sandbox.run(&format!("{build}; ./a.out")), expected, "{build}");
+        }
+    }
+}
+
+#[test]
+fn options_choose_the_callbacks_that_clang_does() {
+    let sandbox = sandbox();
+    for options in [
+        "-fsanitize=fuzzer",
+        "-fsanitize=fuzzer -fno-sanitize=all",
+        "-fsanitize=fuzzer -fno-sanitize=fuzzer-no-link",
+        "-fsanitize=fuzzer-no-link -fno-sanitize=fuzzer",
+        "-fno-sanitize-coverage=trace-cmp -fsanitize=fuzzer",
+        "-fsanitize-coverage=trace-cmp",
+        "-fsanitize-coverage=stack-depth",
+        "-fsanitize-coverage=edge,trace-cmp",
+        "-fsanitize-coverage=func,trace-pc,trace-loads",
+        "-fsanitize-coverage=inline-bool-flag,pc-table",
+    ] {
+        let imports =
+            |compiler| sandbox.run(&format!("{compiler} -w -c {options} magic.c; nm -u magic.o | sed -n '/__san/p'"));
+        assert_eq!(imports("hardie cc"), imports("clang-22"), "{options}");
     }
 }
 
@@ -90,6 +128,8 @@ fn wrong_types_trap_in_a_program() {
     }
     let unmerged = sandbox.fail("hardie c++ main.o users.o shapes.o");
     assert_contains(&unmerged, "cfi_objects_must_be_merged_by_hardie_cc_flto");
+    let incomplete = sandbox.fail("hardie c++ -flto main.o");
+    assert!(incomplete.contains("use(char const*)") && !incomplete.contains("cfi_objects"), "{incomplete}");
 }
 
 const CROSS_DSO: &str = "-O2 -flto -fvisibility=default -fsanitize=cfi -fsanitize-cfi-cross-dso -fPIC";
