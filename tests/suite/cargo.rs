@@ -102,6 +102,39 @@ fn optimized_programs_and_native_libraries_work() {
 }
 
 #[test]
+fn two_static_libraries_share_one_allocator() {
+    let sandbox = Sandbox::new(&[("use.c", "long a(void), b(void); int main(void) { return a() + b() != 10; }")]);
+    for name in ["a", "b"] {
+        sandbox.run(&format!("cargo new -q --vcs none --lib {name}"));
+        let source = format!("#[unsafe(no_mangle)] extern \"C\" fn {name}() -> usize {{ 12345.to_string().len() }}");
+        sandbox.write(&format!("{name}/src/lib.rs"), &source);
+        sandbox.run(&format!("cd {name}; cargo-hardie rustc --release --crate-type staticlib"));
+    }
+    sandbox.run("cc use.c a/target/hardie/release/liba.a b/target/hardie/release/libb.a; ./a.out");
+}
+
+#[test]
+fn crates_without_builtins_are_compiled_too() {
+    let sandbox = Sandbox::new(&[
+        ("Cargo.toml", "[package]\nname = \"bare\"\nedition = \"2024\""),
+        ("src/lib.rs", "#![no_builtins]\n#[inline(never)] pub fn clear(bytes: &mut [u8]) { bytes.fill(0) }"),
+        ("src/main.rs", "#![no_builtins]\nfn main() { bare::clear(&mut [1]) }"),
+    ]);
+    for lto in ["false", "true"] {
+        let build = format!("cargo-hardie run --release --config profile.release.lto={lto}");
+        let printed = sandbox.run(&format!("HARDIE_FLAGS=--print-after=inline {build}"));
+        ["4bare5clear", "4bare4main"].iter().for_each(|name| assert_contains(&printed, name));
+    }
+}
+
+#[test]
+fn a_named_compiler_chooses_its_own_linker() {
+    let sandbox = Sandbox::new(&[("Cargo.toml", "[package]\nname = \"tiny\""), ("src/main.rs", "fn main() {}")]);
+    let linked = "RUSTFLAGS=-Clinker=gcc cargo-hardie build; readelf -p .comment target/hardie/debug/tiny";
+    assert!(!sandbox.run(linked).contains("LLD"));
+}
+
+#[test]
 fn what_only_llvm_could_do_is_refused() {
     let manifest = "[package]\nname = \"tiny\"\nedition = \"2024\"";
     let sandbox = Sandbox::new(&[("Cargo.toml", manifest), ("src/main.rs", "fn main() {}")]);
@@ -120,7 +153,7 @@ fn other_programs_get_their_own_arguments_and_folders() {
         // With this, the Cargo below would wait for ever.
         assert_eq!(option_env!("CARGO_BUILD_BUILD_DIR"), None);
         let mut cargo = std::process::Command::new(env!("CARGO"));
-        cargo.args(["build", "--target-dir", &(std::env::var("OUT_DIR").unwrap() + "/nested")]);
+        cargo.args(["rustc", "--target-dir", &(std::env::var("OUT_DIR").unwrap() + "/nested"), "--", "--emit=obj"]);
         assert!(cargo.current_dir("../inner").status().unwrap().success());
     }"#;
     let program = r#"fn main() {

@@ -87,7 +87,7 @@ fn drive(name: &Path, words: Vec<OsString>) -> Option<Result<(), Failure>> {
         (cargo::NAME, _) => cargo::run(words),
         (cargo::RUSTC_NAME, _) => cargo::wrap_rustc(words),
         (cargo::RUSTDOC_NAME, _) => cargo::wrap_rustdoc(words),
-        (cargo::LINKER_NAME, _) => cargo::link(words),
+        (cargo::LINKER_NAME | cargo::NAMED_LINKER_NAME, _) => cargo::link(words),
         (_, Some("cc")) => cc::run(Language::C, words[1..].to_vec()),
         (_, Some("c++")) => cc::run(Language::Cxx, words[1..].to_vec()),
         _ => return None,

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::objects::Plan;
+use super::objects::{Plan, saved_bitcode};
 use crate::archive::{self, Member};
 use crate::compile::Input;
 use crate::files::{self, Contents};
@@ -58,8 +58,10 @@ fn named_files(words: &[OsString]) -> Result<Vec<Named>, Failure> {
     let is_input = |&(place, word): &(usize, &OsString)| {
         !word.as_bytes().starts_with(b"-") && (place == 0 || words[place - 1] != "-o") && Path::new(word).is_file()
     };
-    let load =
-        |(place, word): (usize, &OsString)| Ok(Named { place, path: word.into(), bytes: files::load(word.as_ref())? });
+    let load = |(place, word): (usize, &OsString)| {
+        let bytes = files::load(word.as_ref())?;
+        Ok(Named { place, path: word.into(), bytes: saved_bitcode(word.as_ref(), &bytes)?.unwrap_or(bytes) })
+    };
     words.iter().enumerate().filter(is_input).map(load).collect()
 }
 

@@ -25,12 +25,16 @@ pub const RUSTC_NAME: &str = "hardie-rustc";
 pub const RUSTDOC_NAME: &str = "hardie-rustdoc";
 /// From the ending, rustc knows to pass the arguments of a C compiler.
 pub const LINKER_NAME: &str = "hardie-link-cc";
+/// With this ending, it also leaves the choice of the linker to that compiler.
+pub const NAMED_LINKER_NAME: &str = "hardie-link-gcc";
 
 /// The folder with the links to this program, and with the cached objects.
 const HOME_VARIABLE: &str = "CARGO_HARDIE_HOME";
 /// Changes with this program and its options. Each crate depends on it.
 const IDENTITY_VARIABLE: &str = "CARGO_HARDIE_IDENTITY";
 const RUSTDOC_VARIABLE: &str = "CARGO_HARDIE_RUSTDOC";
+/// Cargo sets it for build scripts alone.
+const BUILD_SCRIPT_VARIABLE: &str = "CARGO_CFG_TARGET_ARCH";
 
 const USAGE: &str = "\
 Runs Cargo with hardie as the back end
@@ -54,6 +58,9 @@ pub fn run(mut words: Vec<OsString>) -> Result<(), Failure> {
         None => return Err(Failure::Usage(USAGE.into())),
         Some("-h" | "--help") => return print(USAGE),
         Some("-V" | "--version") => return print(concat!("cargo-hardie ", env!("CARGO_PKG_VERSION"), "\n")),
+        Some(toolchain) if toolchain.starts_with('+') => {
+            return Err(Failure::usage(format_args!("the toolchain comes first: `cargo {toolchain} hardie ...`")));
+        }
         Some(_) => {}
     }
     let mut words = Words::parse(words);
@@ -97,7 +104,9 @@ fn configured_target_folder(words: &Words) -> Result<Option<PathBuf>, Failure> {
 /// Prepares `target`, and the command that builds in it.
 fn cargo_in(target: &Path, mut words: Words) -> Result<Command, Failure> {
     let (own, home) = (files::own_program()?, target.join(".hardie"));
-    [RUSTC_NAME, RUSTDOC_NAME, LINKER_NAME].into_iter().try_for_each(|name| files::link(&home.join(name), &own))?;
+    [RUSTC_NAME, RUSTDOC_NAME, LINKER_NAME, NAMED_LINKER_NAME]
+        .into_iter()
+        .try_for_each(|name| files::link(&home.join(name), &own))?;
     // Cargo tags only a folder that it has made itself.
     let tag = target.join("CACHEDIR.TAG");
     if !tag.exists() {
@@ -107,6 +116,7 @@ fn cargo_in(target: &Path, mut words: Words) -> Result<Command, Failure> {
     let flags: Vec<String> = added_flags().split_whitespace().map(|word| word.escape_debug().to_string()).collect();
     let identity = format!("{} {}.{} {}", file.len(), file.mtime(), file.mtime_nsec(), flags.join(" "));
     let mut command = cargo();
+    command.env_remove(BUILD_SCRIPT_VARIABLE);
     command.env(HOME_VARIABLE, &home).env(IDENTITY_VARIABLE, objects::digest([identity.as_bytes()]));
     let settings = [
         ("build.target-dir", "CARGO_TARGET_DIR", target),
@@ -130,10 +140,6 @@ fn configure(command: &mut Command, words: &mut Words, settings: &[(&str, &str, 
     if is_plugin(&words.command) {
         command.envs(settings.iter().map(|&(_, variable, path)| (variable, path)));
         return Ok(());
-    }
-    // rustup reads a toolchain only from the first word.
-    if words.own[0].as_encoded_bytes().starts_with(b"+") {
-        command.arg(words.own.remove(0));
     }
     // Cargo drops the settings before the command if there are any behind it.
     command.args(words.take("--config").into_iter().flat_map(|setting| ["--config".into(), setting]));

@@ -15,12 +15,14 @@ use twox_hash::XxHash3_128;
 
 use super::{IDENTITY_VARIABLE, inherited};
 use crate::compile::{Input, Settings};
-use crate::{Failure, files, threads};
+use crate::files::{self, Contents};
+use crate::{Failure, threads};
 
 const PLAN_VARIABLE: &str = "CARGO_HARDIE_PLAN";
 const FOLDER_VARIABLE: &str = "CARGO_HARDIE_OBJECTS";
 
 /// How one crate is compiled. The wrapper of rustc decides it, and the linker inherits it.
+#[derive(Clone)]
 pub struct Plan {
     /// hardie's options.
     pub words: Vec<String>,
@@ -75,6 +77,13 @@ impl Plan {
         let paths: Vec<Result<_, Failure>> = units.par_chunks(group_size).with_max_len(1).map(compile).collect();
         paths.into_iter().collect()
     }
+}
+
+/// If `object` is a unit that rustc has compiled itself, the bitcode that `-Csave-temps` has left at `path` with
+/// another extension. rustc does that for a `#![no_builtins]` crate, whatever it is told.
+pub fn saved_bitcode(path: &Path, object: &[u8]) -> Result<Option<Contents>, Failure> {
+    let is_unit = path.as_os_str().as_encoded_bytes().ends_with(b".rcgu.o");
+    (is_unit && object.starts_with(&object::elf::ELFMAG)).then(|| files::load(&path.with_extension("bc"))).transpose()
 }
 
 /// Removes the objects that have not been used since the file `stamp` was written.

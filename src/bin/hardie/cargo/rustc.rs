@@ -1,19 +1,23 @@
 //! The wrappers of rustc and rustdoc.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::objects::{self, Plan};
-use super::{HOME_VARIABLE, IDENTITY_VARIABLE, LINKER_NAME, RUSTDOC_VARIABLE, inherited};
+use super::objects::{self, Plan, saved_bitcode};
+use super::{
+    BUILD_SCRIPT_VARIABLE, HOME_VARIABLE, IDENTITY_VARIABLE, LINKER_NAME, NAMED_LINKER_NAME, RUSTDOC_VARIABLE,
+    inherited,
+};
 use crate::archive::{self, Member};
 use crate::compile::{Input, added_flags};
 use crate::{Failure, files, tools};
 
 /// The options of `-C` and `-Z` that only LLVM can carry out.
-const REFUSED: &[&str] = &["llvm-args", "passes", "profile-generate", "sanitizer", "codegen-backend"];
+const REFUSED: &[&str] = &["llvm-args", "passes", "profile-generate", "profile-use", "sanitizer", "codegen-backend"];
 
 /// What a command for rustc or rustdoc says. Ours are added after its words, where they win.
 struct Invocation {
@@ -67,6 +71,12 @@ impl Invocation {
         self.setting("opt-level").unwrap_or(if self.has("-O") { "3" } else { "0" })
     }
 
+    /// The attribute can only be in the crate's root. Where the word means something else, more files are kept.
+    fn may_lack_builtins(&self) -> bool {
+        let roots = self.words.iter().filter(|word| word.ends_with(".rs"));
+        roots.filter_map(|root| std::fs::read_to_string(root).ok()).any(|text| text.contains("no_builtins"))
+    }
+
     fn check(&self) -> Result<(), Failure> {
         let is_linker = |name: &&str| name.ends_with("ld") && !name.ends_with("mold");
         if let Some(target) = self.values("--target").find(|target| !target.starts_with("x86_64-unknown-linux-")) {
@@ -101,10 +111,11 @@ impl Invocation {
     fn redirect(&self, command: &mut Command, plan: &Plan) -> Result<(), Failure> {
         self.check()?;
         let mut linker = OsString::from("-Clinker=");
-        linker.push(home()?.join(LINKER_NAME));
+        linker.push(home()?.join(if chooses_linker(&plan.linker) { NAMED_LINKER_NAME } else { LINKER_NAME }));
         command
             .args(["-Clto=off", "-Clinker-plugin-lto", "-Cno-prepopulate-passes", "-Csplit-debuginfo=off"])
-            .arg(linker);
+            .arg(linker)
+            .args(self.may_lack_builtins().then_some("-Csave-temps"));
         // rustc then copies no inline function into several units, only for all but one copy to be merged again.
         if plan.merges && self.setting("incremental").is_none() {
             command.arg("-Ccodegen-units=1");
@@ -114,6 +125,13 @@ impl Invocation {
         plan.export(command);
         Ok(())
     }
+}
+
+/// Whether rustc, told to link with this C compiler, would not make it use `rust-lld`.
+fn chooses_linker(compiler: &str) -> bool {
+    let stem = Path::new(compiler).file_stem().unwrap_or_default().to_string_lossy();
+    let name = stem.rsplit('-').find(|part| !part.bytes().all(|byte| byte.is_ascii_digit()));
+    matches!(name, Some("gcc" | "g++" | "clang" | "clang++"))
 }
 
 fn refuse(what: String) -> Result<(), Failure> {
@@ -129,13 +147,14 @@ pub fn wrap_rustc(words: Vec<OsString>) -> Result<(), Failure> {
     let (program, words) = words.split_first().ok_or_else(|| Failure::usage("the path of rustc is missing"))?;
     let (invocation, mut command) = (Invocation::new(words), Command::new(program));
     command.args(words);
+    // Cargo hands its wrapper on to build scripts, whose probes and nested builds may be for any target.
+    if std::env::var_os(BUILD_SCRIPT_VARIABLE).is_some() {
+        return Err(tools::replace_process(&mut command));
+    }
     let (name, out) = (invocation.values("--crate-name").next(), invocation.values("--out-dir").next());
-    // The rest are queries, `cargo check`, and the probes of build scripts.
+    // The rest are queries and `cargo check`, to which the user may have added `--emit=asm`.
     let (Some(name), Some(out), true) = (name, out.map(Path::new), invocation.emits("link")) else {
-        // Only Cargo asks for JSON. A check to which the user has added `--emit=asm` would run LLVM.
-        if invocation.values("--json").next().is_some() {
-            invocation.check_products()?;
-        }
+        invocation.check_products()?;
         return Err(tools::replace_process(&mut command));
     };
     let stem = format!("{name}{}", invocation.setting("extra-filename").unwrap_or_default());
@@ -148,22 +167,39 @@ pub fn wrap_rustc(words: Vec<OsString>) -> Result<(), Failure> {
     files::make_folder(&plan.folder).and_then(|()| files::save(&stamp, b""))?;
     tools::run(&mut command)?;
 
-    // Cargo asks for bitcode alone where a library serves only link-time optimization.
-    if invocation.makes(&["lib", "rlib"]) && !invocation.has("--test") && !invocation.is_on("linker-plugin-lto") {
-        compile_library(&out.join(format!("lib{stem}.rlib")), &plan)?;
+    if invocation.makes(&["lib", "rlib"]) && !invocation.has("--test") {
+        // Cargo asks for bitcode alone where a library serves only link-time optimization.
+        compile_library(&out.join(format!("lib{stem}.rlib")), &stem, &plan, invocation.is_on("linker-plugin-lto"))?;
     }
     if invocation.makes(&["staticlib"]) && !invocation.has("--test") {
-        compile_library(&out.join(format!("lib{stem}.a")), &plan)?;
+        // One unit chooses the allocator. A linker must be able to leave it out if another library has brought one.
+        let plan = Plan { merges: plan.is_whole, ..plan.clone() };
+        compile_library(&out.join(format!("lib{stem}.a")), &stem, &plan, false)?;
     }
     objects::prune(&plan.folder, &stamp);
     if invocation.emits("dep-info") { depend_on_identity(&out.join(format!("{stem}.d"))) } else { Ok(()) }
 }
 
-/// Replaces the bitcode in an archive by objects.
-fn compile_library(path: &Path, plan: &Plan) -> Result<(), Failure> {
-    let bytes = files::load(path)?;
-    let (bitcode, mut members): (Vec<Member>, Vec<_>) =
-        archive::members(path, &bytes)?.into_iter().partition(|member| hardie::is_bitcode(member.bytes));
+/// Replaces the bitcode in an archive by objects. The names of the crate's own members start with `stem`.
+fn compile_library(path: &Path, stem: &str, plan: &Plan, keeps_bitcode: bool) -> Result<(), Failure> {
+    let (bytes, own) = (files::load(path)?, format!("{stem}."));
+    let all = archive::members(path, &bytes)?;
+    let saved = |member: &Member| match member.name.starts_with(own.as_bytes()) {
+        true => saved_bitcode(&path.with_file_name(OsStr::from_bytes(member.name)), member.bytes),
+        false => Ok(None),
+    };
+    let saved = all.iter().map(saved).collect::<Result<Vec<_>, _>>()?;
+    let (mut bitcode, mut members) = (Vec::new(), Vec::new());
+    for (member, saved) in all.into_iter().zip(&saved) {
+        match saved {
+            Some(bytes) => bitcode.push(Member { bytes, ..member }),
+            None if !keeps_bitcode && hardie::is_bitcode(member.bytes) => bitcode.push(member),
+            None => members.push(member),
+        }
+    }
+    if bitcode.is_empty() {
+        return Ok(());
+    }
     let units: Vec<Input> = bitcode.iter().map(|member| Input { name: path, bytes: member.bytes }).collect();
     let others: Vec<&[u8]> = members.iter().map(|member| member.bytes).collect();
     let objects =

@@ -26,7 +26,7 @@ impl Words {
     pub fn parse(mut own: Vec<OsString>) -> Self {
         let (mut command, mut index) = (String::new(), 0);
         while let Some(word) = own.get(index).map(|word| word.to_string_lossy()) {
-            let is_option = word.starts_with(['-', '+']) && word != "-";
+            let is_option = word.starts_with('-') && word != "-";
             if word == "--" || !is_option && matches!(&*command, "run" | "r") {
                 break;
             } else if !is_option && command.is_empty() {
