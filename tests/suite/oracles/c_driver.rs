@@ -91,7 +91,7 @@ fn dependency_files_are_those_of_clang() {
 fn lost_effects_are_refused_by_name() {
     let sandbox = project();
     let refused = "-fsanitize=address -fsanitize=kcfi -fsanitize-coverage-allowlist=x --coverage -pg \
-                   -fprofile-generate -gsplit-dwarf -fno-zero-initialized-in-bss -Wa,-adhln -emit-llvm";
+                   -fprofile-generate -fprofile-use -gsplit-dwarf -fno-zero-initialized-in-bss -Wa,-adhln -emit-llvm";
     for option in refused.split(' ') {
         assert_contains(
             &sandbox.fail(&format!("hardie cc -c main.c {option}")),
@@ -99,6 +99,7 @@ fn lost_effects_are_refused_by_name() {
         );
     }
     assert_contains(&sandbox.fail("hardie cc -c main.c -fsanitize=undefined"), "add `-fno-sanitize=function`");
+    assert_contains(&sandbox.fail("hardie cc -c main.c -Xclang -ffunction-sections"), "is not supported");
     assert!(!sandbox.path("main.o").exists());
     sandbox.run("hardie cc -c main.c -fsanitize=address -fno-sanitize=all -gsplit-dwarf -gno-split-dwarf");
     let checked = "hardie cc -O2 -fsanitize=undefined -fno-sanitize=function main.c sub/twice.c";
@@ -190,6 +191,24 @@ fn link_time_optimization_keeps_the_linkers_options_and_messages() {
         assert!(printed.to_lowercase().contains(&text.to_lowercase()) && !printed.contains("without `"), "{printed}");
     }
     assert_eq!(sandbox.fail("hardie cc -flto main.o api.o").matches("linker command failed").count(), 1);
+}
+
+#[test]
+fn link_time_optimization_keeps_what_each_object_asked_for() {
+    let sandbox = project();
+    sandbox.write("local.c", "__thread int count; int next(void) { return ++count; }");
+    sandbox.run("hardie cc -O2 -flto -fPIC -c local.c; hardie cc -O2 -flto -fno-pic -c sub/twice.c");
+    let link = "hardie cc -flto -shared local.o twice.o -Wl,--dependency-file=list";
+    assert_contains(&sandbox.run(&format!("{link}; nm -D a.out")), "__tls_get_addr");
+    assert_contains(&sandbox.run("cat list"), "twice.o");
+    let adopted = "clang-22 -O2 -flto -c sub/twice.c; hardie cc -shared twice.o; objdump --disassemble=twice a.out";
+    assert!(!sandbox.run(adopted).contains("%rsp"));
+}
+
+#[test]
+fn the_front_end_may_print() {
+    let sandbox = Sandbox::new(&[("pair.c", "struct pair { int first, second; } both;")]);
+    assert_contains(&sandbox.run("hardie cc -c pair.c -Xclang -fdump-record-layouts"), "int second");
 }
 
 #[test]

@@ -6,7 +6,8 @@ use std::process::{Command, Output};
 
 use super::flags::{Flags, Goal, Input};
 use super::{Language, side_files};
-use crate::{Failure, files, tools};
+use crate::files::{self, Contents};
+use crate::{Failure, tools};
 
 const PROGRAM_VARIABLE: &str = "HARDIE_CLANG";
 /// The versions whose bitcode hardie reads.
@@ -46,12 +47,18 @@ impl Clang {
     }
 
     /// The bitcode of a source, untouched by LLVM's passes.
-    pub fn translate(&self, flags: &Flags, source: &Input, scratch: &Path) -> Result<Vec<u8>, Failure> {
-        const TO_BITCODE: &str = "-c -emit-llvm -Xclang -disable-llvm-passes -Xclang -no-emit-llvm-uselists -o -";
+    pub fn translate(&self, flags: &Flags, source: &Input, scratch: &Path) -> Result<Contents, Failure> {
+        const TO_BITCODE: &str = "-c -emit-llvm -Xclang -disable-llvm-passes -Xclang -no-emit-llvm-uselists -o";
+        // Some options have the front end print, so its standard output is the user's.
+        let output = scratch.join("source.bc");
         let mut words = options_for_one_input(flags);
         words.extend(side_files::names(flags, source));
-        words.extend(TO_BITCODE.split(' ').map(OsString::from).chain(source.words()));
-        tools::capture(&mut tools::driver_command(self.command(), &words, scratch)?)
+        words.extend(TO_BITCODE.split(' ').map(OsString::from).chain([output.clone().into()]).chain(source.words()));
+        self.run(&words, scratch)?;
+        // The next source must not write into a file that is still mapped.
+        let bitcode = files::load(&output);
+        _ = std::fs::remove_file(output);
+        bitcode
     }
 
     /// Does what `-c` or `-S` asks with an input that hardie has no part in.

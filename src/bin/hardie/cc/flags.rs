@@ -47,6 +47,8 @@ pub enum Kind {
     Source,
     /// hardie alone.
     Ir,
+    /// hardie alone too: an object from `clang -flto`, whose level the link need not repeat.
+    Bitcode,
     /// clang alone: assembly, a header to precompile, or a file for the linker.
     Other,
 }
@@ -183,7 +185,7 @@ impl Flags {
     }
 
     /// The options that leave no trace in the IR, as hardie spells them.
-    pub fn for_back_end(&self) -> Vec<String> {
+    pub fn for_back_end(&self, level: &str) -> Vec<String> {
         let switches = [
             ("-fno-pic -fno-PIC -fno-pie -fno-PIE", "-fpic -fPIC -fpie -fPIE", "--relocation-model=static"),
             ("-ffunction-sections", "-fno-function-sections", "--function-sections"),
@@ -192,7 +194,7 @@ impl Flags {
             ("-fno-vectorize -fno-tree-vectorize", "-fvectorize -ftree-vectorize", "--disable=vectorize"),
             ("-fno-slp-vectorize -fno-tree-slp-vectorize", "-fslp-vectorize -ftree-slp-vectorize", "--disable=bundle"),
         ];
-        let mut words = vec![self.level()];
+        let mut words = vec![level];
         words.extend(switches.into_iter().filter(|(on, off, _)| self.is_on(on, off)).map(|switch| switch.2));
         if self.goal == Goal::Assembly {
             words.push(if self.has(&["-emit-llvm"]) { "--emit=llvm" } else { "--emit=asm" });
@@ -200,7 +202,7 @@ impl Flags {
         // For the functions of IR inputs that name no CPU. Only clang knows what `native` is.
         let cpu =
             self.options().rev().find_map(|(name, _)| name.strip_prefix("-march=")).filter(|&cpu| cpu != "native");
-        let cpu = cpu.filter(|_| self.inputs().any(|input| input.kind == Kind::Ir));
+        let cpu = cpu.filter(|_| self.inputs().any(|input| matches!(input.kind, Kind::Ir | Kind::Bitcode)));
         words.into_iter().map(String::from).chain(cpu.map(|cpu| format!("--mcpu={cpu}"))).collect()
     }
 

@@ -26,6 +26,8 @@ const KEEP_OBJECTS_APART: &str = "\
 /// The options by which it matters that an object is in an archive.
 const KEEP_MEMBERS_APART: &str = "whole-archive exclude-libs";
 
+const FIXED_ADDRESS: &str = "--relocation-model=static";
+
 const MAGIC: &[u8] = b"hardie bitcode 1";
 
 /// Appends `bitcode` and the options for it, each followed by its length, and then a mark.
@@ -43,7 +45,7 @@ fn is_inherited(word: &str) -> bool {
     word.starts_with("-O")
         || word.starts_with("--disable=")
         || word == CFI_OPTION
-        || matches!(word, "--relocation-model=static" | "--function-sections" | "--data-sections")
+        || matches!(word, FIXED_ADDRESS | "--function-sections" | "--data-sections")
 }
 
 /// What [`attach`] added to an object.
@@ -115,6 +117,10 @@ pub fn link(clang: &Clang, words: &[OsString], product: &Path, scratch: &Path) -
     }
     let mut fewer: Vec<OsString> = words.iter().filter(|word| !is_merged(word)).cloned().collect();
     fewer.insert(place, merged.path.clone().into());
+    // The build must depend on the objects, as the first link has said.
+    if mentions(words, "dependency-file") {
+        fewer.push(OsString::from_iter(["-Wl,--dependency-file=".as_ref(), scratch.join("merged.d").as_os_str()]));
+    }
     let Some(second) = Trace::record(clang, &fewer, product, scratch)? else { return give_up("made the link fail") };
     match first.difference(&second, &group)? {
         Some(difference) => give_up(&format!("would change {difference}")),
@@ -145,8 +151,9 @@ fn find_units<'a>(
 
 fn merge(units: &[(PathBuf, Attached)]) -> Result<Vec<u8>, Failure> {
     let mut words: Vec<&str> = units.iter().flat_map(|(_, unit)| unit.words.split(' ')).collect();
+    let is_fixed = words.iter().filter(|&&word| word == FIXED_ADDRESS).count() == units.len();
+    words.retain(|&word| is_inherited(word) && (is_fixed || word != FIXED_ADDRESS));
     // The last level counts, and that is to be the one that tries hardest.
-    words.retain(|word| is_inherited(word));
     words.sort_by_key(|&word| (["-O1", "-Os", "-O2", "-O3"].iter().position(|&level| level == word), word));
     words.dedup();
     let settings = Settings::new(words)?;

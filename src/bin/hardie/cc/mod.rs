@@ -73,7 +73,7 @@ fn compile_each(clang: &Clang, flags: &Flags, scratch: &Path) -> Result<(), Fail
     }
     let processed = all(others.into_iter().map(|input| clang.process(flags, input, scratch)));
     let jobs: Vec<_> = ours.into_iter().map(|input| (input, flags.product(input))).collect();
-    all([processed, compile(clang, flags, &jobs, scratch)])
+    all([processed, compile(clang, flags, flags.level(), &jobs, scratch)])
 }
 
 /// Goes on after a failure, so that each source gets its product or its diagnostics.
@@ -86,7 +86,13 @@ fn all(outcomes: impl IntoIterator<Item = Result<(), Failure>>) -> Result<(), Fa
 }
 
 /// Compiles each input to the file that it is paired with.
-fn compile(clang: &Clang, flags: &Flags, jobs: &[(&Input, PathBuf)], scratch: &Path) -> Result<(), Failure> {
+fn compile(
+    clang: &Clang,
+    flags: &Flags,
+    level: &str,
+    jobs: &[(&Input, PathBuf)],
+    scratch: &Path,
+) -> Result<(), Failure> {
     if jobs.is_empty() {
         return Ok(());
     }
@@ -94,9 +100,9 @@ fn compile(clang: &Clang, flags: &Flags, jobs: &[(&Input, PathBuf)], scratch: &P
     let instrument = sanitizers::for_back_end(flags)?;
     let has_cfi = instrument.as_deref() == Some(sanitizers::CFI_OPTION);
     // Merging would spread coverage to the sources that are built without it.
-    let is_merged = has_cfi || (instrument.is_none() && flags.level() != "-O0");
+    let is_merged = has_cfi || (instrument.is_none() && level != "-O0");
     let carries_bitcode = flags.lto && flags.goal != Goal::Assembly && is_merged;
-    let mut settings = Settings::new(flags.for_back_end().into_iter().chain(instrument))?;
+    let mut settings = Settings::new(flags.for_back_end(level).into_iter().chain(instrument))?;
     if has_cfi {
         settings.instrument(whole::NeedsMerging);
     }
@@ -105,8 +111,8 @@ fn compile(clang: &Clang, flags: &Flags, jobs: &[(&Input, PathBuf)], scratch: &P
             return Err(Failure::new(format_args!("the output would replace `{}`", product.display())));
         }
         match input.kind {
-            Kind::Ir => files::load(&input.path),
-            _ => Ok(Box::new(clang.translate(flags, input, scratch)?)),
+            Kind::Ir | Kind::Bitcode => files::load(&input.path),
+            _ => clang.translate(flags, input, scratch),
         }
     };
     // One by one, to keep the diagnostics in order.
@@ -133,7 +139,7 @@ fn adopt_bitcode_objects(flags: &mut Flags) {
             && File::open(&input.path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
             && hardie::is_bitcode(&start)
         {
-            input.kind = Kind::Ir;
+            input.kind = Kind::Bitcode;
         }
     }
 }
@@ -165,7 +171,9 @@ fn link(clang: &Clang, flags: &Flags, scratch: &Path) -> Result<(), Failure> {
             _ => jobs.push((input, object)),
         }
     }
-    compile(clang, flags, &jobs, scratch)?;
+    let (adopted, jobs): (Vec<_>, Vec<_>) = jobs.into_iter().partition(|(input, _)| input.kind == Kind::Bitcode);
+    compile(clang, flags, flags.level(), &jobs, scratch)?;
+    compile(clang, flags, if flags.has(&["-O"]) { flags.level() } else { "-O2" }, &adopted, scratch)?;
     let has_sources = flags.inputs().any(Input::is_compiled);
     words.extend(clang::output_words(flags).chain(has_sources.then(|| "-Qunused-arguments".into())));
     if flags.lto && flags.inputs().next().is_some() {

@@ -5,18 +5,23 @@ use crate::Failure;
 
 /// By the name before any `=`. One that starts with `-f`, `-g` or `-m` is taken back by a later `-fno-` and so on.
 const LOST: &str = "\
-    --coverage --save-stats --save-temps -coverage -fbasic-block-address-map -fbasic-block-sections \
+    --coverage --save-stats --save-temps -coverage -fauto-profile -fbasic-block-address-map -fbasic-block-sections \
     -fcodegen-data-generate -fcs-profile-generate -fembed-bitcode -femulated-tls -fexperimental-call-graph-section \
-    -finstrument-function-entry-bare -finstrument-functions -finstrument-functions-after-inlining -fmemory-profile \
-    -fpass-plugin -fprofile-arcs -fprofile-generate -fpseudo-probe-for-profiling -frecord-command-line \
+    -fexperimental-sanitize-metadata -finstrument-function-entry-bare -finstrument-functions \
+    -finstrument-functions-after-inlining -fmemory-profile -fmemory-profile-use -fpass-plugin -fprofile-arcs \
+    -fprofile-generate -fprofile-sample-use -fprofile-use -fpseudo-probe-for-profiling -frecord-command-line \
     -frecord-gcc-switches -fsanitize-coverage-allowlist -fsanitize-coverage-ignorelist \
     -fsanitize-coverage-stack-depth-callback-min -fsave-optimization-record -fseparate-named-sections \
-    -fstack-size-section -fstack-usage -ftest-coverage -ftrap-function -fxray-instrument -gdwarf64 -gsplit-dwarf \
-    -mfentry -mharden-sls -mindirect-branch-cs-prefix -mllvm -mlvi-cfi -mlvi-hardening -mseses -msse2avx -p -pg \
-    -save-stats -save-temps";
+    -fstack-size-section -fstack-usage -ftest-coverage -ftrap-function -fxray-instrument -gdwarf64 -gembed-source \
+    -gsplit-dwarf -mfentry -mharden-sls -mindirect-branch-cs-prefix -mllvm -mlvi-cfi -mlvi-hardening -mseses \
+    -msse2avx -p -pg -save-stats -save-temps -working-directory";
 
 /// The options that are lost when they are off, by the name that turns them on.
 const LOST_IF_OFF: &str = "-fuse-init-array -fzero-initialized-in-bss";
+
+/// What is lost besides those if `-Xclang` takes it past the driver.
+const LOST_PAST_DRIVER: &str =
+    "-fdata-sections -ffunction-sections -fprofile-instrument=csllvm -fprofile-instrument=llvm";
 
 /// The options for an assembler that ask for nothing which hardie's objects lack.
 const HARMLESS_FOR_ASSEMBLER: &str = "--64 --fatal-warnings --no-warn --noexecstack -W -mrelax-relocations=yes";
@@ -39,6 +44,7 @@ pub fn check(flags: &Flags) -> Result<(), Failure> {
         };
         if is_for_goal
             || is_lost(option, &options[index + 1..])
+            || option == "-Xclang" && (is_lost(value, &[]) || is_listed(LOST_PAST_DRIVER, value))
             || for_assembler.is_some_and(|list| !list.split(',').all(|word| is_listed(HARMLESS_FOR_ASSEMBLER, word)))
         {
             return Err(refuse(format!("{option} {value}").trim_end(), ""));
