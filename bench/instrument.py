@@ -55,7 +55,7 @@ def fuzzing(options: Namespace, scratch: Path) -> float:
     for name, compiler in compilers.items():
         run(*compiler, "-O2", "-fsanitize=fuzzer", f"-I{folder}", *sources, "-o", scratch / name)
     times = [[fuzzing_time(scratch / name, seed + 1) for name in compilers] for seed in range(options.rounds)]
-    ours, theirs = (EXECUTIONS * options.rounds / sum(column) for column in zip(*times, strict=True))
+    ours, theirs = (EXECUTIONS * len(column) / sum(column) for column in zip(*times, strict=True))
     print(f"  executions per second of CPU time: hardie {ours:.0f}, clang {theirs:.0f}")
     return ours / theirs
 
