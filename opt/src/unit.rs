@@ -60,6 +60,8 @@ pub struct Unit<'a> {
     pub attributes: Attributes,
     /// Whether it lies on a cycle of the call graph.
     pub recursive: bool,
+    /// Whether other functions name it, and it is not inlined at an only call.
+    pub has_several_calls: bool,
     /// How many levels of callees have been inlined into it.
     pub height: u32,
     /// The functions that are finished before it on every schedule, sorted. Reading others would depend on timing.
@@ -135,6 +137,7 @@ impl<'a> Unit<'a> {
             level,
             attributes,
             recursive: false,
+            has_several_calls: false,
             height: 0,
             visible: Vec::new(),
             summaries: None,

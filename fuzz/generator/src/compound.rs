@@ -50,8 +50,20 @@ impl Body<'_> {
                 let first = self.insert(self.blank(ty), 0, self.value(ty.element()));
                 self.shuffle(first, self.blank(ty), ty.lanes(), |_| Some(0))
             }
+            _ if ty.is_vector() && self.one_in(2) => self.sparse_vector(ty),
             _ => self.assemble(ty, |part| self.operand(part)),
         }
+    }
+
+    /// One scalar in some lanes or all, and constants in the others.
+    fn sparse_vector(&self, ty: Type) -> Value {
+        let (scalar, rarity, has_zeros) = (self.value(ty.element()), self.pick(&[0, 1, 2, 64]), self.one_in(2));
+        let is_first = std::cell::Cell::new(rarity != 0);
+        self.assemble(ty, |part| match is_first.replace(false) || (rarity != 0 && self.one_in(rarity)) {
+            true => scalar,
+            false if has_zeros => self.edit().zero(part),
+            false => self.constant(part),
+        })
     }
 
     pub fn vector_statement(&self) {

@@ -251,6 +251,9 @@ impl Lowering<'_> {
             64 if self.can_fold(value, 8) => {
                 return self.op(Op::LoadSd, Width::Quad, &[self.function.operand(value, 0).into()]);
             }
+            32 if self.can_fold(value, 4) => {
+                return self.op(Op::LoadSs, Width::Quad, &[self.function.operand(value, 0).into()]);
+            }
             64 => Op::MovqToVector,
             _ => Op::MovdToVector,
         };
@@ -284,9 +287,24 @@ impl Lowering<'_> {
             base = self.function.operand(base, 0);
         }
         let lanes = &lanes[..ty.lanes() as usize];
+        if let [Some(scalar), ..] = *lanes
+            && self.is_zero_extension(base, lanes)
+        {
+            return self.in_low_lane(scalar);
+        }
         let is_blank = matches!(self.function.opcode(base), Opcode::Poison | Opcode::Undef) || !lanes.contains(&None);
         let base = (!is_blank).then(|| self.reg(base));
         self.insert_lanes(base, ty, lanes)
+    }
+
+    /// Whether `lanes` only put into zeros what a move to the low lane clears the rest for.
+    fn is_zero_extension(&self, base: Value, lanes: &[Option<Value>]) -> bool {
+        let (ty, others) = (self.function.ty(base), self.function.elements(base).get(1..));
+        let is_zero = |&lane: &Value| self.function.is_zero(lane);
+        matches!(ty.element(), Type::I32 | Type::I64)
+            && ty.bits() <= 128
+            && lanes[1..].iter().all(Option::is_none)
+            && others.map_or(is_zero(&base), |others| others.iter().all(is_zero))
     }
 
     fn insert_lanes(&mut self, base: Option<Reg>, ty: Type, lanes: &[Option<Value>]) -> Reg {
@@ -302,9 +320,18 @@ impl Lowering<'_> {
     }
 
     fn insert_into_half(&mut self, mut vector: Option<Reg>, lanes: &[Option<Value>]) -> Reg {
+        let is_paired = !self.has(x86::SSE41) && vector.is_none() && lanes.len().is_power_of_two();
+        if is_paired && lanes.iter().all(|lane| lane.is_some_and(|value| self.function.ty(value) != Type::I16)) {
+            return self.interleave(&lanes.iter().copied().flatten().collect::<Vec<_>>());
+        }
         // The bytes that matter so far, as a shuffle that keeps them.
         let mut kept: [u8; 16] = std::array::from_fn(|byte| if vector.is_some() { byte as u8 } else { ANY });
-        for (lane, value) in lanes.iter().enumerate().filter_map(|(lane, value)| Some((lane, (*value)?))) {
+        let given = lanes.iter().enumerate().filter_map(|(lane, value)| Some((lane, (*value)?)));
+        for (lane, value) in given.clone() {
+            let size = lane_bytes(self.function.ty(value));
+            kept[lane * size..][..size].fill(ANY);
+        }
+        for (lane, value) in given {
             let size = lane_bytes(self.function.ty(value));
             vector = Some(match vector {
                 None if lane == 0 => self.in_low_lane(value),
@@ -317,6 +344,17 @@ impl Lowering<'_> {
             (lane * size..(lane + 1) * size).for_each(|byte| kept[byte] = byte as u8);
         }
         vector.unwrap_or_else(|| self.undefined(Class::Vector))
+    }
+
+    /// Joins a power of two of scalars by unpacking, as SSE2 can insert only words.
+    fn interleave(&mut self, scalars: &[Value]) -> Reg {
+        if let &[only] = scalars {
+            return self.in_low_lane(only);
+        }
+        let (low, high) = scalars.split_at(scalars.len() / 2);
+        let (halves, size) = ([low, high].map(|half| self.interleave(half)), lane_bytes(self.function.ty(low[0])));
+        let bytes = 0..(size * low.len()) as u8;
+        self.shuffle(halves, &bytes.clone().chain(bytes.map(|byte| 32 + byte)).collect::<Vec<_>>())
     }
 
     fn insert_lane(&mut self, vector: Reg, mut bytes: [u8; 16], lane: usize, value: Value) -> Reg {

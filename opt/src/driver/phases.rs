@@ -212,6 +212,7 @@ impl Schedule<'_> {
         let State { vertex, legacy, .. } = &self.states[global];
         let unit = Unit {
             recursive: vertex.recursive,
+            has_several_calls: vertex.only_caller.is_none() && !vertex.after.is_empty(),
             visible: legacy.get().map_or(&vertex.before, |legacy| &legacy.visible).clone(),
             global_uses: &self.uses,
             summaries: Some(self),

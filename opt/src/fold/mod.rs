@@ -3,6 +3,7 @@
 mod float;
 pub mod integer;
 pub mod memory;
+mod vector;
 
 use hardie_ir::{Context, Function, IntPredicate, Node, Opcode, Shape, Type, Value, mask};
 use num_bigint::{BigInt, BigUint};
@@ -17,15 +18,14 @@ pub fn constant(function: &mut Function, context: &Context, node: &Node, ty: Typ
     if node.opcode == Opcode::Freeze && matches!(function.opcode(node.operands()[0]), Opcode::Undef | Opcode::Poison) {
         return Some(function.zero(ty));
     }
-    if ty.is_scalar() {
+    if node.opcode == Opcode::Bitcast && (ty.is_vector() || function.ty(node.operands()[0]).is_vector()) {
+        return vector::reinterpret(function, node.operands()[0], ty);
+    } else if ty.is_scalar() {
         return scalar(function, node, ty);
-    }
-    let is_lanewise = node.opcode != Opcode::Bitcast
-        && (node.opcode.shape() != Shape::Fixed(node.operands().len() as u8)
-            || matches!(node.opcode, Opcode::ICmp | Opcode::FCmp));
-    if !ty.is_vector() || !is_lanewise || ty.lanes() > MAX_LANES {
-        let is_zero = node.opcode == Opcode::Bitcast && function.is_zero(node.operands()[0]);
-        return is_zero.then(|| function.zero(ty));
+    } else if !ty.is_vector() || ty.lanes() > MAX_LANES {
+        return None;
+    } else if matches!(node.opcode.shape(), Shape::Fixed(_)) && !matches!(node.opcode, Opcode::ICmp | Opcode::FCmp) {
+        return vector::move_lanes(function, context, node, ty);
     }
     let fold_lane = |lane| {
         let mut node = *node;

@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use hardie_ir::{Attributes, Block, Function, IdVec, Opcode, Value};
+use hardie_ir::{Attributes, Block, Dominators, Function, IdVec, Opcode, Value};
 
 use super::Inlinable;
 use super::simulate::{Simulator, is_local};
@@ -29,6 +29,8 @@ const MAX_SIMULATED_SIZE: u32 = 600;
 /// The limits for inlining a function at its only call.
 const MAX_SINGLE_CALL_SIZE: u32 = 3000;
 const MAX_SINGLE_CALL_HEIGHT: u32 = 12;
+/// A caller up to this size is worth more inlined itself than with its slow path in it.
+const MAX_FAST_PATH_SIZE: u32 = 24;
 /// A caller may grow by this much, and beyond that only by callees no larger than their calls.
 const MAX_GROWTH: u32 = 12_000;
 /// The bytes that inlining may add to a frame, and to one that recursion multiplies.
@@ -145,6 +147,7 @@ impl Budget {
             && callee.size <= self.size_left
             && (heat != Heat::Exceptional || callee.size <= LIKELY_INLINED_SIZE)
             && !attributes.contains(Attributes::COLD)
+            && !(callee.size > LIKELY_INLINED_SIZE && heat != Heat::Hot && is_slow_path(function, unit, call))
         {
             return Verdict::OnlyCall { cost: callee.size };
         }
@@ -173,6 +176,20 @@ impl Budget {
         };
         cost.map_or(Verdict::Costly { size: callee.size, limit, site }, |cost| Verdict::Cheap { cost, limit, site })
     }
+}
+
+/// Whether `call` is all that keeps a function with several callers small, and some runs of it get by without.
+fn is_slow_path(function: &Function, unit: &Unit, call: Value) -> bool {
+    unit.has_several_calls
+        && !unit.attributes.contains(Attributes::NO_INLINE)
+        && function.value_count() as u32 <= MAX_FAST_PATH_SIZE * FREE_VALUES_PER_COST
+        && size(function) <= MAX_FAST_PATH_SIZE
+        && {
+            let dominators = Dominators::new(function);
+            let mut exits =
+                function.blocks().filter(|&block| function.opcode(function.terminator(block)) == Opcode::Return);
+            exits.any(|exit| !dominators.dominates(function.block_of(call), exit))
+        }
 }
 
 fn threshold(unit: &Unit, attributes: Attributes, callee: &Inlinable) -> u32 {

@@ -14,6 +14,7 @@ mod control;
 mod dead_stores;
 mod demanded;
 mod floats;
+mod lanes;
 mod library;
 mod loads;
 mod masks;
@@ -318,6 +319,7 @@ impl Simplifier<'_> {
             }
             Offset | Index | PtrToInt | IntToPtr | Sub => self.simplify_address(node, ty),
             ExtractValue | InsertValue | ExtractElement | Bitcast => self.simplify_part(node, ty),
+            InsertElement => self.simplify_insertion(value, ty),
             Expect => Some(node.operands()[0]),
             IsConstant => {
                 let is_number = matches!(self.opcode(node.operands()[0]), Const | WideConst);
