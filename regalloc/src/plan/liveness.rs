@@ -170,6 +170,12 @@ fn is_greedy(inst: &Inst, site: &Site) -> bool {
     }
 }
 
+/// Inline assembly that clobbers nothing, such as a barrier, is an instruction like any other.
+#[inline]
+fn is_like_call(function: &Function, inst: &Inst) -> bool {
+    inst.op.has_site() && (inst.op != Op::Assembly || !function.sites[inst.immediate as usize].clobbers.is_empty())
+}
+
 /// How many of `registers` each class has.
 fn room_in(registers: RegSet) -> [u32; 2] {
     [registers.of_class(Class::Int).len(), registers.of_class(Class::Vector).len()]
@@ -393,8 +399,8 @@ impl Liveness {
             self.enter_from_below(function, block);
             for index in data.insts.range().rev() {
                 let inst = &function.insts[index];
-                let room =
-                    inst.op.has_site().then(|| room_in(registers.minus(Effects::of_site(function, inst).writes)));
+                let room = is_like_call(function, inst)
+                    .then(|| room_in(registers.minus(Effects::of_site(function, inst).writes)));
                 self.step(index, room.unwrap_or(usual_room), room.is_some());
             }
             for &param in &function.block_regs[data.params.range()] {
@@ -464,7 +470,7 @@ impl Liveness {
         let mut next = [upcoming(0, 0), upcoming(1, 0)];
         for (index, inst) in (0..).zip(&function.insts) {
             self.counts.push((tight, calls));
-            calls += u32::from(inst.op.has_site());
+            calls += u32::from(is_like_call(function, inst));
             for class in 0..2 {
                 if next[class] == index {
                     tight[class] += 1;
