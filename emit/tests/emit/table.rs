@@ -140,8 +140,9 @@ fn registers_read_and_written_agree() {
         for used in info.used_registers() {
             let Some(name) = whole(used.register()).map(|register| register.name(8)) else { continue };
             let (mut reads, writes) = effects(used.access());
-            // These leave their result alone for an input of 0, which the selector never relies on.
+            // These leave their result alone for an input of 0, and so does `tzcnt` without BMI. Only tied forms rely on it.
             reads &= !(matches!(inst.op, Op::Bsf | Op::Bsr) && used.access() == OpAccess::CondWrite);
+            reads |= inst.op == Op::TzcntOr && writes;
             actual.extend(reads.then_some((name, "read")).into_iter().chain(writes.then_some((name, "written"))));
         }
         assert_eq!(declared, actual, "{}", text(inst));

@@ -22,13 +22,13 @@ impl Lowering<'_> {
                 let negated = self.op(Op::Neg, width, &[original.into()]);
                 self.conditional_move(Condition::Sign, width, negated, original.into())
             }
-            (Opcode::Cttz, &[operand]) => self.scan(Op::Bsf, operand, u64::from(width.bytes()) * 8),
+            (Opcode::Cttz, &[operand]) => self.scan(Op::TzcntOr, operand, u64::from(width.bytes()) * 8),
             (Opcode::Ctlz, &[operand]) => {
                 // The position of the highest bit, counted from the other end.
                 let last = u64::from(width.bytes()) * 8 - 1;
                 let position = match node.flags.contains(Flags::NON_ZERO) {
                     true => self.op(Op::Bsr, width, &[operand.into()]),
-                    false => self.scan(Op::Bsr, operand, 2 * last + 1),
+                    false => self.scan(Op::BsrOr, operand, 2 * last + 1),
                 };
                 self.op(Op::XorImm, Width::Long, &[position.into(), (last as i64).into()])
             }
@@ -113,7 +113,6 @@ impl Lowering<'_> {
     fn scan(&mut self, op: Op, operand: Value, if_zero: u64) -> Reg {
         let width = self.width(operand);
         let (operand, fallback) = (self.reg_or_memory(operand, Class::Int, width.bytes()), self.int(if_zero));
-        let position = self.op(op, width, &[operand]);
-        self.conditional_move(Condition::NotEqual, Width::Long, fallback, position.into())
+        self.op(op, width, &[fallback.into(), operand])
     }
 }
