@@ -8,15 +8,57 @@
 //! `2^(p - n)`. The least such `p` gives the smallest multiplier.
 
 use hardie_ir::{
-    Attributes, Builder, Flags, Function, IntPredicate, KnownBits, Node, Opcode, Type, Value, sign_extend,
+    Attributes, Builder, Flags, Function, IntPredicate, KnownBits, Node, Opcode, Type, Value, mask, sign_extend,
 };
 
+use crate::fold::integer::inverse;
 use crate::unit::Unit;
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     !unit.attributes.contains(Attributes::MIN_SIZE)
         && function.may_have(&[Opcode::UDiv, Opcode::URem, Opcode::SDiv, Opcode::SRem])
-        && expand_all(function)
+        && expand_tests(function) | expand_all(function)
+}
+
+/// The remainder that `compare` alone uses, only to test it for zero.
+fn tested_remainder(function: &Function, compare: Value) -> Option<Value> {
+    let test = Some(function.stored(compare)).filter(|test| test.opcode == Opcode::ICmp)?;
+    let remainder = function.operand(compare, 0);
+    let is_divisor = |divisor: i64| divisor > 1 && divisor.count_ones() > 1;
+    (matches!(function.opcode(remainder), Opcode::URem | Opcode::SRem)
+        && test.int_predicate().is_equality()
+        && function.is_zero(function.operand(compare, 1))
+        && function.use_count(remainder) == 1
+        && function.as_signed(function.operand(remainder, 1)).is_some_and(is_divisor))
+    .then_some(remainder)
+}
+
+/// Multiplying by the inverse of an odd divisor maps its multiples, and only those, to their quotients. A rotation puts
+/// the bits that a factor of two would clear on top. Signed quotients are first raised until none is negative.
+fn expand_tests(function: &mut Function) -> bool {
+    let is_chosen = |function: &Function, value| tested_remainder(function, value).is_some();
+    let mut remainders = Vec::new();
+    let changed = crate::edit::expand(function, is_chosen, |builder, compare| {
+        let remainder = builder.operand(compare, 0);
+        let (node, ty) = (builder.node(remainder), builder.ty(remainder));
+        let divisor = builder.stored(node.operands()[1]).bits();
+        let zeros = divisor.trailing_zeros();
+        let mut image = builder.apply_int(Opcode::Mul, node.operands()[0], inverse(divisor >> zeros) as i64);
+        let mut last = mask(ty.bits()) / divisor;
+        if node.opcode == Opcode::SRem {
+            let most = (mask(ty.bits()) >> 1) / divisor;
+            (image, last) = (builder.apply_int(Opcode::Add, image, (most << zeros) as i64), 2 * most);
+        }
+        if zeros > 0 {
+            let amount = builder.constant(ty, zeros.into());
+            image = builder.apply(Opcode::Fshr, &[image, image, amount]);
+        }
+        remainders.push(remainder);
+        let is_equal = builder.stored(compare).int_predicate() == IntPredicate::Eq;
+        Some(builder.icmp_int(if is_equal { IntPredicate::Ule } else { IntPredicate::Ugt }, image, last as i64))
+    });
+    remainders.into_iter().for_each(|remainder| function.remove(remainder));
+    changed
 }
 
 fn expand_all(function: &mut Function) -> bool {
@@ -72,12 +114,10 @@ fn reciprocal(divisor: u64, bits: u32, least_shift: u32) -> (u128, u32) {
 fn exact(builder: &mut Builder, dividend: Value, divisor: u64, is_signed: bool) -> Value {
     let (ty, zeros) = (builder.ty(dividend), divisor.trailing_zeros());
     let odd = if is_signed { (sign_extend(divisor, ty.element().bits()) >> zeros) as u64 } else { divisor >> zeros };
-    // Each step of Newton's method doubles the number of correct bits.
-    let inverse = (0..5).fold(odd, |guess, _| guess.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(guess))));
     let amount = builder.int(ty, zeros.into());
     let shift = Node::new(if is_signed { Opcode::AShr } else { Opcode::LShr }, &[dividend, amount]);
     let shifted = builder.push(shift.with_flags(Flags::EXACT), ty);
-    builder.apply_int(Opcode::Mul, shifted, inverse as i64)
+    builder.apply_int(Opcode::Mul, shifted, inverse(odd) as i64)
 }
 
 fn unsigned(builder: &mut Builder, dividend: Value, divisor: u64) -> Value {
@@ -158,7 +198,7 @@ fn signed_floor(builder: &mut Builder, dividend: Value, divisor: u64, width: u32
 
 #[cfg(test)]
 mod tests {
-    use hardie_ir::{Block, Context, IdVec, Signature, mask};
+    use hardie_ir::{Block, Context, IdVec, Signature};
 
     use super::*;
     use crate::fold;
@@ -190,6 +230,22 @@ mod tests {
                 evaluate(&before, dividend),
                 "{opcode:?} {ty:?} {dividend}, {divisor}"
             );
+        }
+    }
+
+    #[test]
+    fn divisibility_is_exact_for_every_byte() {
+        let context = Context::default();
+        let signature = context.intern_signature(&Signature::new(Type::I1, &[Type::I8]));
+        for (divisor, opcode) in (3..128).flat_map(|divisor| [(divisor, Opcode::URem), (divisor, Opcode::SRem)]) {
+            let mut before = Function::new(&context, signature);
+            let builder = &mut Builder::new(&mut before, Block::ENTRY);
+            let remainder = builder.apply_int(opcode, builder.params()[0], divisor);
+            let result = builder.icmp_int([IntPredicate::Eq, IntPredicate::Ne][divisor as usize / 2 % 2], remainder, 0);
+            builder.ret(Some(result));
+            let mut after = before.clone();
+            assert_eq!(expand_tests(&mut after), divisor.count_ones() > 1);
+            (0..256).for_each(|x| assert_eq!(evaluate(&after, x), evaluate(&before, x), "{opcode:?} {x}, {divisor}"));
         }
     }
 

@@ -324,6 +324,12 @@ impl Body<'_> {
                 let product = binary(Mul, self.cast(extension, x, double), self.cast(extension, y, double));
                 self.cast(Trunc, self.apply_int(LShr, product, width), ty)
             }
+            13 if self.one_in(2) => {
+                let divisor = self.int(ty, self.pick(&[3, 6, 7, 12, 100]));
+                let remainder = self.pick(&[URem, SRem]);
+                let operands = self.defined_operands(remainder, x, || divisor);
+                self.resize(self.icmp(self.pick(&[Eq, Ne]), self.apply(remainder, &operands), self.int(ty, 0)), ty)
+            }
             13 => {
                 let (quotient, remainder) = self.pick(&[(UDiv, URem), (SDiv, SRem)]);
                 let operands = self.defined_operands(quotient, x, || y);

@@ -137,6 +137,11 @@ fn reverse<N: Number>(number: N, width: u32, group: u32) -> N {
     (0..width / group).fold(0.into(), |result, index| result << group | (number.clone() >> (index * group)).wrap(group))
 }
 
+/// The inverse of an odd number modulo 2^64. Each of Newton's steps doubles the correct bits.
+pub fn inverse(odd: u64) -> u64 {
+    (0..5).fold(odd, |guess, _| guess.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(guess))))
+}
+
 /// Whether operands that are not poison give poison.
 #[cfg(test)]
 pub fn breaks_promise(node: Node, [a, b, _]: [u64; 3], source: u32, result: u64, width: u32) -> bool {

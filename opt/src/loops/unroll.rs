@@ -138,7 +138,7 @@ fn plan_complete(
             unit.favors_size() || !evolution.nest.runs_through(function, outline.of) || outline.exits.len() > 1;
         let limit = match () {
             _ if unit.favors_size() || super::is_cold(function, evolution.nest, outline) => size,
-            _ if is_modest => size.max(MAX_FOLDED / 3),
+            _ if is_modest => size.max(MAX_FOLDED / 2),
             _ => MAX_FOLDED,
         };
         let may_vectorize = !is_late && !is_modest && freed == 0 && iterations >= VECTOR_ITERATIONS;

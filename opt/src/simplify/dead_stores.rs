@@ -12,8 +12,9 @@ use super::Simplifier;
 use crate::analysis::alias::{Object, Place};
 use crate::analysis::touches::{Touch, root_of};
 
-/// How many overwritten places are tracked at once.
-const MAX_PLACES: usize = 8;
+/// How many overwritten places are tracked within a block, and how many are passed on to its predecessors.
+const MAX_PLACES: usize = 32;
+const MAX_PLACES_AT_TOP: usize = 8;
 /// A fill or copy is cut short by whole multiples of this, so that it stays aligned and takes fewer stores.
 const TRIM_STEP: u64 = 16;
 
@@ -23,7 +24,7 @@ type Slots = u128;
 /// What is dead at a point of the backward scan.
 #[derive(Default)]
 struct Dead {
-    places: SmallVec<[Place; MAX_PLACES]>,
+    places: SmallVec<[Place; MAX_PLACES_AT_TOP]>,
     slots: Slots,
 }
 
@@ -75,7 +76,7 @@ impl Simplifier<'_> {
                     self.sweep_instruction(&sweep, &mut dead, self.stored_body(block)[index]);
                 }
                 let start = sweep.places.len() as u32;
-                sweep.places.extend(dead.places);
+                sweep.places.extend(&dead.places[dead.places.len().saturating_sub(MAX_PLACES_AT_TOP)..]);
                 sweep.tops[block] = (dead.slots, start..sweep.places.len() as u32);
             }
         }

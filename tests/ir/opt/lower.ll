@@ -3,6 +3,8 @@
 ; run: @not_constant(1) = 0
 ; run: @by_seven(100) = 14
 ; run: @signed_remainder(-17) = -7
+; run: @divisible(-300) = true
+; run: @divisible(50) = false
 ; run: @small_code(100) = 14
 ; run: @tail_position(1, 100) = 14
 ; run: @tail_position(0, 100) = 0
@@ -46,4 +48,10 @@ call:
 done:
   %result = phi i64 [ 0, %entry ], [ %quotient, %call ]
   ret i64 %result
+}
+
+define i1 @divisible(i64 %x) {
+  %remainder = srem i64 %x, 100
+  %is_zero = icmp eq i64 %remainder, 0
+  ret i1 %is_zero
 }

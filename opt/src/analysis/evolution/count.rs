@@ -9,6 +9,7 @@ use smallvec::{SmallVec, smallvec};
 use super::range::{Facts, split_condition};
 use super::values::MAX_DEPTH;
 use super::{Affine, Evolution, Expr, Form, Outline, Relation};
+use crate::fold::integer::inverse;
 
 /// How many exits of a loop, and how many cases of a switch, are looked at.
 const MAX_EXITS: usize = 12;
@@ -36,11 +37,6 @@ struct Search<'s> {
     is_sole: bool,
     /// Where assumptions go, if any may be made.
     assumptions: Option<&'s mut Vec<Relation>>,
-}
-
-/// The inverse of an odd number modulo 2^64. Each of Newton's steps doubles the correct bits.
-fn inverse(odd: u64) -> u64 {
-    (0..5).fold(odd, |guess, _| guess.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(guess))))
 }
 
 impl Evolution<'_> {
