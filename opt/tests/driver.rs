@@ -158,6 +158,28 @@ fn remarks_say_what_is_inlined_and_why_not() {
     assert_eq!(run(PROGRAM, &at(Level::O2), 2).unwrap().0.printed, "");
 }
 
+#[test]
+fn a_fast_path_is_inlined_without_its_slow_path() {
+    let steps: String = (0..200).map(|step| format!("%v{} = mul i32 %v{step}, %v{step}\n", step + 1)).collect();
+    let program = |callers: usize| {
+        let caller =
+            |number| format!("define i32 @user{number}(i32 %x) {{ %y = call i32 @fast(i32 %x)  ret i32 %y }}\n");
+        format!(
+            "define internal i32 @slow(i32 %v0) {{ {steps} ret i32 %v200 }}
+             define internal i32 @fast(i32 %x) {{
+               %is_easy = icmp eq i32 %x, 0  br i1 %is_easy, label %easy, label %hard
+               easy: ret i32 1
+               hard: %y = call i32 @slow(i32 %x)  ret i32 %y
+             }}
+             {}",
+            (0..callers).map(caller).collect::<String>()
+        )
+    };
+    let said = remarks(&program(2), Level::O2, 1);
+    assert!(said.contains("`@slow` is not inlined") && said.matches("`@fast` is inlined").count() == 2, "{said}");
+    assert!(remarks(&program(1), Level::O2, 1).contains("`@slow` is inlined at its only call"));
+}
+
 /// `@work` has so many instructions, unless its first argument is 0. `caller` is a body that may call it with `%x`.
 fn is_inlined(size: usize, caller: &str, level: Level) -> bool {
     let stores: String = (0..size).map(|_| "store volatile i32 %x, ptr @sink\n").collect();
