@@ -63,9 +63,13 @@ fn vectorizers() {
     static REMARKS: Mutex<String> = Mutex::new(String::new());
     hold(100, |bytes| REMARKS.lock().unwrap().push_str(&checks::vectorizers(&bytes[..bytes.len().min(1024)])));
     let remarks = REMARKS.lock().unwrap();
-    for (remark, least) in
-        [("loop vectorized", 40), ("after 2 tests", 4), ("stores vectorized", 10), ("values vectorized", 2)]
-    {
+    for (remark, least) in [
+        ("loop vectorized", 40),
+        ("after 2 tests", 4),
+        ("stores vectorized", 10),
+        ("values vectorized", 2),
+        ("accumulators vectorized", 1),
+    ] {
         assert!(remarks.matches(remark).count() >= least, "too few cases with `{remark}`:\n{remarks}");
     }
 }

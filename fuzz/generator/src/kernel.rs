@@ -272,6 +272,18 @@ impl Kernel<'_> {
         }
     }
 
+    /// A phi for each field with its next value, and perhaps a second row that adds up the first.
+    fn accumulators(&self, header: Block) -> Vec<(Value, Value)> {
+        let (body, formula, opcode) = (self.body, self.formula(), self.reduction());
+        let row = |opcode, term: &dyn Fn(usize) -> Value| -> Vec<_> {
+            let phis = (0..self.arrays[1].used as usize).map(|field| self.phi(header, body.int(self.ty, field as i64)));
+            phis.enumerate().map(|(field, phi)| (phi, body.apply(opcode, &[phi, term(field)]))).collect()
+        };
+        let first = row(opcode, &|field| self.compute(&formula, field as u64));
+        let second = body.one_in(3).then(|| row(opcode, &|field| first[field].1));
+        [first, second.unwrap_or_default()].concat()
+    }
+
     fn phi(&self, header: Block, initial: Value) -> Value {
         self.body.build(|builder| {
             let ty = builder.ty(initial);
@@ -328,14 +340,20 @@ impl Kernel<'_> {
         (variables.is_empty() || body.one_in(2)).then(|| self.write(0));
         body.one_in(8).then(|| self.write(body.below(2) as usize * usize::from(self.arrays[1].walk != Walk::Still)));
         phis.extend(variables.iter().map(|&phi| (phi, self.update(phi, counter))));
+        let sums = if variables.len() < 2 && self.arrays[1].used >= 4 { self.accumulators(header) } else { Vec::new() };
         let next = body.with_flags(body.apply_int(Add, counter, 1), body.some_of(Flags::NUW | Flags::NSW));
         let last = if body.one_in(4) { self.compute(&self.formula(), 0) } else { next };
         let goes_on = body.icmp(body.pick(&[Ne, Ult, Slt]), next, count);
         body.build(|builder| builder.branch(goes_on, header, exit));
-        phis.iter().chain([&(counter, next)]).for_each(|&(phi, next)| body.edit().set_operand(phi, 1, next));
+        phis.iter()
+            .chain(&sums)
+            .chain([&(counter, next)])
+            .for_each(|&(phi, next)| body.edit().set_operand(phi, 1, next));
         body.block.set(exit);
         let results = phis[phis.len() - variables.len()..].iter().map(|own| own.1);
-        results.chain([last]).enumerate().for_each(|(index, value)| self.report(index, value));
+        let totals = sums.iter().map(|&(phi, next)| if body.one_in(8) { phi } else { next });
+        let total = totals.reduce(|all, own| body.apply(Xor, &[body.apply_int(Mul, all, 3), own]));
+        results.chain(total).chain([last]).enumerate().for_each(|(index, value)| self.report(index, value));
     }
 
     /// A bounds check, which reports `counter` and returns if it fails.

@@ -3,6 +3,8 @@
 ; run: @in_order(@out, @in)
 ; run: @overlapping()
 ; run: @pair(@out, @in)
+; run: @two_sums(@in, 2) = -2.0
+; run: @watched_sums(@in, @out, 2) = 3.0
 ; run: @dot(@shorts) = 1331
 
 @in = global [2 x double] [double 1.0, double 3.0]
@@ -92,4 +94,47 @@ define i32 @dot(ptr %p0) {
   %a6 = add i32 %a5, %m6
   %a7 = add i32 %a6, %m7
   ret i32 %a7
+}
+
+define double @two_sums(ptr %in, i64 %count) {
+entry:
+  br label %loop
+loop:
+  %i = phi i64 [ 0, %entry ], [ %next, %loop ]
+  %even = phi double [ 0.0, %entry ], [ %new_even, %loop ]
+  %odd = phi double [ 0.0, %entry ], [ %new_odd, %loop ]
+  %first = getelementptr double, ptr %in, i64 %i
+  %second = getelementptr double, ptr %first, i64 1
+  %a = load double, ptr %first
+  %b = load double, ptr %second
+  %new_even = fadd double %even, %a
+  %new_odd = fadd double %odd, %b
+  %next = add i64 %i, 2
+  %goes_on = icmp ult i64 %next, %count
+  br i1 %goes_on, label %loop, label %exit
+exit:
+  %difference = fsub double %new_even, %new_odd
+  ret double %difference
+}
+
+; Not vectorized: the loop needs one sum by itself.
+define double @watched_sums(ptr %in, ptr %out, i64 %count) {
+entry:
+  br label %loop
+loop:
+  %i = phi i64 [ 0, %entry ], [ %next, %loop ]
+  %even = phi double [ 0.0, %entry ], [ %new_even, %loop ]
+  %odd = phi double [ 0.0, %entry ], [ %new_odd, %loop ]
+  %first = getelementptr double, ptr %in, i64 %i
+  %second = getelementptr double, ptr %first, i64 1
+  %a = load double, ptr %first
+  %b = load double, ptr %second
+  %new_even = fadd double %even, %a
+  %new_odd = fadd double %odd, %b
+  store double %new_even, ptr %out
+  %next = add i64 %i, 2
+  %goes_on = icmp ult i64 %next, %count
+  br i1 %goes_on, label %loop, label %exit
+exit:
+  ret double %new_odd
 }

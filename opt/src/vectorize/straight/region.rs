@@ -26,9 +26,9 @@ pub type Placement = (Value, Range<u32>);
 pub struct Region<'a> {
     pub function: &'a mut Function,
     pub vectors: VectorUnit,
-    unit: &'a Unit<'a>,
+    pub unit: &'a Unit<'a>,
     aliases: &'a Aliases<'a>,
-    block: Block,
+    pub block: Block,
     run: &'a [Value],
     /// Holds the position of each value of the run, and anything for the others.
     positions: &'a IdVec<Value, u32>,
@@ -133,10 +133,11 @@ impl<'a> Region<'a> {
         let tree = Tree::grow(self, &values, end, fields)?;
         let (first, node) = (self.function.value_count(), self.function.node(stores[0]));
         let mut widener = tree.widener(self.function, self.block);
-        let vector = widener.vector(tree.root);
+        let vector = widener.vector(tree.roots[0]);
         widener.code.location = widener.code.location(self.run[end]);
         widener.code.store(node.operands()[0], vector, node.align());
-        let dead = self.settle(first, end, &stores)?;
+        let dead = self.dying(end, &stores);
+        self.settle(first, end, &dead)?;
         self.unit.remark(self.function, self.run[end], || format!("{} stores vectorized", stores.len()));
         dead.into_iter().for_each(|value| self.function.remove(value));
         Some(())
@@ -155,14 +156,15 @@ impl<'a> Region<'a> {
         (common.is_some() && alike >= 4 && (self.vectors.has_lanes(ty) || ty == Type::I1)).then_some(())?;
         let (lanes, rest) = leaves.split_at(1 << alike.ilog2());
         let mut tree = Tree::grow(self, lanes, end, &[])?;
-        let (part, first) = (Part::new(&mut tree.graph, operation, tree.root, false), self.function.value_count());
+        let (part, first) = (Part::new(&mut tree.graph, operation, tree.roots[0], false), self.function.value_count());
         let mut widener = tree.widener(self.function, self.block);
         let partial = part.accumulate(&mut widener, |_, _| None);
         let code = &mut widener.code;
         code.location = code.location(root);
         let others = rest.iter().copied().reduce(|sum, leaf| operation.apply(code, sum, leaf));
         let total = part.finish.apply(code, partial, operation, others, ty);
-        let dead = self.settle(first, end, &[root])?;
+        let dead = self.dying(end, &[root]);
+        self.settle(first, end, &dead)?;
         self.unit.remark(self.function, root, || format!("a reduction of {} values vectorized", lanes.len()));
         self.function.replace(root, total);
         dead[1..].iter().for_each(|&value| self.function.remove(value));
@@ -187,8 +189,8 @@ impl<'a> Region<'a> {
         cost
     }
 
-    /// Keeps the values from number `first` on if they cost less than what goes with `replaced`, and then lists that.
-    fn settle(&mut self, first: usize, end: usize, replaced: &[Value]) -> Option<Vec<Value>> {
+    /// `replaced`, which lie up to position `end`, and then what only they need.
+    pub fn dying(&self, end: usize, replaced: &[Value]) -> Vec<Value> {
         let (function, mut dead, mut next) = (&*self.function, replaced.to_vec(), 0);
         let mut lost = vec![0; end];
         while let Some(&value) = dead.get(next) {
@@ -197,19 +199,25 @@ impl<'a> Region<'a> {
                 function.operands(value).filter_map(|operand| Some((operand, self.position(operand)?)))
             {
                 lost[position] += 1;
-                dead.extend((lost[position] == function.use_count(operand)).then_some(operand));
+                let dies = lost[position] == function.use_count(operand) && !replaced.contains(&operand);
+                dead.extend(dies.then_some(operand));
             }
         }
-        let saved: u32 = dead.iter().map(|&value| self.vectors.cost(function, value)).sum();
+        dead
+    }
+
+    /// Keeps the values from number `first` on if they cost less than the `dead` ones.
+    pub fn settle(&mut self, first: usize, end: usize, dead: &[Value]) -> Option<()> {
+        let saved: u32 = dead.iter().map(|&value| self.vectors.cost(self.function, value)).sum();
         let cost = self.running_cost(first);
         if saved < cost + MIN_GAIN.max(cost / 8) {
             discard(self.function, first);
             return None;
         }
-        let made = first as u32..function.value_count() as u32;
+        let made = first as u32..self.function.value_count() as u32;
         made.clone().for_each(|value| self.note(end, Value(value)));
         self.placed.push((self.run[end], made));
-        Some(dead)
+        Some(())
     }
 }
 

@@ -17,7 +17,9 @@ const MAX_OFFSET: u64 = 1 << 20;
 
 pub struct Tree {
     pub graph: Graph,
-    pub root: Term,
+    pub roots: Terms,
+    /// The term of each row of phis.
+    pub carried: Terms,
     streams: Vec<Stream>,
 }
 
@@ -26,6 +28,9 @@ struct Grower<'a> {
     /// Where the vectors will be computed, and the stores that go there.
     end: usize,
     moving: &'a [Field],
+    /// The phis that become vectors, in rows of `lanes`.
+    phis: &'a [Value],
+    lanes: usize,
     /// The place and the stream of the first load from each object.
     streams: Vec<(Place, Stream)>,
     /// The value of each term, and the term of each position.
@@ -36,35 +41,57 @@ struct Grower<'a> {
 
 impl Tree {
     pub fn grow(region: &Region, scalars: &[Value], end: usize, moving: &[Field]) -> Option<Self> {
-        let (mut graph, terms) = (Graph::new(region.vectors), vec![Term::NONE; end]);
-        let mut grower =
-            Grower { region, end, moving, streams: Vec::new(), values: IdVec::default(), terms, budget: 0 };
-        let import = |&scalar: &Value| {
-            grower.budget = MAX_TERMS;
-            grower.import(&mut graph, scalar, 0)
-        };
-        let members: Terms = scalars.iter().map(import).collect();
-        let mut root = graph.bundle(&members, &mut grower)?;
-        graph.record_sizes = vec![0; grower.streams.len()];
-        graph.find_idioms(&mut [&mut root]);
-        graph.narrow(&mut [&mut root], 8);
-        Some(Self { graph, root, streams: grower.streams.into_iter().map(|own| own.1).collect() })
+        Grower::new(region, scalars.len(), end, moving, &[]).grow(scalars)
+    }
+
+    /// One root for each row of `nexts`, which are what `phis` become in the next iteration.
+    pub fn grow_around(region: &Region, nexts: &[Value], phis: &[Value], lanes: usize, end: usize) -> Option<Self> {
+        Grower::new(region, lanes, end, &[], phis).grow(nexts)
     }
 
     pub fn widener<'a>(&'a self, function: &'a mut Function, block: Block) -> Widener<'a> {
         let mut code = Builder::new(function, block);
-        code.location = self.graph[self.root].location;
+        code.location = self.graph[self.roots[0]].location;
         let mut widener = Widener::new(code, &self.graph, 1, block);
         widener.begin(self.streams.clone());
         widener
     }
 }
 
-impl Grower<'_> {
+impl<'a> Grower<'a> {
+    fn new(region: &'a Region<'a>, lanes: usize, end: usize, moving: &'a [Field], phis: &'a [Value]) -> Self {
+        let (streams, values, terms) = (Vec::new(), IdVec::default(), vec![Term::NONE; end + 1]);
+        Self { region, end, moving, phis, lanes, streams, values, terms, budget: 0 }
+    }
+
+    fn grow(mut self, scalars: &[Value]) -> Option<Tree> {
+        let mut graph = Graph::new(self.region.vectors);
+        let import = |&scalar: &Value| {
+            self.budget = MAX_TERMS;
+            self.import(&mut graph, scalar, 0)
+        };
+        let members: Terms = scalars.iter().map(import).collect();
+        let mut roots: Terms =
+            members.chunks(self.lanes).map(|row| graph.bundle(row, &mut self)).collect::<Option<_>>()?;
+        let carried = (0..self.phis.len() / self.lanes).map(|row| self.carried(&mut graph, row)).collect();
+        graph.record_sizes = vec![0; self.streams.len()];
+        graph.find_idioms(&mut roots.iter_mut().collect::<Vec<_>>());
+        graph.narrow(&mut roots.iter_mut().collect::<Vec<_>>(), 8);
+        Some(Tree { graph, roots, carried, streams: self.streams.into_iter().map(|own| own.1).collect() })
+    }
+
+    fn carried(&self, graph: &mut Graph, row: usize) -> Term {
+        graph.push(Form::Carried(row), &[], self.region.function.ty(self.phis[0]).vector(self.lanes as u32))
+    }
+
     fn import(&mut self, graph: &mut Graph, value: Value, depth: u32) -> Term {
         let (function, position) = (&*self.region.function, self.region.position(value));
         if let Some(known) = position.and_then(|position| self.terms[position].some()) {
             return known;
+        }
+        if let Some(index) = self.phis.iter().position(|&phi| phi == value) {
+            let term = graph.push(Form::Carried(index), &[], function.ty(value));
+            return self.name(term, value);
         }
         let may_descend = position.is_some() && depth < MAX_DEPTH && self.budget > 0;
         self.budget = self.budget.saturating_sub(1);
@@ -72,10 +99,14 @@ impl Grower<'_> {
         // Two values with one term may still differ, in their flags or in when they were loaded.
         let is_free = |term: &Term| self.values.get(term.0 as usize).is_none_or(|&known| known == Value::NONE);
         let term = own.filter(is_free).unwrap_or_else(|| graph.uniform(function, value));
+        position.into_iter().for_each(|position| self.terms[position] = term);
+        self.name(term, value)
+    }
+
+    fn name(&mut self, term: Term, value: Value) -> Term {
         let count = self.values.len().max(term.0 as usize + 1);
         self.values.resize(count, Value::NONE);
         self.values[term] = value;
-        position.into_iter().for_each(|position| self.terms[position] = term);
         term
     }
 
@@ -135,6 +166,12 @@ impl Leaves for Grower<'_> {
     }
 
     fn gather(&mut self, graph: &mut Graph, members: &[Term]) -> Option<Term> {
+        let is_row = |row: &[Value]| {
+            row.iter().zip(members).all(|(phi, member)| self.values.get(member.0 as usize) == Some(phi))
+        };
+        if let Some(row) = self.phis.chunks(self.lanes).position(is_row) {
+            return Some(self.carried(graph, row));
+        }
         let scalar = |&member: &Term| match graph[member].form {
             Form::Constant(_) => member,
             _ => graph.uniform(self.region.function, self.values[member]),
