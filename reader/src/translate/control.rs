@@ -86,6 +86,7 @@ impl Body<'_> {
         let mut sorted = cases.to_vec();
         sorted.sort_unstable();
         require(sorted.windows(2).all(|pair| pair[0] != pair[1]), "the `switch` has the same case twice")?;
+        self.build().unreachable();
         self.leave(Exit::Switch { value, cases: self.tables.cases.len() as u32 }, targets);
         self.tables.cases.extend_from_slice(cases);
         Ok(())
@@ -93,6 +94,7 @@ impl Body<'_> {
 
     pub fn indirect_branch(&mut self, address: Value, targets: &[Label]) -> Result<()> {
         self.expect_type("the address", address, Type::PTR)?;
+        self.build().unreachable();
         self.leave(Exit::Indirect { address }, targets);
         Ok(())
     }
@@ -167,13 +169,28 @@ impl Body<'_> {
                 Exit::FirstEdge => self.add_edge(own[0]),
                 Exit::Switch { value, cases } => {
                     let cases = self.tables.cases[cases as usize..][..own.len() - 1].to_vec();
-                    self.link_switch(value, &cases, own, &mut marks);
+                    self.replace_stand_in(|body| body.link_switch(value, &cases, own, &mut marks));
                 }
-                Exit::Indirect { address } => self.link_indirect(address, own, &mut marks),
+                Exit::Indirect { address } => {
+                    self.replace_stand_in(|body| body.link_indirect(address, own, &mut marks))
+                }
             }
         }
         self.tables.targets = targets;
         Ok(())
+    }
+
+    /// Until now an `unreachable` has ended the block, to take the source location for what `link` adds.
+    fn replace_stand_in(&mut self, link: impl FnOnce(&mut Self)) {
+        let location = self.function.location(self.function.terminator(self.block));
+        self.function.remove_terminator(self.block);
+        let first = self.function.value_count() as u32;
+        link(self);
+        for value in (first..self.function.value_count() as u32).map(Value) {
+            if self.function.opcode(value).is_instruction() {
+                self.function.set_location(value, location);
+            }
+        }
     }
 
     #[inline]
