@@ -8,7 +8,7 @@ use super::routine::{Routine, Step};
 use super::variadic::VaList;
 use super::{Cause, Interpreter, Outcome, undefined};
 use crate::assembly::{Assembly, Constraint};
-use crate::{Align, Attributes, Flags, Global, GlobalKind, Opcode, Param, ParamFlags, Signature, Type};
+use crate::{Align, Attributes, Block, Flags, Global, GlobalKind, Opcode, Param, ParamFlags, Signature, Type};
 
 const DEEPEST: usize = 1 << 20;
 const MOST_REGISTERS: usize = 1 << 26;
@@ -182,6 +182,9 @@ impl<'a> Interpreter<'a> {
         }
         self.allocate_slots(&routine, base)?;
         self.calls += 1;
+        if let Some(watcher) = &mut self.on_block {
+            watcher(callee, None, Block::ENTRY);
+        }
         let (dynamic_start, serial) = (self.stack.len(), self.calls);
         self.frames.push(Frame {
             routine,

@@ -107,6 +107,9 @@ impl Interpreter<'_> {
     pub(super) fn follow(&mut self, routine: &Routine, base: usize, terminator: &Step, successor: usize) -> usize {
         let function = &routine.function;
         let edge = function.successors(function.block_of(terminator.value))[successor];
+        if let Some(watcher) = &mut self.on_block {
+            watcher(routine.global, Some(function.block_of(terminator.value)), edge.block);
+        }
         let mut incoming = smallvec::SmallVec::<[Limb; 16]>::new();
         for phi in function.phis(edge.block) {
             let place = routine.places[function.operand(phi, edge.index as usize)];

@@ -35,7 +35,7 @@ use self::limb::{Limb, Limbs};
 use self::memory::{Memory, Region};
 use self::routine::Routine;
 pub use self::sample::Sample;
-use crate::{Align, Bodies, Error, Global, IdVec, Module, Param, Type};
+use crate::{Align, Block, Bodies, Error, Global, IdVec, Module, Param, Type};
 
 /// Why a run ended before its function returned.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -91,6 +91,8 @@ impl From<Cause> for Stop {
 
 const BACKTRACE_LENGTH: usize = 32;
 
+type BlockWatcher<'a> = Box<dyn FnMut(Global, Option<Block>, Block) + 'a>;
+
 /// One process that runs a module. Its variables keep their values from call to call.
 pub struct Interpreter<'a> {
     /// How many more instructions may run. Unlimited at first.
@@ -101,6 +103,8 @@ pub struct Interpreter<'a> {
     pub stderr: Box<dyn Write + 'a>,
     /// Whether to remember values for [`Self::sample`].
     pub keeps_samples: bool,
+    /// Is told of each block that is entered: its function, the block that was left unless it is a call, and itself.
+    pub on_block: Option<BlockWatcher<'a>>,
     module: &'a Module,
     bodies: &'a dyn Bodies,
     memory: Memory<'a>,
@@ -138,6 +142,7 @@ impl<'a> Interpreter<'a> {
             stack: Vec::new(),
             result: Limbs::new(),
             keeps_samples: false,
+            on_block: None,
             samples: HashMap::new(),
             calls: 0,
             exceptions: Default::default(),
