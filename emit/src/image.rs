@@ -36,7 +36,7 @@ const HANDLE_PASSERS: [(&[u8], &[u8], &[u8]); 3] = [
 /// this done before the module's functions are compiled.
 pub fn prepare_for_loading(module: &mut Module) {
     module.target.relocation_model = RelocationModel::Pic;
-    module.target.executable = false;
+    (module.target.executable, module.target.is_loaded) = (false, true);
     for data in module.globals.iter_mut() {
         data.tls = data.tls.map(|model| model.min(TlsModel::LocalDynamic));
         if symbol::is_imported(data) {

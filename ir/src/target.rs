@@ -37,11 +37,18 @@ pub struct Target {
     pub relocation_model: RelocationModel,
     /// The `PIE Level` flag: the code ends up in an executable, never in a shared library.
     pub executable: bool,
+    /// The code is loaded without the dynamic linker, so only the dynamic models can reach its thread-local variables.
+    pub is_loaded: bool,
 }
 
 impl Default for Target {
     fn default() -> Self {
-        Self { triple: "x86_64-unknown-linux-gnu".into(), relocation_model: RelocationModel::Pic, executable: false }
+        Self {
+            triple: "x86_64-unknown-linux-gnu".into(),
+            relocation_model: RelocationModel::Pic,
+            executable: false,
+            is_loaded: false,
+        }
     }
 }
 

@@ -3,11 +3,12 @@
 //! Until then a copied value is like a variable with one definition in each copy: a use outside its block still names the
 //! original, and means whichever definition ran last.
 
-use hardie_ir::{Block, Dominators, Function, IdVec, Node, Opcode, Predecessor, Type, Value};
+use hardie_ir::{Block, Builder, Dominators, Function, IdVec, Node, Opcode, Predecessor, Type, Value};
 use smallvec::SmallVec;
 
 use crate::analysis::ssa::Ssa;
-use crate::edit::{add_edge_with, duplicate, gather, incoming};
+use crate::edit::{add_edge_with, duplicate, expand_indirect_branch, gather, incoming, set_incoming};
+use crate::loops::copy::Copier;
 
 /// Whether `block` can be copied, and has at most `limit` instructions besides its phis and its terminator.
 pub fn is_copyable(function: &Function, block: Block, limit: usize) -> bool {
@@ -146,6 +147,51 @@ impl Duplicator {
             ssa.finish(function);
             all.extend(function.phis_since(first_phi).map(|phi| (original, function.block_of(phi), phi)));
         }
+    }
+}
+
+/// Copies regions that have one way in, such as loops. They may nest, and their values may be used anywhere.
+///
+/// Make all copies, then lead edges into them, then [finish](Self::finish).
+#[derive(Default)]
+pub struct RegionCopier {
+    copier: Copier,
+    duplicator: Duplicator,
+    indirect_branches: Vec<Value>,
+}
+
+impl RegionCopier {
+    /// Copies `blocks`, each of which comes after its dominators. `entry` is the block that jumps to the first of them.
+    /// Returns a new block that jumps to the copy in the same way, and that nothing leads to yet.
+    pub fn copy(&mut self, function: &mut Function, entry: Block, blocks: &[Block]) -> Block {
+        self.copier.copy(function, blocks);
+        self.duplicator.current.resize(function.value_count(), Value::NONE);
+        for &block in blocks {
+            for original in function.instructions(block) {
+                self.duplicator.record(original, self.copier.value(original));
+            }
+            if function.opcode(function.terminator(block)) == Opcode::IndirectBranch {
+                self.indirect_branches.push(function.terminator(self.block(block)));
+            }
+        }
+        let initial: SmallVec<[Value; 8]> = incoming(function, function.successors(entry)[0]).collect();
+        let (start, first) = (function.add_block(), self.block(blocks[0]));
+        let mut builder = Builder::new(function, start);
+        builder.location = builder.location(builder.terminator(entry));
+        builder.jump(first);
+        set_incoming(function, first, function.successors(start)[0].index as usize, initial);
+        start
+    }
+
+    /// What stands for `original` in the last copy: itself, if it is outside that region.
+    pub fn block(&self, original: Block) -> Block {
+        self.copier.block(original)
+    }
+
+    /// Restores SSA form, and removes the copies that nothing leads to.
+    pub fn finish(self, function: &mut Function) {
+        self.indirect_branches.iter().for_each(|&branch| expand_indirect_branch(function, function.block_of(branch)));
+        self.duplicator.finish(function);
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::ops::DerefMut;
 
-use hardie_ir::{Block, Builder, Facts, Flags, Function, Node, Opcode, Predecessor, Successor, Type, Value};
+use hardie_ir::{
+    Block, Builder, Facts, Flags, Function, IntPredicate, Node, Opcode, Predecessor, Successor, Type, Value,
+};
 use smallvec::SmallVec;
 
 /// A copy of `instruction` that is in no block.
@@ -184,16 +186,35 @@ pub fn expand(
     !blocks.is_empty()
 }
 
+/// Turns the `IndirectBranch` that ends `block` into compares with its labels. Only one indirect branch may list a
+/// label, so this is what a copy of one must become.
+pub fn expand_indirect_branch(function: &mut Function, block: Block) {
+    let branch = function.terminator(block);
+    let (operands, location) = (function.operands(branch).collect::<Vec<_>>(), function.location(branch));
+    let targets: Vec<Block> = (0..operands.len() - 1).map(|index| function.split_edge(block, index)).collect();
+    function.remove_terminator(block);
+    let mut builder = Builder::new(function, block);
+    builder.location = location;
+    for (&label, &target) in operands[1..].iter().zip(&targets) {
+        let (is_chosen, next) = (builder.icmp(IntPredicate::Eq, operands[0], label), builder.add_block());
+        builder.branch(is_chosen, target, next);
+        builder.block = next;
+    }
+    builder.unreachable();
+}
+
 /// Puts instructions that are in no list first in `block`, but after a landing pad.
 pub fn prepend(function: &mut Function, block: Block, instructions: impl IntoIterator<Item = Value>) {
+    at_start(function, block, |builder| instructions.into_iter().for_each(|value| builder.append(block, value)));
+}
+
+/// Puts what `build` adds first in `block`, but after a landing pad.
+pub fn at_start<T>(function: &mut Function, block: Block, build: impl FnOnce(&mut Builder) -> T) -> T {
     let mut body = Vec::new();
     function.take_body(block, &mut body);
     let pads = usize::from(body.first().is_some_and(|&first| function.opcode(first) == Opcode::LandingPad));
-    let (before, after) = body.split_at(pads);
-    before
-        .iter()
-        .copied()
-        .chain(instructions)
-        .chain(after.iter().copied())
-        .for_each(|value| function.append(block, value));
+    body[..pads].iter().for_each(|&pad| function.append(block, pad));
+    let result = build(&mut Builder::new(function, block));
+    body[pads..].iter().for_each(|&instruction| function.append(block, instruction));
+    result
 }

@@ -1,4 +1,4 @@
-//! The schedule of a build with instrumentation, which needs all bodies at once: before the optimizer or after it.
+//! The schedule of a build with instrumentation, which needs all bodies at once: before, within or after the optimizer.
 
 use std::time::{Duration, Instant};
 
@@ -23,18 +23,21 @@ pub fn run(
         done.times.extend(times);
         return Ok(done);
     }
+    if options.instrument.iter().any(|chosen| chosen.stage() == Stage::Inlined) {
+        return super::halves::run(module, bodies, options, finish);
+    }
     let keep = |_: &Module, _, function| Ok(function);
     let optimize = |module: &mut Module, finish: Finish| {
         with_lowered(module, bodies, |module, bodies| compile(module, bodies, options, finish))
     };
     let Optimized { live, functions, mut times, printed } = gather(module, keep, optimize)?;
-    let (bodies, own_times) = instrument(Program::new(module, functions, Some(live), options), options)?;
+    let (bodies, own_times) = instrument(Program::new(module, functions, Stage::Optimized, live, options), options)?;
     times.extend(own_times);
     let no_passes = Options { passes: Some(Vec::new()), single_thread: options.single_thread, ..Options::default() };
     Ok(Optimized { times, printed, ..compile(module, &bodies, &no_passes, finish)? })
 }
 
-fn instrument(mut program: Program, options: &Options) -> Result<(IdVec<Global, Option<Function>>, Times), Error> {
+pub fn instrument(mut program: Program, options: &Options) -> Result<(IdVec<Global, Option<Function>>, Times), Error> {
     let mut times = Vec::new();
     for (index, chosen) in options.instrument.iter().enumerate() {
         if options.instrument[..index].iter().any(|earlier| earlier.name() == chosen.name()) {

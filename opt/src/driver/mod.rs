@@ -4,6 +4,7 @@
 //! output and the reported error do not depend on the number of threads.
 
 mod graph;
+mod halves;
 mod instrumented;
 mod phases;
 mod program;
@@ -19,7 +20,9 @@ use hardie_ir::{Attributes, Bodies, Error, Function, Global, GlobalKind, IdVec, 
 
 use crate::coroutine::Coroutines;
 use crate::coverage::Coverage;
+use crate::custom::Prepared;
 use crate::{Level, Options};
+pub(crate) use halves::inlined;
 pub(crate) use queue::lock;
 use runner::Runner;
 
@@ -93,15 +96,40 @@ fn compile(
     options: &Options,
     finish: Finish,
 ) -> Result<Optimized<()>, Error> {
-    let custom = options.custom.iter().map(|pass| pass.prepare(module, bodies)).collect::<Result<_, _>>()?;
-    let runner = Runner::new(module, bodies, options, custom, finish);
+    let custom = prepare_custom(module, bodies, options)?;
+    compile_part(module, bodies, options, &custom, Part::Whole, finish)
+}
+
+fn prepare_custom(module: &mut Module, bodies: &dyn Bodies, options: &Options) -> Result<Vec<Prepared>, Error> {
+    options.custom.iter().map(|pass| pass.prepare(module, bodies)).collect()
+}
+
+/// How much of the pipeline to run. Instrumentation may come between its halves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Whole,
+    /// Up to and including inlining.
+    Early,
+    /// The rest, on the bodies that the early part has left.
+    Late,
+}
+
+fn compile_part(
+    module: &mut Module,
+    bodies: &dyn Bodies,
+    options: &Options,
+    custom: &[Prepared],
+    part: Part,
+    finish: Finish,
+) -> Result<Optimized<()>, Error> {
+    let runner = Runner::new(module, bodies, options, custom, part, finish);
     let live = run(module, &runner)?;
     let (times, printed) = runner.into_reports();
     Ok(Optimized { live, functions: Vec::new(), times, printed })
 }
 
 fn run(module: &mut Module, runner: &Runner) -> Result<IdVec<Global, bool>, Error> {
-    if runner.options.verify_each {
+    if runner.options.verify_each && runner.part != Part::Late {
         let defined = module.globals.ids().filter(|&global| has_body(module, global));
         queue::run(runner.options, |submit| defined.for_each(submit), |global, _| drop(runner.load(module, global)));
         runner.first_error()?;

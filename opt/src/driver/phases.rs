@@ -19,8 +19,8 @@ use super::program::{self, Usages};
 use super::queue::{self, Submit, lock};
 use super::reach::{Reach, roots};
 use super::runner::{Chore, Runner};
-use super::share_personality;
 use super::usage::Usage;
+use super::{Part, share_personality};
 use crate::inline::{self, Inlinable};
 use crate::merge::{self, Fingerprint};
 use crate::passes::{EARLY, LATE, MAIN, Step};
@@ -33,6 +33,11 @@ pub fn run(module: &mut Module, runner: &Runner) -> Result<IdVec<Global, bool>, 
     let listed: Option<Vec<Step>> =
         runner.options.passes.as_ref().map(|list| list.iter().copied().map(Step::Run).collect());
     let (early, main, late) = listed.as_deref().map_or((EARLY, MAIN, LATE), |listed| (&[], listed, &[]));
+    let (early, main, late): (&[Step], &[Step], &[Step]) = match runner.part {
+        Part::Whole => (early, main, late),
+        Part::Early => (early, main, &[]),
+        Part::Late => (&[], &[], late),
+    };
     let (bodies, usages, reached) = load_and_clean(module, runner, early);
     runner.first_error()?;
     let uses = program::global_uses(module, &usages, &reached);
@@ -85,7 +90,9 @@ fn load_and_clean(
     runner: &Runner,
     steps: &[Step],
 ) -> (Vec<Option<Function>>, Usages, IdVec<Global, bool>) {
-    let (reach, shared, wanting_tables) = (Reach::new(module, true), &*module, Mutex::new(Vec::new()));
+    // The late part has no use for `available_externally` bodies, and does not get them.
+    let reach = Reach::new(module, runner.part != Part::Late);
+    let (shared, wanting_tables) = (&*module, Mutex::new(Vec::new()));
     let results: IdVec<Global, OnceLock<(Function, Usage)>> = module.globals.ids().map(|_| OnceLock::new()).collect();
     let task = |global| (runner.bodies.size(global), global);
     let summarize = |mut function: Function, unit: &mut Unit| {
@@ -236,7 +243,7 @@ impl Schedule<'_> {
         if self.runner.run(self.main, &mut function, &mut unit) || is_adapted {
             self.runner.compact(&mut function, &mut unit);
         }
-        if self.runner.options.remarks && self.runner.is_enabled(Pass::Inline, &unit) {
+        if self.runner.options.remarks && !self.main.is_empty() && self.runner.is_enabled(Pass::Inline, &unit) {
             in_stage(Pass::Inline.name(), || inline::explain(&function, &unit));
         }
         state.size.store(function.value_count(), Ordering::Relaxed);

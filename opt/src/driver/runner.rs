@@ -10,7 +10,7 @@ use hardie_ir::{
 
 use super::queue::lock;
 use super::reach::body_references;
-use super::{Finish, is_always_inline};
+use super::{Finish, Part, is_always_inline};
 use crate::custom::Prepared;
 use crate::library::Library;
 use crate::passes::Step;
@@ -36,7 +36,8 @@ fn timer_names(custom: &[Prepared]) -> impl Iterator<Item = &'static str> {
 pub struct Runner<'a> {
     pub options: &'a Options,
     pub bodies: &'a dyn Bodies,
-    custom: Vec<Prepared>,
+    pub(super) part: Part,
+    custom: &'a [Prepared],
     library: Library,
     finish: Finish<'a>,
     /// Whether anything in the module asks to be inlined always. Most modules are spared the search.
@@ -49,11 +50,12 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(
+    pub(super) fn new(
         module: &mut Module,
         bodies: &'a dyn Bodies,
         options: &'a Options,
-        custom: Vec<Prepared>,
+        custom: &'a [Prepared],
+        part: Part,
         finish: Finish<'a>,
     ) -> Self {
         let library = if super::streams(options) { Library::default() } else { Library::declare(module) };
@@ -63,8 +65,9 @@ impl<'a> Runner<'a> {
             bodies,
             finish,
             has_mandatory_inlining: module.globals.ids().any(|global| is_always_inline(module, global)),
-            nanoseconds: timer_names(&custom).map(|_| 0.into()).collect(),
+            nanoseconds: timer_names(custom).map(|_| 0.into()).collect(),
             custom,
+            part,
             steps_taken: module.globals.ids().map(|_| 0.into()).collect(),
             printed: Transcript::default(),
             errors: Mutex::default(),
@@ -87,8 +90,10 @@ impl<'a> Runner<'a> {
         if function.block_count() > 1 {
             function.remove_unreachable_blocks();
         }
-        self.watch(module, global).inspect(|watch| watch.start(module, global, &function));
-        self.run_custom(Place::Start, module, global, &mut function);
+        if self.part != Part::Late {
+            self.watch(module, global).inspect(|watch| watch.start(module, global, &function));
+            self.run_custom(Place::Start, module, global, &mut function);
+        }
         Some(function)
     }
 
@@ -100,7 +105,9 @@ impl<'a> Runner<'a> {
         mut function: Function,
         referenced: impl FnOnce(Vec<Global>),
     ) {
-        self.run_custom(Place::End, module, global, &mut function);
+        if self.part != Part::Early {
+            self.run_custom(Place::End, module, global, &mut function);
+        }
         function.sweep();
         referenced(body_references(&function));
         self.record(global, (self.finish)(module, global, function));
@@ -116,7 +123,7 @@ impl<'a> Runner<'a> {
 
     pub fn into_reports(self) -> (Vec<(&'static str, Duration)>, String) {
         let times = self.nanoseconds.into_iter().map(|total| Duration::from_nanos(total.into_inner()));
-        (timer_names(&self.custom).zip(times).filter(|(_, time)| !time.is_zero()).collect(), self.printed.into_text())
+        (timer_names(self.custom).zip(times).filter(|(_, time)| !time.is_zero()).collect(), self.printed.into_text())
     }
 
     pub fn chore<T>(&self, chore: Chore, work: impl FnOnce() -> T) -> T {

@@ -6,7 +6,7 @@ use hardie_ir::{Global, IdVec, Module};
 
 use super::reach::{Reach, roots};
 use super::runner::{Chore, Runner};
-use super::{has_body, is_always_inline, queue, share_personality};
+use super::{Part, has_body, is_always_inline, queue, share_personality};
 use crate::in_function;
 use crate::inline::Inlinable;
 use crate::passes::UNOPTIMIZED;
@@ -40,7 +40,7 @@ impl Summaries for Mandatory<'_> {
 
 /// Returns the live globals.
 pub fn run(module: &mut Module, runner: &Runner) -> IdVec<Global, bool> {
-    let steps = if runner.options.passes.is_some() { &[] } else { UNOPTIMIZED };
+    let steps = if runner.options.passes.is_some() || runner.part == Part::Late { &[] } else { UNOPTIMIZED };
     share_personality(module, |module, global| !steps.is_empty() && is_always_inline(module, global));
     let module = &*module;
     let reach = Reach::new(module, false);

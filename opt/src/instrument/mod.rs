@@ -5,24 +5,31 @@
 
 mod cfi;
 mod coverage;
+mod place;
 mod program;
+pub mod support;
 
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use hardie_ir::{Bodies, Error, Module};
 
-pub use crate::edit::{expand, is_movable};
+pub use crate::duplicate::RegionCopier;
+pub use crate::edit::{at_start, duplicate, expand, expand_indirect_branch, is_movable};
+pub use crate::loops::canonical::funnel;
+pub use place::{Printable, SourcePlace};
 pub use program::{Original, Program, Subject};
 
 /// Which form of the program an [`Instrumentation`] edits.
 ///
 /// The chosen instrumentations all run at one stage, in their order, so that each can tell the program's own code from
-/// what the others have added. That stage is [`Stage::Input`] if any of them asks for it.
+/// what the others have added. That stage is the earliest that any of them asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     /// Every body as [`Program::read`] gives it, at any level. The optimizer then works on the result.
     Input,
+    /// The bodies that survive inlining, with their loops as yet untouched. The late passes then work on the result.
+    Inlined,
     /// The bodies that survive optimization. The result goes straight to code generation.
     Optimized,
 }
@@ -47,7 +54,10 @@ pub trait Instrumentation: Debug + Send + Sync {
 /// Makes an instrumentation from its options.
 type Parser = fn(&[&str]) -> Result<Arc<dyn Instrumentation>, String>;
 
-const BUILT_IN: &[(&str, Parser)] = &[("cfi", cfi::parse), ("coverage", coverage::parse)];
+const BUILT_IN: &[(&str, Parser)] = &[
+    ("cfi", cfi::parse),
+    ("coverage", coverage::parse),
+];
 
 /// The instrumentation that `NAME` or `NAME:OPTION,OPTION...` describes, as after `--instrument=`.
 pub fn parse(text: &str) -> Result<Arc<dyn Instrumentation>, Error> {

@@ -23,6 +23,11 @@ impl Original {
         Self { values: function.value_count(), blocks: function.block_count() }
     }
 
+    /// Whether nothing has been added to `function`.
+    pub fn is_all_of(self, function: &Function) -> bool {
+        (self.values, self.blocks) == (function.value_count(), function.block_count())
+    }
+
     /// Whether `value` is the program's own.
     pub fn has_value(self, value: Value) -> bool {
         (value.0 as usize) < self.values
@@ -52,6 +57,13 @@ struct Body {
     original: Option<Original>,
 }
 
+impl Subject<'_> {
+    /// Moves what it can from stack slots into SSA values, so that analyses see it. The graph stays as it is.
+    pub fn promote_slots(&self, function: &mut Function) {
+        crate::Pass::Sroa.run(function, &mut crate::unit::Unit::new(self.module, self.global, Level::O2));
+    }
+}
+
 /// A module with all its bodies in memory.
 pub struct Program<'a> {
     /// The symbols, data and constructors.
@@ -59,8 +71,9 @@ pub struct Program<'a> {
     /// The level of optimization.
     pub level: Level,
     single_thread: bool,
-    /// Known once the program is optimized.
-    live: Option<IdVec<Global, bool>>,
+    stage: Stage,
+    /// Empty until the optimizer has run.
+    live: IdVec<Global, bool>,
     bodies: IdVec<Global, Option<Body>>,
 }
 
@@ -78,17 +91,29 @@ impl<'a> Program<'a> {
                 Ok((global, function))
             })
         })?;
-        Ok(Self::new(module, loaded, None, options))
+        Ok(Self::new(module, loaded, Stage::Input, IdVec::default(), options))
+    }
+
+    /// Optimizes up to and including inlining, as `options` say: the program of [`Stage::Inlined`].
+    pub fn inline(module: &'a mut Module, bodies: &dyn Bodies, options: &Options) -> Result<Self, Error> {
+        crate::driver::inlined(module, bodies, options)
     }
 
     pub(crate) fn new(
         module: &'a mut Module,
         functions: Vec<(Global, Function)>,
-        live: Option<IdVec<Global, bool>>,
+        stage: Stage,
+        live: IdVec<Global, bool>,
         options: &Options,
     ) -> Self {
-        let mut program =
-            Self { module, level: options.level, single_thread: options.single_thread, live, bodies: IdVec::default() };
+        let mut program = Self {
+            module,
+            level: options.level,
+            single_thread: options.single_thread,
+            stage,
+            live,
+            bodies: IdVec::default(),
+        };
         for (global, function) in functions {
             let is_naked = program.module.context.signature(function.signature).attributes.contains(Attributes::NAKED);
             let original = (!is_naked).then(|| Original::of(&function));
@@ -99,12 +124,12 @@ impl<'a> Program<'a> {
 
     /// The stage that it is at.
     pub fn stage(&self) -> Stage {
-        if self.live.is_some() { Stage::Optimized } else { Stage::Input }
+        self.stage
     }
 
     /// Whether the program may need `global`. The optimizer has dropped the others, so nothing may refer to them.
     pub fn is_live(&self, global: Global) -> bool {
-        self.live.as_ref().and_then(|live| live.get(global.0 as usize)) != Some(&false)
+        self.live.get(global.0 as usize) != Some(&false)
     }
 
     /// The functions that have a body here, in module order.
