@@ -5,6 +5,7 @@
 
 mod cfi;
 mod coverage;
+pub mod loops;
 mod place;
 mod program;
 pub mod support;
@@ -57,6 +58,7 @@ type Parser = fn(&[&str]) -> Result<Arc<dyn Instrumentation>, String>;
 const BUILT_IN: &[(&str, Parser)] = &[
     ("cfi", cfi::parse),
     ("coverage", coverage::parse),
+    ("loops", loops::parse),
 ];
 
 /// The instrumentation that `NAME` or `NAME:OPTION,OPTION...` describes, as after `--instrument=`.
