@@ -9,6 +9,7 @@ pub mod loops;
 mod place;
 mod program;
 pub mod support;
+pub mod trace;
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -59,6 +60,7 @@ const BUILT_IN: &[(&str, Parser)] = &[
     ("cfi", cfi::parse),
     ("coverage", coverage::parse),
     ("loops", loops::parse),
+    ("trace", trace::parse),
 ];
 
 /// The instrumentation that `NAME` or `NAME:OPTION,OPTION...` describes, as after `--instrument=`.

@@ -71,6 +71,8 @@ pub enum Command {
     Check(Check),
     /// Shrink a module while it still fails, and name the pass to blame
     Reduce(Reduce),
+    /// Print the path that a program built with --instrument=trace took
+    Replay(Replay),
     /// Print a script that completes hardie's commands and options in a shell
     Completions {
         /// The shell
@@ -149,6 +151,29 @@ pub struct Reduce {
     /// `{bisect}` becomes hardie's option `--bisect` [default: hardie check --verify-each {bisect}]
     #[arg(last = true)]
     pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+#[command(
+    args_override_self = true,
+    after_help = "\
+The compiler's options matter only for a trace from --instrument=variants: give those of the build.
+Exit status: 0 the whole run was printed, 1 the log ends early, is damaged or belongs to another module."
+)]
+pub struct Replay {
+    /// The log that the program wrote
+    pub log: PathBuf,
+
+    /// The LLVM text or bitcode of each object whose path is wanted
+    #[arg(required = true, value_name = "INPUT")]
+    pub inputs: Vec<PathBuf>,
+
+    /// The inputs were compiled together, as one module
+    #[arg(long)]
+    pub link: bool,
+
+    #[command(flatten)]
+    pub common: Common,
 }
 
 #[derive(Args)]

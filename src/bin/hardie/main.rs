@@ -10,6 +10,7 @@ mod files;
 mod install;
 mod progress;
 mod reduce;
+mod replay;
 mod run;
 mod threads;
 mod tools;
@@ -101,6 +102,7 @@ fn execute(arguments: &Arguments) -> Result<ExitCode, Failure> {
         Some(Command::Reduce(arguments)) => return reduce::run(arguments),
         Some(Command::Cc(_) | Command::Cxx(_)) => unreachable!("their words are not parsed"),
         Some(Command::Completions { shell }) => install::completions(*shell),
+        Some(Command::Replay(arguments)) => replay::run(arguments),
         Some(Command::Man) => install::man(),
         Some(Command::Links { folder }) => install::links(folder.as_deref()),
         None => compile::run(arguments),
