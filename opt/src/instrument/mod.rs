@@ -10,6 +10,7 @@ mod place;
 mod program;
 pub mod support;
 pub mod trace;
+pub mod variants;
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -61,6 +62,7 @@ const BUILT_IN: &[(&str, Parser)] = &[
     ("coverage", coverage::parse),
     ("loops", loops::parse),
     ("trace", trace::parse),
+    ("variants", variants::parse),
 ];
 
 /// The instrumentation that `NAME` or `NAME:OPTION,OPTION...` describes, as after `--instrument=`.
