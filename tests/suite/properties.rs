@@ -43,7 +43,7 @@ pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
-fn hold(cases: u64, check: impl Fn(&[u8]) + std::panic::RefUnwindSafe + 'static) {
+pub fn hold(cases: u64, check: impl Fn(&[u8]) + std::panic::RefUnwindSafe + 'static) {
     let (random, cases) = (Gen::from_size_and_seed(1, setting("HARDIE_SEED", 1)), setting("HARDIE_CASES", cases));
     QuickCheck::new().rng(random).tests(cases).max_tests(cases).quickcheck(Property(check));
 }

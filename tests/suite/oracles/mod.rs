@@ -8,6 +8,7 @@ mod language;
 mod library;
 mod page;
 mod printed;
+mod profiling;
 mod sanitizers;
 mod signatures;
 
