@@ -70,9 +70,24 @@ def cfi(options: Namespace, scratch: Path) -> float:
     return slowdown(scratch / "checked", scratch / "plain", options.rounds)
 
 
+def overhead(name: str, instrumentation: str) -> Check:
+    def measure(options: Namespace, scratch: Path) -> float:
+        program = workload(name)
+        module = program.module(corpus.Flavour("2", False, "x86-64"), "bc")
+        run(options.hardie, module, f"--instrument={instrumentation}", "-o", scratch / "instrumented.o")
+        run(options.hardie, module, "-o", scratch / "plain.o")
+        return slowdown(program.link(scratch / "instrumented.o"), program.link(scratch / "plain.o"), options.rounds)
+
+    return Check(f"the time of {name} with `{instrumentation}`, over that without", measure, most=1.05)
+
+
 CHECKS = {
     "fuzzing": Check("libFuzzer's executions per second on zlib's inflate, over clang's", fuzzing, least=0.9),
     "cfi": Check("SQLite's time with `cfi`, over that without", cfi, most=1.03),
+    "sampled-lua": overhead("lua", "loops:sampled"),
+    "sampled-sqlite": overhead("sqlite", "loops:sampled"),
+    "variants-lua": overhead("lua", "variants:loops,trace"),
+    "variants-sqlite": overhead("sqlite", "variants:loops,trace"),
 }
 
 
