@@ -391,6 +391,7 @@ impl Body<'_> {
             _ => {
                 let base = self.apply(ThreadLocal, &[self.address(self.world.thread_local, 0)]);
                 self.learn(Known::Region(Region::raw(base, RAW_SIZE, 16)));
+                self.keep(self.icmp_int(IntPredicate::Eq, base, 0));
             }
         }
     }

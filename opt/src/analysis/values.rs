@@ -50,6 +50,7 @@ pub fn is_non_null_given(
             _ if known.is_some() && !is_below_phi => 0..0,
             Opcode::Offset if node.flags.contains(Flags::NUW) && node.displacement() != 0 => 0..0,
             Opcode::Offset | Opcode::Index if node.flags.contains(Flags::INBOUNDS) && null_is_invalid => 0..1,
+            Opcode::ThreadLocal => 0..1,
             Opcode::Select => 1..3,
             Opcode::Phi if function.operands(pointer).len() <= MAX_POINTERS => 0..function.operands(pointer).len(),
             _ if starts_non_null(function, unit, pointer) => 0..0,
