@@ -84,7 +84,7 @@ fn drive(name: &Path, words: Vec<OsString>) -> Option<Result<(), Failure>> {
     let name = name.file_name().and_then(|name| name.to_str()).unwrap_or_default();
     Some(match (name, words.first().and_then(|first| first.to_str())) {
         (cc::C_NAME, _) => cc::run(Language::C, words),
-        (cc::CXX_NAME, _) => cc::run(Language::Cxx, words),
+        (cc::CXX_NAME | cc::INSTALLED_CXX_NAME, _) => cc::run(Language::Cxx, words),
         (cargo::NAME, _) => cargo::run(words),
         (cargo::RUSTC_NAME, _) => cargo::wrap_rustc(words),
         (cargo::RUSTDOC_NAME, _) => cargo::wrap_rustdoc(words),

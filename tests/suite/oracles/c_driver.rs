@@ -64,7 +64,9 @@ fn the_code_is_that_of_the_plain_command() {
 fn cpp_gets_its_library() {
     let source = "#include <cstdio>\nint main() { try { throw 7; } catch (int n) { std::printf(\"%d\", n); } }";
     let sandbox = Sandbox::new(&[("a.cpp", source)]);
-    assert_eq!(sandbox.run("hardie c++ a.cpp; ./a.out; hardie links .; ./hardie-c++ -O2 a.cpp; ./a.out"), "77");
+    for compiler in ["hardie c++", "hardie-cxx -O1", "hardie links .; ./hardie-c++ -O2"] {
+        assert_eq!(sandbox.run(&format!("{compiler} a.cpp; ./a.out")), "7");
+    }
 }
 
 #[test]

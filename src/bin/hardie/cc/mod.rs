@@ -24,6 +24,8 @@ use crate::{Failure, progress, threads, tools};
 
 pub const C_NAME: &str = "hardie-cc";
 pub const CXX_NAME: &str = "hardie-c++";
+/// The same, as Cargo can install it.
+pub const INSTALLED_CXX_NAME: &str = "hardie-cxx";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Language {

@@ -1,0 +1,7 @@
+//! The program `hardie-cxx`.
+
+mod launcher;
+
+fn main() -> std::process::ExitCode {
+    launcher::launch()
+}
