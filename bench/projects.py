@@ -93,6 +93,8 @@ def cargo_test(bench: Bench, source: Path, *words: str) -> str:
 
 def crate_tests(crate: str, profile: str, bench: Bench) -> str:
     source = bench.checkout(sources.crate(crate))
+    # A library's users resolve its dependencies afresh, and a mirror may lack a locked version.
+    (source / "Cargo.lock").unlink(missing_ok=True)
     if crate in UNPUBLISHED:
         (source / UNPUBLISHED[crate]).touch()
     return cargo_test(bench, source, f"--profile={profile}", *CRATES[crate])
