@@ -1,5 +1,6 @@
 """Real projects, built with `hardie cc` and `cargo hardie`: their own tests, and their build times."""
 
+import os
 import re
 import resource
 import shutil
@@ -33,6 +34,8 @@ CRATES = {
 }
 # Modules of tests that are declared, but left out of the published crate.
 UNPUBLISHED = {"regex@1.13.2": "tests/fuzz.rs"}
+# Tests that expect a permission to be denied, and so fail for root with any compiler.
+NOT_FOR_ROOT = {"tokio@1.55.1": "try_exists"}
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,8 @@ def crate_tests(crate: str, profile: str, bench: Bench) -> str:
     (source / "Cargo.lock").unlink(missing_ok=True)
     if crate in UNPUBLISHED:
         (source / UNPUBLISHED[crate]).touch()
-    return cargo_test(bench, source, f"--profile={profile}", *CRATES[crate])
+    skipped = ["--", "--exact", "--skip", NOT_FOR_ROOT[crate]] if crate in NOT_FOR_ROOT and os.geteuid() == 0 else []
+    return cargo_test(bench, source, f"--profile={profile}", *CRATES[crate], *skipped)
 
 
 def sqlite_source() -> Path:
