@@ -145,6 +145,10 @@ fn what_only_llvm_could_do_is_refused() {
     assert_contains(&sandbox.fail("HARDIE_FLAGS=--nonsense cargo-hardie build"), "in HARDIE_FLAGS");
     sandbox.run(r"printf 'BC\300\336' > foreign.o; ar rcS libforeign.a foreign.o");
     assert_contains(&sandbox.fail("cargo-hardie rustc -- -L. -lforeign"), "holds LLVM bitcode");
+    sandbox.run("ar rcST thin.a foreign.o");
+    for argument in ["thin.a", "-Wl,thin.a"] {
+        assert_contains(&sandbox.fail(&format!("cargo-hardie rustc -- -Clink-arg={argument}")), "holds LLVM bitcode");
+    }
 }
 
 #[test]

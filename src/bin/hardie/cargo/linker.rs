@@ -28,6 +28,7 @@ pub fn run(words: Vec<OsString>) -> Result<(), Failure> {
     let mut replaced: Vec<Vec<OsString>> = words.into_iter().map(|word| vec![word]).collect();
     let (mut units, mut others, mut first) = (Vec::new(), Vec::new(), None);
     for file in &named {
+        check_thin_archive(&file.path, &file.bytes)?;
         let members = archive::members(&file.path, &file.bytes)?;
         let (bitcode, rest): (Vec<Member>, Vec<_>) =
             members.iter().partition(|member| hardie::is_bitcode(member.bytes));
@@ -79,12 +80,12 @@ fn check_libraries(words: &[OsString]) -> Result<(), Failure> {
             (b"-l", [b':', name @ ..]) | (_, [b'-', b'l', b':', name @ ..]) => libraries.push(path(name)),
             (b"-l", name) | (_, [b'-', b'l', name @ ..]) => libraries.push(path(&[b"lib", name, b".a"].concat())),
             _ if is_hidden => paths.push(path(piece)),
-            _ => check_thin_archive(&path(piece))?,
+            _ => {}
         }
         previous = piece;
     }
     paths.extend(libraries.iter().filter_map(|name| folders.iter().map(|it| it.join(name)).find(|it| it.is_file())));
-    paths.iter().try_for_each(|path| check_file(path).and_then(|()| check_thin_archive(path)))
+    paths.iter().try_for_each(|path| check_file(path).and_then(|()| check_thin_archive(path, &contents(path)?)))
 }
 
 fn contents(path: &Path) -> Result<Contents, Failure> {
@@ -104,11 +105,10 @@ fn check_file(path: &Path) -> Result<(), Failure> {
     Ok(())
 }
 
-fn check_thin_archive(path: &Path) -> Result<(), Failure> {
-    let bytes = contents(path)?;
+fn check_thin_archive(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
     if !bytes.starts_with(&object::archive::THIN_MAGIC) {
         return Ok(());
     }
-    let members = archive::members(path, &bytes)?;
+    let members = archive::members(path, bytes)?;
     members.iter().try_for_each(|member| check_file(&path.with_file_name(OsStr::from_bytes(member.name))))
 }
