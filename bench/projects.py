@@ -171,9 +171,12 @@ def time_dev(bench: Bench) -> str:
     edited = source / "crates" / "core" / "main.rs"
     before = edited.read_text()
     require("ExitCode::from(2)" in before, "the line to edit is missing")
-    edited.write_text(before.replace("ExitCode::from(2)", "ExitCode::from(3)", 1))
-    rebuilds = [bench.cargo(source, "build", "--locked", ours=ours) for ours in (True, False)]
+    rounds = []
+    for status in range(3, 10):
+        edited.write_text(before.replace("ExitCode::from(2)", f"ExitCode::from({status})", 1))
+        rounds.append([bench.cargo(source, "build", "--locked", ours=ours) for ours in (True, False)])
     edited.write_text(before)
+    rebuilds = [min(column, key=lambda finished: finished.cpu) for column in zip(*rounds, strict=True)]
     return judged(faster("dev", builds[0], builds[1], 1), faster("one line", rebuilds[0], rebuilds[1], 1))
 
 
