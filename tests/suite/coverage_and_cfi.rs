@@ -1,5 +1,10 @@
 //! `--instrument=coverage` and `--instrument=cfi` on IR, with only `cc` to link.
 
+use std::sync::Arc;
+
+use hardie::instrument::{self, Instrumentation, Program, Stage};
+use hardie::{Error, Options};
+
 use crate::sandbox::{Sandbox, assert_contains};
 
 pub const ALL_MARKS: &str = "trace-pc,trace-pc-guard,inline-8bit-counters,inline-bool-flag,pc-table,stack-depth";
@@ -75,6 +80,43 @@ fn type_tests_accept_just_the_members() {
     ] {
         assert_eq!(sandbox.run(&format!("{script}; ./a.out")), MEMBERS, "{script}");
     }
+}
+
+/// Only makes the others run before the optimizer.
+#[derive(Debug)]
+struct Early;
+
+impl Instrumentation for Early {
+    fn name(&self) -> &'static str {
+        "early"
+    }
+
+    fn stage(&self) -> Stage {
+        Stage::Input
+    }
+
+    fn run(&self, _: &mut Program) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+#[test]
+fn both_work_before_the_optimizer() {
+    let sandbox = sandbox();
+    let compile = |name: &str, chosen: &str| {
+        let mut options = Options::default();
+        options.optimizer.instrument = vec![Arc::new(Early), instrument::parse(chosen).unwrap()];
+        let output = hardie::compile(&std::fs::read(sandbox.path(&format!("{name}.ll"))).unwrap(), &options);
+        std::fs::write(sandbox.path(&format!("{name}.o")), output.unwrap().bytes).unwrap();
+    };
+    compile("types", "cfi");
+    assert_eq!(sandbox.run("cc types.o; ./a.out"), MEMBERS);
+
+    // The linker drops the second copy of this group, and nothing may be left that refers to its local function.
+    sandbox.write("local.ll", "$group = comdat any\ndefine internal void @local() comdat($group) {\n  ret void\n}");
+    ["points", "local"].into_iter().for_each(|name| compile(name, &format!("coverage:{ALL_MARKS}")));
+    let printed = sandbox.run("cc points.o local.o local.o callbacks.c; ./a.out");
+    assert_contains(&printed, "consistent: 4 functions, 3 of 6 points");
 }
 
 #[test]
