@@ -82,8 +82,18 @@ impl Body<'_> {
             2 | 3 => self.apply(InsertElement, &[vector, self.operand(ty.element()), index()]),
             4 => self.comparison(ty),
             5 => self.reinterpret(vector),
+            6 if self.one_in(2) => self.count_matches(),
             _ => self.any_shuffle(vector, self.operand(ty)),
         });
+    }
+
+    /// In how many lanes a comparison of loaded integers holds.
+    fn count_matches(&self) -> Value {
+        let (bits, lanes) = self.pick(&[(8, 8), (8, 16), (8, 32), (16, 16)]);
+        let [left, right] = [(); 2].map(|()| self.load_raw(Type::int(bits).vector(lanes)));
+        let matches = self.icmp(self.pick(&[IntPredicate::Eq, IntPredicate::Slt, IntPredicate::Uge]), left, right);
+        let mask = self.cast(Bitcast, matches, Type::int(lanes));
+        self.apply(Ctpop, &[self.resize(mask, Type::int(self.pick(&[lanes, 32, 64])))])
     }
 
     /// The usual patterns, and arbitrary ones.

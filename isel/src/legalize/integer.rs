@@ -23,7 +23,7 @@ impl Legalizer<'_> {
             }
             _ if source != container(source.bits()) => self.promote(node, ty),
             _ if class(source) == Class::Wide => self.split_wide(node, ty),
-            Ctpop => self.count_ones(operands[0]),
+            Ctpop => self.count_set_lanes(operands[0]).unwrap_or_else(|| self.count_ones(operands[0])),
             BitReverse => self.reverse_bits(operands[0]),
             opcode => unreachable!("{opcode:?} is legal on {source:?}"),
         }

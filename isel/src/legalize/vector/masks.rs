@@ -5,7 +5,7 @@
 //! the latter may take it through a shuffle that pads it with zeros.
 
 use hardie_ir::Opcode::*;
-use hardie_ir::{Flags, FloatPredicate, IntPredicate, Node, Type, Value, x86};
+use hardie_ir::{Flags, FloatPredicate, IntPredicate, Intrinsic, Node, Type, Value, x86};
 
 use super::super::Legalizer;
 use super::super::bits::Stream;
@@ -233,6 +233,29 @@ impl Legalizer<'_> {
         let bits = self.code.cast(Bitcast, view, Type::int(padded));
         let bits = self.cast(ZExt, bits, Type::I32);
         self.narrow_exactly(bits, Type::int(lanes))
+    }
+
+    /// The number of ones in `bits`, if those are the lanes of a mask of 16 or 32 bytes. Without `popcnt`, summing the
+    /// lanes takes half as many instructions as counting in a word.
+    pub fn count_set_lanes(&mut self, bits: Value) -> Option<Value> {
+        let source = |value, opcode| (self.code.opcode(value) == opcode).then(|| self.code.operand(value, 0));
+        let view = source(source(bits, ZExt).unwrap_or(bits), Bitcast)?;
+        let carrier = source(view, Trunc).filter(|_| self.ty(view).element() == Type::I1)?;
+        if ![16, 32].map(|lanes| Type::I8.vector(lanes)).contains(&self.ty(carrier)) {
+            return None;
+        }
+        let mut ones = self.apply_int(And, carrier, 1);
+        if self.ty(ones).lanes() == 32 {
+            let halves = [0, 16].map(|first| self.slice(ones, first, 16));
+            ones = self.apply(Add, &halves);
+        }
+        let operands = [ones, self.int_like(ones, 0)];
+        let node = Intrinsic::named(b"sse2.psad.bw").expect("it is in the table").node(&mut self.code, &operands);
+        let sums = self.code.push(node, Type::I64.vector(2));
+        let swapped = self.pick([sums; 2], &[Some(1), Some(0)]);
+        let totals = self.apply(Add, &[sums, swapped]);
+        let total = self.extract_lane(totals, 0);
+        Some(self.cast(Trunc, total, self.ty(bits)))
     }
 
     /// Takes one bit for each lane of a mask of type `ty`: each lane gets the byte with its bit, and tests that.
