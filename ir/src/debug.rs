@@ -16,8 +16,8 @@
 //! - **A state may name a value that has not been computed yet**, as after hoisting. The emitter finds values by following
 //!   the final machine code, so such a variable is just not found.
 //! - **A value has one definition.** Whoever copies instructions within a function calls [`Function::follow_copies`]
-//!   or [`Function::follow_region`], or else [`Function::forget_values`] for the blocks that no longer run every time that the source says. Leading an edge past
-//!   a block does the latter by itself.
+//!   or [`Function::follow_region`], or else [`Function::confine_values`] for the blocks that no longer run every time
+//!   that the source says. Leading an edge past a block makes all code forget its values.
 //! - **An instruction that stands for two** keeps what is true of both: [`Function::merge_locations`].
 //! - **Memory is shown only while it is kept up to date.** Removing a write to a variable's memory, without making
 //!   another with the same location, hides those bytes. [`Function::discard`] is for writes that never run.
@@ -34,7 +34,7 @@ mod term;
 mod transfer;
 
 pub use assign::Assignment;
-pub use metadata::{DebugNode, Entry, Field, Flag, Key, Kind, Metadata, SubprogramFlag};
+pub use metadata::{DebugNode, Draft, Entry, Field, Flag, Key, Kind, Metadata, SubprogramFlag};
 pub use stale::StaleBytes;
 pub use state::{Binding, Cursor, State};
 pub use term::{Counter, Recount, Term, TermData, Terms};

@@ -5,8 +5,6 @@
 
 use std::sync::{Mutex, OnceLock, PoisonError, RwLock};
 
-use smallvec::SmallVec;
-
 use crate::{Error, define_id};
 
 define_id! {
@@ -131,15 +129,19 @@ const ABSENT: u32 = u32::MAX;
 impl Entry {
     /// A node with these fields. Of two with one key, the later counts.
     pub fn new(kind: Kind, fields: &[(Key, Field)]) -> Entry {
-        let present = || fields.iter().filter(|(_, field)| *field != Field::None);
-        let shape = present().fold(0u64, |shape, &(key, _)| shape | 1 << key as u32);
-        let placed = present().map(|&(key, field)| (rank(shape, key), field));
-        Entry { kind, shape, bytes: pack(shape.count_ones() as usize, placed) }
+        let mut draft = Draft::default();
+        fields.iter().for_each(|&(key, field)| draft.set(key, field));
+        draft.finish(kind)
     }
 
     /// A [`Kind::List`] or [`Kind::Expression`].
     pub fn list(kind: Kind, items: &[Field]) -> Entry {
-        Entry { kind, shape: items.len() as u64, bytes: pack(items.len(), items.iter().copied().enumerate()) }
+        let mut bytes = vec![0; 4 * items.len()];
+        for (index, &item) in items.iter().enumerate() {
+            let word = pack(item, &mut bytes);
+            bytes[4 * index..][..4].copy_from_slice(&word.to_le_bytes());
+        }
+        Entry { kind, shape: items.len() as u64, bytes: bytes.into() }
     }
 
     /// Whether it has items rather than fields.
@@ -150,7 +152,7 @@ impl Entry {
 
     /// Its items; none if it has fields.
     pub fn items(&self) -> impl Iterator<Item = Field<'_>> {
-        (0..if self.is_list() { self.shape as usize } else { 0 }).map(|index| self.unpack(index))
+        (0..if self.is_list() { self.shape as usize } else { 0 }).map(|index| self.unpack(self.word(index)))
     }
 
     /// Those of its items that are nodes.
@@ -161,18 +163,16 @@ impl Entry {
     /// One field.
     #[inline]
     pub fn get(&self, key: Key) -> Field<'_> {
-        if self.shape >> key as u32 & 1 == 0 || self.is_list() {
-            return Field::None;
-        }
-        self.unpack(rank(self.shape, key))
+        self.unpack(self.word_of(key))
     }
 
     /// A field that is a number; otherwise 0.
     #[inline]
     pub fn number(&self, key: Key) -> u64 {
-        match self.get(key) {
-            Field::Number(number) => number,
-            Field::Integer(_, number) => number as u64,
+        let word = self.word_of(key);
+        match word & 3 {
+            NUMBER => (word >> 2).into(),
+            INTEGER => u64::from_le_bytes(self.chunk((word >> 2) as usize + 1)),
             _ => 0,
         }
     }
@@ -180,7 +180,8 @@ impl Entry {
     /// A field that is a node; otherwise none.
     #[inline]
     pub fn node(&self, key: Key) -> DebugNode {
-        if let Field::Node(node) = self.get(key) { node } else { DebugNode::NONE }
+        let word = self.word_of(key);
+        if word & 3 == NODE { DebugNode(word >> 2) } else { DebugNode::NONE }
     }
 
     /// A field that is a string; otherwise empty.
@@ -206,8 +207,21 @@ impl Entry {
         *self.bytes[at..].first_chunk().expect("an entry holds what its words point to")
     }
 
-    fn unpack(&self, index: usize) -> Field<'_> {
-        let word = u32::from_le_bytes(self.chunk(4 * index));
+    #[inline]
+    fn word(&self, index: usize) -> u32 {
+        u32::from_le_bytes(self.chunk(4 * index))
+    }
+
+    #[inline]
+    fn word_of(&self, key: Key) -> u32 {
+        if self.shape >> key as u32 & 1 == 0 || self.is_list() {
+            return ABSENT;
+        }
+        self.word((self.shape & ((1 << key as u32) - 1)).count_ones() as usize)
+    }
+
+    #[inline]
+    fn unpack(&self, word: u32) -> Field<'_> {
         let at = (word >> 2) as usize;
         match word & 3 {
             NUMBER => Field::Number(at as u64),
@@ -222,33 +236,70 @@ impl Entry {
     }
 }
 
-#[inline]
-fn rank(shape: u64, key: Key) -> usize {
-    (shape & ((1 << key as u32) - 1)).count_ones() as usize
+/// The word for `field`. What does not fit into it is appended to `bytes`.
+#[inline(always)]
+fn pack(field: Field, bytes: &mut Vec<u8>) -> u32 {
+    const WORD_LIMIT: usize = 1 << 30;
+    let at = bytes.len();
+    let mut spill = |kind: u32, head: &[u8], rest: &[u8]| {
+        bytes.extend_from_slice(head);
+        bytes.extend_from_slice(rest);
+        (at as u32) << 2 | kind
+    };
+    match field {
+        Field::Number(number) if number < WORD_LIMIT as u64 => (number as u32) << 2 | NUMBER,
+        Field::Node(node) if node != DebugNode::NONE => node.0 << 2 | NODE,
+        _ if at >= WORD_LIMIT / 2 => ABSENT,
+        Field::Number(number) => spill(INTEGER, &[0], &i128::from(number).to_le_bytes()),
+        Field::Integer(bits, number) => spill(INTEGER, &[bits], &number.to_le_bytes()),
+        Field::Text(text) => spill(TEXT, &(text.len() as u32).to_le_bytes(), text),
+        Field::None | Field::Node(_) => ABSENT,
+    }
 }
 
-fn pack<'a>(count: usize, fields: impl Iterator<Item = (usize, Field<'a>)>) -> Box<[u8]> {
-    const WORD_LIMIT: usize = 1 << 30;
-    let mut bytes: SmallVec<[u8; 512]> = SmallVec::from_elem(0, 4 * count);
-    for (index, field) in fields {
-        let at = bytes.len();
-        let mut spill = |kind: u32, head: &[u8], rest: &[u8]| {
-            bytes.extend_from_slice(head);
-            bytes.extend_from_slice(rest);
-            (at as u32) << 2 | kind
-        };
-        let word = match field {
-            Field::Number(number) if number < WORD_LIMIT as u64 => (number as u32) << 2 | NUMBER,
-            Field::Node(node) if node != DebugNode::NONE => node.0 << 2 | NODE,
-            _ if at >= WORD_LIMIT - 1 => ABSENT,
-            Field::Number(number) => spill(INTEGER, &[0], &i128::from(number).to_le_bytes()),
-            Field::Integer(bits, number) => spill(INTEGER, &[bits], &number.to_le_bytes()),
-            Field::Text(text) => spill(TEXT, &(text.len() as u32).to_le_bytes(), text),
-            Field::None | Field::Node(_) => ABSENT,
-        };
-        bytes[4 * index..][..4].copy_from_slice(&word.to_le_bytes());
+/// Collects the fields of one [`Entry`] after another, in memory that is used again.
+pub struct Draft {
+    shape: u64,
+    words: [u32; Key::ALL.len()],
+    /// What does not fit into the words, which count from its start for now.
+    rest: Vec<u8>,
+}
+
+impl Default for Draft {
+    fn default() -> Self {
+        Self { shape: 0, words: [0; _], rest: Vec::new() }
     }
-    bytes[..].into()
+}
+
+impl Draft {
+    /// Drops the fields so far.
+    pub fn clear(&mut self) {
+        self.shape = 0;
+        self.rest.clear();
+    }
+
+    /// Gives it a field, unless that is none.
+    #[inline(always)]
+    pub fn set(&mut self, key: Key, field: Field) {
+        let word = pack(field, &mut self.rest);
+        if word != ABSENT {
+            (self.shape, self.words[key as usize]) = (self.shape | 1 << key as u32, word);
+        }
+    }
+
+    /// The node with the fields so far.
+    pub fn finish(&self, kind: Kind) -> Entry {
+        let start = 4 * self.shape.count_ones();
+        let (mut bytes, mut keys) = (Vec::with_capacity(start as usize + self.rest.len()), self.shape);
+        while keys != 0 {
+            let word = self.words[keys.trailing_zeros() as usize];
+            let placed = if matches!(word & 3, INTEGER | TEXT) { word + (start << 2) } else { word };
+            bytes.extend_from_slice(&placed.to_le_bytes());
+            keys &= keys - 1;
+        }
+        bytes.extend_from_slice(&self.rest);
+        Entry { kind, shape: self.shape, bytes: bytes.into() }
+    }
 }
 
 /// All nodes of a module.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hardie_ir::debug::{DebugNode, Entry, Field, Key, Kind, TermData};
+use hardie_ir::debug::{DebugNode, Draft, Entry, Field, Key, Kind, TermData};
 use hardie_ir::{Context, Value};
 use smallvec::SmallVec;
 
@@ -103,7 +103,7 @@ impl View<'_> {
     }
 
     /// What `operand`, one more than an id, refers to.
-    #[inline]
+    #[inline(always)]
     fn field(
         &self,
         context: &Context,
@@ -119,9 +119,16 @@ impl View<'_> {
                 .get(range)
                 .map(Field::Text)
                 .ok_or_else(|| damaged("a string of metadata is out of bounds"));
-        } else if table.code(stream, id) != Some(VALUE) {
-            return Ok(Field::Node(claim(id)));
         }
+        // Looking at the record would miss the cache, and a node that has a number is no constant.
+        match table.debug_nodes.known(id.wrapping_sub(table.first_node())) {
+            Some(node) => Ok(Field::Node(node)),
+            None if table.code(stream, id) == Some(VALUE) => self.constant(context, id, scratch),
+            None => Ok(Field::Node(claim(id))),
+        }
+    }
+
+    fn constant(&self, context: &Context, id: NodeId, scratch: &mut Record) -> Result<Field<'static>> {
         self.read(id, scratch)?;
         let [_, value] = scratch.fields().take_array()?;
         let budget = DataBudget::new(0);
@@ -140,15 +147,15 @@ impl View<'_> {
 }
 
 /// The fields that a record of `kind` has in its first operand, or in a list at its end.
-fn packed_fields(kind: Kind, operands: &[u64], fields: &mut SmallVec<[(Key, Field); 16]>) {
+fn packed_fields(kind: Kind, operands: &[u64], draft: &mut Draft) {
     match (kind, operands) {
-        (Kind::Namespace, [first, ..]) => fields.push((Key::ExportSymbols, Field::Number(first >> 1 & 1))),
+        (Kind::Namespace, [first, ..]) => debug::set_field(draft, Key::ExportSymbols, Field::Number(first >> 1 & 1)),
         (Kind::Enumerator, [first, bits, _, words @ ..]) => {
             let is_unsigned = first >> 1 & 1;
             let width = if is_unsigned == 0 { *bits } else { 128 };
             if let Field::Integer(_, number) = debug::integer(width, words.iter().map(|&word| signed(word) as u64)) {
-                fields
-                    .extend([(Key::Value, Field::Integer(128, number)), (Key::IsUnsigned, Field::Number(is_unsigned))]);
+                draft.set(Key::Value, Field::Integer(128, number));
+                debug::set_field(draft, Key::IsUnsigned, Field::Number(is_unsigned));
             }
         }
         _ => {}
@@ -168,7 +175,7 @@ impl Nodes for View<'_> {
         &self,
         context: &Context,
         node: NodeId,
-        [record, scratch]: &mut [Record; 2],
+        ([record, scratch], draft): (&mut [Record; 2], &mut Draft),
         claim: &mut impl FnMut(NodeId) -> DebugNode,
     ) -> Result<Entry> {
         self.read(node, record)?;
@@ -189,18 +196,21 @@ impl Nodes for View<'_> {
             ));
         }
         let (kind, layout) = layout(record.code)?;
-        let mut fields = SmallVec::new();
         for (&meaning, &operand) in layout.iter().zip(operands.0) {
-            fields.push(match meaning {
-                Operand::Measure(key, bit) if first & bit == 0 => (key, Field::Number(operand)),
-                Operand::Number(key) => (key, Field::Number(operand)),
-                Operand::Id(key) | Operand::Measure(key, _) => (key, self.field(context, operand, scratch, claim)?),
-                Operand::Refused(name) if operand != 0 => return Err(debug::refuse_node(name.as_bytes())),
-                Operand::Skip | Operand::Refused(_) => continue,
-            });
+            // An operand of 0 is no id, and a number that need not be kept.
+            match meaning {
+                _ if operand == 0 => {}
+                Operand::Measure(key, bit) if first & bit == 0 => draft.set(key, Field::Number(operand)),
+                Operand::Number(key) => draft.set(key, Field::Number(operand)),
+                Operand::Id(key) | Operand::Measure(key, _) => {
+                    debug::set_field(draft, key, self.field(context, operand, scratch, claim)?)
+                }
+                Operand::Refused(name) => return Err(debug::refuse_node(name.as_bytes())),
+                Operand::Skip => {}
+            }
         }
-        packed_fields(kind, &record.operands, &mut fields);
-        Ok(debug::entry(kind, &mut fields))
+        packed_fields(kind, &record.operands, draft);
+        Ok(draft.finish(kind))
     }
 
     fn place(&self, _: &Context, node: NodeId, [record, _]: &mut [Record; 2]) -> Result<Place> {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use bstr::ByteSlice;
-use hardie_ir::debug::{DebugNode, Entry, Field, Key, Kind, SubprogramFlag, names};
+use hardie_ir::debug::{DebugNode, Draft, Entry, Field, Key, Kind, SubprogramFlag, names};
 use hardie_ir::{Context, Type};
 use smallvec::SmallVec;
 
@@ -126,7 +126,7 @@ impl<'a> Parser<'_, 'a> {
         Ok(Entry::list(kind, &items))
     }
 
-    fn keyed(&mut self, kind: Kind, claim: &mut impl FnMut(NodeId) -> DebugNode) -> Result<Entry> {
+    fn keyed(&mut self, kind: Kind, draft: &mut Draft, claim: &mut impl FnMut(NodeId) -> DebugNode) -> Result<Entry> {
         let (mut written, mut virtuality): (SmallVec<[(Key, Written); 16]>, _) = (SmallVec::new(), 0);
         self.fields(|parser, name| {
             // A unit's `flags` are the compiler's, and a label's column and an enumeration's kind are not kept.
@@ -144,7 +144,8 @@ impl<'a> Parser<'_, 'a> {
         let mut fields: SmallVec<[(Key, Field); 16]> =
             written.iter().map(|(key, value)| (*key, value.field())).collect();
         add_defaults(kind, &mut fields, virtuality);
-        Ok(debug::entry(kind, &mut fields))
+        fields.into_iter().for_each(|(key, field)| debug::set_field(draft, key, field));
+        Ok(draft.finish(kind))
     }
 }
 
@@ -191,14 +192,14 @@ impl Nodes for Scope<'_> {
         &self,
         context: &Context,
         node: NodeId,
-        types: &mut TypeCache,
+        (types, draft): (&mut TypeCache, &mut Draft),
         claim: &mut impl FnMut(NodeId) -> DebugNode,
     ) -> Result<Entry> {
         let mut parser = Parser::new(self, context, types, self.place_of(node));
         let (start, name) = (parser.at, parser.open_node()?);
         let entry = match Kind::from_name(name) {
             Some(kind @ (Kind::List | Kind::Expression)) => parser.items(kind, claim),
-            Some(kind) => parser.keyed(kind, claim),
+            Some(kind) => parser.keyed(kind, draft, claim),
             None => Err(debug::refuse_node(name)),
         };
         parser.blame(start, entry)

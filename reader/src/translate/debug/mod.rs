@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use bstr::ByteSlice;
-use hardie_ir::debug::{DebugNode, Entry, Field, Key, Kind};
+use hardie_ir::debug::{DebugNode, Draft, Entry, Field, Key};
 use hardie_ir::{Context, Error, Global, Module};
 use hashbrown::HashMap;
 use rayon::prelude::*;
@@ -31,12 +31,12 @@ pub trait Nodes: Sync {
 
     /// The map that `node` is in, and its index there.
     fn home(&self, node: NodeId) -> (&NodeMap, usize);
-    /// Decodes `node`. `claim` gives the number of each node that it refers to.
+    /// Decodes `node`, with an empty draft. `claim` gives the number of each node that it refers to.
     fn entry(
         &self,
         context: &Context,
         node: NodeId,
-        scratch: &mut Self::Scratch,
+        scratch: (&mut Self::Scratch, &mut Draft),
         claim: &mut impl FnMut(NodeId) -> DebugNode,
     ) -> Result<Entry>;
     /// Decodes a `DILocation`.
@@ -65,6 +65,12 @@ impl NodeMap {
         Self { dense: (0..count).map(|_| AtomicU32::new(0)).collect(), sparse: Mutex::default() }
     }
 
+    /// The number of node `index`, if it is at hand.
+    #[inline]
+    pub fn known(&self, index: usize) -> Option<DebugNode> {
+        self.dense.get(index)?.load(Ordering::Acquire).checked_sub(1).map(DebugNode)
+    }
+
     /// The number of node `index`, and whether it is the one that `reserve` has just made.
     #[inline]
     fn claim(&self, index: usize, reserve: impl FnOnce() -> DebugNode) -> (DebugNode, bool) {
@@ -90,13 +96,14 @@ struct Decoder<'a, N: Nodes> {
     context: &'a Context,
     nodes: &'a N,
     scratch: N::Scratch,
+    draft: Draft,
     /// The nodes that this decoder has claimed and not decoded yet.
     pending: Vec<(NodeId, DebugNode)>,
 }
 
 impl<'a, N: Nodes> Decoder<'a, N> {
     fn new(context: &'a Context, nodes: &'a N) -> Self {
-        Self { context, nodes, scratch: Default::default(), pending: Vec::new() }
+        Self { context, nodes, scratch: Default::default(), draft: Draft::default(), pending: Vec::new() }
     }
 
     #[inline]
@@ -110,7 +117,8 @@ impl<'a, N: Nodes> Decoder<'a, N> {
             && let Some((node, number)) = self.pending.pop()
         {
             let mut claim = |node| claim(self.context, self.nodes, &mut self.pending, node);
-            match self.nodes.entry(self.context, node, &mut self.scratch, &mut claim) {
+            self.draft.clear();
+            match self.nodes.entry(self.context, node, (&mut self.scratch, &mut self.draft), &mut claim) {
                 Ok(entry) => self.context.metadata.define(number, entry),
                 Err(error) => self.context.metadata.report(node, error),
             }
@@ -151,19 +159,18 @@ pub fn refuse_node(name: &[u8]) -> Error {
     Error::unsupported(format_args!("`{}` in debug information", name.as_bstr()))
 }
 
-/// The node with these fields, of which those that say nothing are dropped.
-pub fn entry(kind: Kind, fields: &mut [(Key, Field)]) -> Entry {
-    for (key, field) in fields.iter_mut() {
-        let is_bound = matches!(key, Key::Count | Key::LowerBound | Key::UpperBound);
-        *field = match *field {
-            Field::Integer(_, number) if !matches!(key, Key::Value | Key::ExtraData) => Field::Number(number as u64),
-            other => other,
-        };
-        if matches!(field, Field::Text([])) || (*field == Field::Number(0) && !is_bound) {
-            *field = Field::None;
-        }
+/// Gives `draft` a field, unless that says nothing.
+#[inline(always)]
+pub fn set_field(draft: &mut Draft, key: Key, field: Field) {
+    let field = match field {
+        Field::Integer(_, number) if !matches!(key, Key::Value | Key::ExtraData) => Field::Number(number as u64),
+        other => other,
+    };
+    match field {
+        Field::Text([]) => {}
+        Field::Number(0) if !matches!(key, Key::Count | Key::LowerBound | Key::UpperBound) => {}
+        _ => draft.set(key, field),
     }
-    Entry::new(kind, fields)
 }
 
 /// An integer of `bits` bits with these words, least significant first.
