@@ -74,8 +74,12 @@ impl Joins {
 
 /// How the states that instructions have are changed.
 pub(super) trait Revision {
+    /// Whether an instruction with `state` may need another.
+    fn concerns(&self, state: State) -> bool;
     /// The variables whose values may differ from block to block although their terms do not.
     fn affected(&self) -> &[Local];
+    /// Whether terms may mean something else in `block` than in the one before it in the dominator tree's preorder.
+    fn changes_at(&self, block: Block) -> bool;
     /// What `term` means in `block`.
     fn meaning(&mut self, terms: &mut Terms, term: Term, block: Block) -> Term;
 }
@@ -83,8 +87,16 @@ pub(super) trait Revision {
 struct Unchanged;
 
 impl Revision for Unchanged {
+    fn concerns(&self, _: State) -> bool {
+        true
+    }
+
     fn affected(&self) -> &[Local] {
         &[]
+    }
+
+    fn changes_at(&self, _: Block) -> bool {
+        false
     }
 
     fn meaning(&mut self, _: &mut Terms, term: Term, _: Block) -> Term {
@@ -158,14 +170,14 @@ impl Function {
             new: Cursor::new(&self.source),
             is_assigned: IdVec::filled(self.source.locals.len(), false),
             changed: Vec::new(),
+            has_other_meanings: false,
             last: (Location::NONE, Location::NONE),
         };
         assignments.iter().for_each(|assignment| walk.is_assigned[assignment.local] = true);
         let mut ends = IdVec::filled(self.block_count(), State::NONE);
         for &block in dominators.preorder() {
-            let start = dominators.parent(block).map_or(State::NONE, |parent| ends[parent]);
-            walk.new.move_to(&self.source, start, &mut walk.changed);
-            walk.changed.extend_from_slice(revision.affected());
+            let mut state = dominators.parent(block).map_or(State::NONE, |parent| ends[parent]);
+            walk.has_other_meanings |= revision.changes_at(block);
             let first = assignments.partition_point(|assignment| assignment.block < block);
             let mut own = assignments[first..].iter().take_while(|assignment| assignment.block == block).peekable();
             let (phis, length) = (self.stored_phis(block).len(), self.stored_body(block).len());
@@ -176,13 +188,15 @@ impl Function {
                     Some(_) => (u32::MAX, self.terminator(block)),
                 };
                 while let Some(assignment) = own.next_if(|assignment| assignment.position <= position) {
+                    walk.new.move_to(&self.source, state, &mut walk.changed);
                     walk.new.bind(&mut self.source, assignment.local, assignment.term);
+                    state = walk.new.state();
                 }
                 if !self.is_gone(value) && self.location(value) != Location::NONE {
-                    walk.stamp(self, value, block, revision);
+                    state = walk.stamp(self, (value, block), state, revision);
                 }
             }
-            ends[block] = walk.new.state();
+            ends[block] = state;
         }
     }
 }
@@ -194,15 +208,31 @@ struct Walk {
     is_assigned: IdVec<Local, bool>,
     /// The variables on which the two cursors may disagree.
     changed: Vec<Local>,
+    /// Whether the revision's affected variables must be looked at again.
+    has_other_meanings: bool,
     /// The last location that was replaced, and its replacement.
     last: (Location, Location),
 }
 
 impl Walk {
-    fn stamp(&mut self, function: &mut Function, value: Value, block: Block, revision: &mut impl Revision) {
+    /// Gives `value` its new state, which is made from the state `before` it.
+    fn stamp(
+        &mut self,
+        function: &mut Function,
+        (value, block): (Value, Block),
+        before: State,
+        revision: &mut impl Revision,
+    ) -> State {
         let (location, source) = (function.location(value), &mut function.source);
         let data = source.locations[location];
+        if !revision.concerns(data.state) {
+            return data.state;
+        }
         self.old.move_to(source, data.state, &mut self.changed);
+        self.new.move_to(source, before, &mut self.changed);
+        if std::mem::take(&mut self.has_other_meanings) {
+            self.changed.extend_from_slice(revision.affected());
+        }
         for local in self.changed.drain(..).filter(|&local| !self.is_assigned[local]) {
             let term = revision.meaning(&mut source.terms, self.old.value(local), block);
             self.new.bind(source, local, term);
@@ -214,5 +244,6 @@ impl Walk {
             }
             function.set_location(value, self.last.1);
         }
+        state
     }
 }

@@ -6,7 +6,7 @@
 use hashbrown::HashMap;
 
 use super::assign::{Joins, Revision};
-use super::{Local, Term, TermData, Terms};
+use super::{Local, Source, State, Term, TermData, Terms};
 use crate::{Block, Dominators, Function, Id, IdVec, Opcode, Value};
 
 /// The most pairs of a block and a variable that are looked at, for each block and each state.
@@ -19,10 +19,45 @@ struct Copies<'a> {
     positions: IdVec<Block, u32>,
     /// For each original, sorted: from this position on, this definition holds, or none does.
     reaching: Vec<(Value, u32, Value)>,
-    /// Whether each of the terms from before names a copied value.
-    is_affected: IdVec<Term, bool>,
-    affected: Vec<Local>,
+    /// Whether `reaching` has an entry for each position.
+    is_boundary: Vec<bool>,
+    mentions: &'a Mentions,
     made: HashMap<TermData, Term>,
+}
+
+/// What names a copied value, of all that there was before.
+struct Mentions {
+    terms: IdVec<Term, bool>,
+    /// Those that have such a term, or come from one that has.
+    states: IdVec<State, bool>,
+    /// The variables that some state gives such a term.
+    locals: Vec<Local>,
+}
+
+impl Mentions {
+    fn new(source: &Source, mut is_copied: impl FnMut(Value) -> bool) -> Self {
+        let terms = source.terms.ids().map(|term| any_leaf(&source.terms, term, Terms::DEEPEST, &mut is_copied));
+        let mut this = Self { terms: terms.collect(), states: IdVec::default(), locals: Vec::new() };
+        if this.terms.contains(&true) {
+            this.states.reserve(source.states.len());
+            for binding in source.states.iter() {
+                let (is_own, is_inherited) = (this.has_term(binding.term), this.has_state(binding.parent));
+                this.states.push(is_own || is_inherited);
+                this.locals.extend(is_own.then_some(binding.local));
+            }
+            this.locals.sort_unstable();
+            this.locals.dedup();
+        }
+        this
+    }
+
+    fn has_term(&self, term: Term) -> bool {
+        self.terms.get(term.0 as usize) == Some(&true)
+    }
+
+    fn has_state(&self, state: State) -> bool {
+        self.states.get(state.0 as usize) == Some(&true)
+    }
 }
 
 impl Function {
@@ -41,45 +76,27 @@ impl Function {
         self.settle_terms();
         let mut is_copied = IdVec::filled(self.value_count(), false);
         definitions.iter().for_each(|&(original, ..)| is_copied[original] = true);
-        let (terms, mut is_named) = (&self.source.terms, IdVec::filled(self.value_count(), false));
-        let mut names_copy = |value| {
+        let mut is_named = IdVec::filled(self.value_count(), false);
+        let mentions = Mentions::new(&self.source, |value| {
             is_named[value] = true;
             is_copied[value]
-        };
-        let is_affected: IdVec<Term, bool> =
-            terms.ids().map(|term| any_leaf(terms, term, Terms::DEEPEST, &mut names_copy)).collect();
-        if !is_affected.contains(&true) {
-            return;
-        }
-        let affects = |term: Term| is_affected.get(term.0 as usize) == Some(&true);
-        let mut affected: Vec<Local> =
-            self.source.states.iter().filter(|state| affects(state.term)).map(|state| state.local).collect();
-        affected.sort_unstable();
-        affected.dedup();
-        let dominators = Dominators::new(self);
-        let mut positions = IdVec::filled(self.block_count(), u32::MAX);
-        dominators.preorder().iter().zip(0..).for_each(|(&block, position)| positions[block] = position);
-        let mut copies = Copies {
-            dominators: &dominators,
-            positions,
-            reaching: Vec::new(),
-            is_affected,
-            affected,
-            made: HashMap::new(),
-        };
+        });
         let budget = LOOKUPS_EACH * (self.block_count() + self.source.states.len());
-        if copies.affected.len() * self.block_count() <= budget {
+        if (1..=budget).contains(&(mentions.locals.len() * self.block_count())) {
+            let dominators = Dominators::new(self);
+            let mut copies = Copies::new(self, &dominators, &mentions);
             copies.find_reaching(self, definitions.iter().copied().filter(|each| is_named[each.0]).collect());
             self.restate(&dominators, &[], &mut copies);
         }
         // Homes hold throughout, and states that no instruction has now may be given to one later.
-        for (term, _) in copies.is_affected.entries().filter(|(_, is_affected)| **is_affected) {
+        for (term, _) in mentions.terms.entries().filter(|(_, is_mention)| **is_mention) {
             self.source.terms[term] = TermData::Lost;
         }
     }
 }
 
 /// Calls `test` for every value in `term`, and says whether it accepted any.
+#[inline]
 fn any_leaf(terms: &Terms, term: Term, depth: u32, test: &mut impl FnMut(Value) -> bool) -> bool {
     match terms.data(term) {
         TermData::Value(value) => test(value),
@@ -92,7 +109,14 @@ fn any_leaf(terms: &Terms, term: Term, depth: u32, test: &mut impl FnMut(Value) 
     }
 }
 
-impl Copies<'_> {
+impl<'a> Copies<'a> {
+    fn new(function: &Function, dominators: &'a Dominators, mentions: &'a Mentions) -> Self {
+        let mut positions = IdVec::filled(function.block_count(), u32::MAX);
+        dominators.preorder().iter().zip(0..).for_each(|(&block, position)| positions[block] = position);
+        let is_boundary = vec![false; dominators.preorder().len() + 1];
+        Self { dominators, positions, reaching: Vec::new(), is_boundary, mentions, made: HashMap::new() }
+    }
+
     fn find_reaching(&mut self, function: &Function, mut definitions: Vec<(Value, Block, Value)>) {
         definitions.sort_by_key(|definition| definition.0);
         let (mut joins, mut marks, mut open) = (Joins::new(function, self.dominators), Vec::new(), Vec::new());
@@ -117,10 +141,11 @@ impl Copies<'_> {
                 }
             }
         }
+        self.reaching.iter().for_each(|&(_, position, _)| self.is_boundary[position as usize] = true);
     }
 
     fn revise(&mut self, terms: &mut Terms, term: Term, position: u32, depth: u32) -> Term {
-        if self.is_affected.get(term.0 as usize) != Some(&true) {
+        if !self.mentions.has_term(term) {
             return term;
         }
         let data = match terms[term] {
@@ -136,11 +161,24 @@ impl Copies<'_> {
 }
 
 impl Revision for Copies<'_> {
-    fn affected(&self) -> &[Local] {
-        &self.affected
+    fn concerns(&self, state: State) -> bool {
+        self.mentions.has_state(state)
     }
 
+    fn affected(&self) -> &[Local] {
+        &self.mentions.locals
+    }
+
+    fn changes_at(&self, block: Block) -> bool {
+        self.is_boundary[self.positions[block] as usize]
+    }
+
+    #[inline]
     fn meaning(&mut self, terms: &mut Terms, term: Term, block: Block) -> Term {
-        self.revise(terms, term, self.positions[block], Terms::DEEPEST)
+        if self.mentions.has_term(term) {
+            self.revise(terms, term, self.positions[block], Terms::DEEPEST)
+        } else {
+            term
+        }
     }
 }

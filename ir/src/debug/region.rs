@@ -10,14 +10,30 @@ use crate::{Block, Function, Value};
 const STATES_EACH: usize = 8;
 
 impl Function {
-    /// Says that `blocks`, which are entered by the first, have been copied, and that `copy_of` gives the copy of each of their instructions, or else the
-    /// value itself. The originals and the copies then each describe their own values. Code outside may run after
-    /// either, so it loses them.
+    /// Says that `blocks`, which are entered by the first, have been copied, and that `copy_of` gives the copy of each of
+    /// their instructions, or else the value itself. The originals and the copies then each describe their own values.
+    /// Code outside may run after either, so it loses them.
     pub fn follow_region(&mut self, blocks: &[Block], copy_of: impl Fn(Value) -> Value) {
-        if self.source.terms.is_empty() {
-            return;
+        if !self.source.terms.is_empty() {
+            self.renew(blocks.iter().flat_map(|&block| self.instructions(block)).collect(), &copy_of);
+            let copy = self.block_of(copy_of(self.terminator(blocks[0])));
+            self.source.region_entries = [blocks[0], copy, self.source.region_entries[1]];
         }
-        let originals: Vec<Value> = blocks.iter().flat_map(|&block| self.instructions(block)).collect();
+    }
+
+    /// Says that other code may do some or all of the work of `blocks`. They keep their values, which all other code loses,
+    /// as do the locations that were taken from them before.
+    pub fn confine_values(&mut self, blocks: &[Block]) {
+        if !self.source.terms.is_empty() {
+            let originals: Vec<Value> = blocks.iter().flat_map(|&block| self.instructions(block)).collect();
+            let mut inside = originals.clone();
+            inside.sort_unstable();
+            self.renew(originals, |value| inside.binary_search(&value).map_or(value, |_| Value::NONE));
+        }
+    }
+
+    /// An original for which `copy_of` gives none has no copy.
+    fn renew(&mut self, originals: Vec<Value>, copy_of: impl Fn(Value) -> Value) {
         let known_terms = self.source.terms.len();
         let mut region =
             Region { states: HashMap::new(), path: Vec::new(), budget: STATES_EACH * (originals.len() + 8), copy_of };
@@ -27,15 +43,13 @@ impl Function {
             };
             let states = region.states(self, data.state);
             for (value, state) in [original, (region.copy_of)(original)].into_iter().zip(states) {
-                if state != data.state {
+                if state != data.state && value != Value::NONE {
                     let location = self.source.locations.add(LocationData { state, ..data });
                     self.set_location(value, location);
                 }
             }
         }
         self.source.forget(originals.into_iter(), known_terms);
-        let copy = self.block_of((region.copy_of)(self.terminator(blocks[0])));
-        self.source.region_entries = [blocks[0], copy, self.source.region_entries[1]];
     }
 }
 
@@ -77,7 +91,7 @@ impl<F: Fn(Value) -> Value> Region<F> {
     fn terms(&self, function: &mut Function, term: Term) -> Option<[Term; 2]> {
         let mut terms = std::mem::take(&mut function.source.terms);
         let (known, mut is_affected) = (terms.len(), false);
-        let mut copied = |value| Some((self.copy_of)(value)).inspect(|&copy| is_affected |= copy != value);
+        let mut copied = |value| Some((self.copy_of)(value)).inspect(|&copy| is_affected |= copy != value)?.some();
         let copy = rebuild(function, &mut terms, term, Terms::DEEPEST, &mut copied);
         let both = is_affected.then(|| [rebuild(function, &mut terms, term, Terms::DEEPEST, &mut Some), copy]);
         if both.is_none() {

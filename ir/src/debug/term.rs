@@ -127,8 +127,12 @@ pub(super) struct Salvager<'a, F> {
 }
 
 impl<F: FnMut(Value) -> Option<TermData>> Salvager<'_, F> {
+    #[inline]
     pub fn value(&mut self, value: Value) -> TermData {
-        self.expand(value, DEEPEST_SALVAGE)
+        let Some(successor) = self.function.successor_of(value, self.term) else { return TermData::Lost };
+        let opcode = self.function.opcode(successor);
+        let is_own_leaf = !self.doubles && !opcode.is_constant() && !matches!(opcode, Opcode::Removed | Opcode::Offset);
+        is_own_leaf.then(|| (self.leaf)(successor)).flatten().unwrap_or_else(|| self.expand(successor, DEEPEST_SALVAGE))
     }
 
     fn expand(&mut self, value: Value, depth: u32) -> TermData {
@@ -257,6 +261,7 @@ fn operation_of(node: &Node, bits: u32) -> Option<(DwOp, Option<bool>)> {
 
 impl Function {
     /// What stands for `value` now, unless it has been forgotten or legalization has changed its layout.
+    #[inline]
     fn successor_of(&self, original: Value, term: Term) -> Option<Value> {
         let mut value = original;
         while self.source.forgotten.get(value.0 as usize).is_none_or(|&count| term.0 >= count) {
@@ -287,7 +292,7 @@ impl Function {
 
     /// Says that the source may go on past `block` without its instructions having run, or with copies having run later,
     /// so that the variables which hold their values lose them.
-    pub fn forget_values(&mut self, block: Block) {
+    fn forget_values(&mut self, block: Block) {
         let count = self.source.terms.len();
         if count > 0 && std::mem::replace(&mut self.source.last_forgotten, (block, count)) != (block, count) {
             let data = &self.blocks[block];

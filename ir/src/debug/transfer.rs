@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::stale::Write;
 use super::term::Salvager;
 use super::{Binding, Local, LocalData, Location, LocationData, Source, State, Term, TermData, Terms};
@@ -100,10 +102,13 @@ impl Function {
             states: IdVec::filled(from.states.len(), None),
             locals: IdVec::filled(from.locals.len(), Local::NONE),
             terms: IdVec::filled(from.terms.len(), None),
-            path: Vec::new(),
+            has_had_value: IdVec::filled(from.locals.len(), false),
+            path: SmallVec::new(),
         };
-        let mut locations: Vec<_> = locations.filter(|location| **location != Location::NONE).collect();
+        let mut locations: Vec<_> = locations.collect();
+        locations.retain(|location| **location != Location::NONE);
         locations.iter().for_each(|location| transfer.keep_calls(from.locations[**location].inlined_at));
+        transfer.reserve(locations.len());
         transfer.keep_locals();
         transfer.to.entry = transfer.state(from.entry);
         locations.iter_mut().for_each(|location| **location = transfer.location(**location));
@@ -135,10 +140,21 @@ struct Transfer<'a, F> {
     states: IdVec<State, Option<State>>,
     locals: IdVec<Local, Local>,
     terms: IdVec<Term, Option<Term>>,
-    path: Vec<u32>,
+    /// Whether any state so far gives each variable a value. Until then, one that takes its value away is not needed.
+    has_had_value: IdVec<Local, bool>,
+    path: SmallVec<[u32; 32]>,
 }
 
 impl<F: FnMut(Value) -> Option<Value>> Transfer<'_, F> {
+    /// Much of what a function has collected is no longer needed, so its instructions bound the guess.
+    fn reserve(&mut self, instructions: usize) {
+        let from = &self.function.source;
+        self.to.locations.reserve_exact(instructions.min(from.locations.len()));
+        self.to.locals.reserve_exact(from.locals.len().min(2 * instructions));
+        self.to.states.reserve_exact(from.states.len().min(2 * instructions));
+        self.to.terms.reserve_exact(from.terms.len().min(2 * instructions));
+    }
+
     fn call(&self, call: Location) -> Location {
         call.some().map_or(call, |call| self.calls[call])
     }
@@ -186,21 +202,28 @@ impl<F: FnMut(Value) -> Option<Value>> Transfer<'_, F> {
             state = from.states[state].parent;
         };
         while let Some(state) = self.path.pop().map(State) {
-            if let Some(local) = self.locals[from.states[state].local].some() {
-                let term = self.term(from.states[state].term, Terms::DEEPEST);
-                parent = self.to.states.add(Binding { parent, local, term });
+            let binding = from.states[state];
+            if let Some(local) = self.locals[binding.local].some() {
+                let term = self.term(binding.term, Terms::DEEPEST);
+                self.has_had_value[binding.local] |= term != Term::NONE;
+                if self.has_had_value[binding.local] {
+                    parent = self.to.states.add(Binding { parent, local, term });
+                }
             }
             self.states[state] = Some(parent);
         }
         parent
     }
 
+    #[inline]
     fn term(&mut self, term: Term, depth: u32) -> Term {
         if term == Term::NONE || depth == 0 {
             return Term::NONE;
-        } else if let Some(known) = self.terms[term] {
-            return known;
         }
+        self.terms[term].unwrap_or_else(|| self.copy_term(term, depth))
+    }
+
+    fn copy_term(&mut self, term: Term, depth: u32) -> Term {
         let data = match self.function.source.terms[term] {
             TermData::Value(value) => {
                 let leaf = |value| (self.leaf)(value).map(TermData::Value);

@@ -45,7 +45,9 @@ impl<'a> Scopes<'a> {
         let source = &job.function.debug.source;
         let (call, ranges) = (Location::NONE, Span::default());
         let root = ScopeData { node: source.subprogram, parent: Scope::NONE, call, ranges, has_members: true };
-        let (known, ranges, members, path) = Default::default();
+        let (ranges, path) = Default::default();
+        let (known, members) =
+            (HashMap::with_capacity(source.locals.len() / 2), Vec::with_capacity(source.locals.len()));
         let mut this = Self {
             metadata: &job.module.context.metadata,
             source,
@@ -140,6 +142,13 @@ impl<'a> Scopes<'a> {
     /// The code of `scope`, in order.
     pub fn ranges(&self, scope: Scope) -> impl DoubleEndedIterator<Item = (Point, Point)> + Clone {
         self.ranges[self.scopes[scope].ranges.range()].iter().map(|range| (range.1, range.2))
+    }
+
+    /// From the start of the code of `scope` to its end.
+    pub fn extent(&self, scope: Scope) -> (Point, Point) {
+        let mut ranges = self.ranges(scope);
+        let first = ranges.next().unwrap_or_default();
+        (first.0, ranges.next_back().unwrap_or(first).1)
     }
 
     /// Adds a variable or a label. Parameters come first, in their order.

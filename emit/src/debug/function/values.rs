@@ -181,7 +181,7 @@ impl<'a> Values<'a> {
         self.load(block);
     }
 
-    /// Goes into the call `inst`: what it may change is lost, and its results are not there yet.
+    /// Goes into `inst`, a call or inline assembly: what it may change is lost, and its results are not there yet.
     pub fn call(&mut self, inst: &Inst) {
         let site = &self.function.sites[inst.immediate as usize];
         let results = self.function.bindings[site.defs.range()].iter().filter(|result| result.physical.is_physical());
@@ -232,10 +232,6 @@ impl<'a> Values<'a> {
     }
 
     fn run_site(&mut self, inst: &Inst) {
-        if inst.op == Op::Assembly {
-            // Its outputs are wherever its statement says.
-            return self.forget_all();
-        }
         self.call(inst);
         let site = &self.function.sites[inst.immediate as usize];
         if site.returns_twice {

@@ -5,7 +5,7 @@
 
 use hardie_ir::debug::{Cursor, DebugNode, Fragment, Key, Kind, Local, StaleBytes, State, Term};
 use hardie_ir::{IdVec, Location};
-use hardie_mir::{Block, FrameShape, Span};
+use hardie_mir::{Block, FrameShape, Op, Span};
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
@@ -23,8 +23,6 @@ struct Variable {
     node: DebugNode,
     scope: Scope,
     is_inlined: bool,
-    /// From the start of its scope's code to the end.
-    extent: (Point, Point),
 }
 
 /// A whole variable or a fragment, which has one place at a time.
@@ -32,6 +30,8 @@ struct Part {
     variable: u32,
     fragment: Option<Fragment>,
     local: Local,
+    /// From the start of its scope's code to the end.
+    extent: (Point, Point),
     /// If it lives in memory: an address, and its distance from that.
     home: Option<(Term, u32)>,
     /// Since when it has been where it is now.
@@ -102,15 +102,16 @@ impl Finder<'_> {
             *numbers.entry((node, call)).or_insert_with(|| {
                 let is_local = matches!(metadata.get(node).kind, Kind::LocalVariable | Kind::Label);
                 let scope = scopes.around(node, call).filter(|_| is_local)?;
-                let extent = (scopes.ranges(scope).next()?.0, scopes.ranges(scope).next_back()?.1);
-                self.variables.push(Variable { node, scope, is_inlined: call != Location::NONE, extent });
-                Some(self.variables.len() as u32 - 1)
+                self.variables.push(Variable { node, scope, is_inlined: call != Location::NONE });
+                Some((self.variables.len() as u32 - 1, scope))
             })
         };
+        self.parts.reserve(source.locals.len());
         let stale = StaleBytes::new(source);
         for (local, data) in source.locals.entries() {
-            let Some(variable) = number_of(data.node, data.inlined_at) else { continue };
-            let whole = Part { variable, fragment: data.fragment, local, home: None, open: None };
+            let Some((variable, scope)) = number_of(data.node, data.inlined_at) else { continue };
+            let extent = scopes.extent(scope);
+            let whole = Part { variable, fragment: data.fragment, local, extent, home: None, open: None };
             if data.home == Term::NONE {
                 self.part_of[local] = Some(self.parts.len() as u32);
                 self.parts.push(whole);
@@ -159,11 +160,11 @@ impl Finder<'_> {
         is_found
     }
 
+    #[inline]
     fn close(&mut self, index: u32, end: Point) {
         let part = &mut self.parts[index as usize];
         if let Some((start, expression)) = part.open.take() {
-            let extent = self.variables[part.variable as usize].extent;
-            let stay = Stay { start: start.max(extent.0), end: end.min(extent.1), expression };
+            let stay = Stay { start: start.max(part.extent.0), end: end.min(part.extent.1), expression };
             self.stays.extend((stay.start < stay.end).then_some((index, stay)));
         }
     }
@@ -196,7 +197,11 @@ impl Finder<'_> {
                         // This is a copy of another block.
                         values.enter(starts[starts.partition_point(|start| start.0 <= index) - 1].1);
                     }
-                    (running, expected) = (Some(&function.insts[index as usize]), index + 1);
+                    let inst = &function.insts[index as usize];
+                    if inst.op == Op::Assembly {
+                        values.call(inst);
+                    }
+                    (running, expected) = (Some(inst), index + 1);
                 }
                 Event::Shared => is_shared = true,
                 Event::Callee | Event::Jump => {}
@@ -213,7 +218,12 @@ impl Finder<'_> {
                 due.extend(std::iter::successors(head, |own| link(own.1)).map(|own| own.0));
             }
             for part in due.drain(..).filter(|&part| std::mem::replace(&mut seen[part as usize], step) != step) {
-                self.update(part, mark.point, cursor.value(self.parts[part as usize].local), Some(&values));
+                let Part { local, home, open, extent, .. } = self.parts[part as usize];
+                let term = cursor.value(local);
+                if mark.point >= extent.1 || (term == Term::NONE && home.is_none() && open.is_none()) {
+                    continue;
+                }
+                self.update(part, mark.point, term, Some(&values));
                 for &label in &self.program.consulted {
                     links.push((part, std::mem::replace(&mut first[label as usize], links.len() as u32)));
                 }
@@ -222,13 +232,16 @@ impl Finder<'_> {
     }
 
     fn finish(mut self, scopes: &mut Scopes, out: &mut Description) {
-        let mut stays = std::mem::take(&mut self.stays);
-        stays.sort_by_key(|&(part, stay)| (self.parts[part as usize].variable, stay.start));
-        let (mut rest, mut joined) = (&stays[..], Store::default());
-        for number in 0..self.variables.len() {
-            let count = rest.iter().take_while(|stay| self.parts[stay.0 as usize].variable == number as u32).count();
-            let own = rest.split_off(..count).unwrap_or_default();
-            let Variable { node, scope, is_inlined, .. } = self.variables[number];
+        let (mut stays, counts) = self.stays_by_variable();
+        let (mut rest, mut joined) = (&mut stays[..], Store::default());
+        for (number, count) in counts.into_iter().enumerate() {
+            let own = rest.split_off_mut(..count as usize).unwrap_or_default();
+            own.sort_by_key(|stay| stay.1.start);
+            let Variable { node, scope, is_inlined } = self.variables[number];
+            // In an inlined call, a debugger finds a variable that has no place in the abstract subprogram.
+            if own.is_empty() && is_inlined {
+                continue;
+            }
             let entry = self.job.module.context.metadata.get(node);
             if entry.kind == Kind::Label {
                 // A label is assigned where it stands, but the code that it dominates may be placed before it.
@@ -243,13 +256,28 @@ impl Finder<'_> {
             self.join(own, node, &mut joined, &mut out.stays);
             let item = match keep_within(&mut out.stays, first, scopes.ranges(scope), &joined) {
                 Some(expression) => Item::Settled(node, expression),
-                // In an inlined call, a debugger finds such a variable in the abstract subprogram.
                 None if first == out.stays.len() && is_inlined => continue,
                 None => Item::Variable(node, Span::new(first, out.stays.len())),
             };
             scopes.add_member(scope, node, item);
         }
         (out.bytes, out.addresses) = (joined.bytes, joined.addresses);
+    }
+
+    /// The stays in the order of their variables, and how many each has.
+    fn stays_by_variable(&mut self) -> (Vec<(u32, Stay)>, Vec<u32>) {
+        let (stays, mut counts) = (std::mem::take(&mut self.stays), vec![0u32; self.variables.len()]);
+        let variable = |part: u32| self.parts[part as usize].variable as usize;
+        stays.iter().for_each(|stay| counts[variable(stay.0)] += 1);
+        let mut next: Vec<u32> =
+            counts.iter().scan(0, |sum, count| Some(std::mem::replace(sum, *sum + count))).collect();
+        let mut sorted = stays.clone();
+        for stay in stays {
+            let position = &mut next[variable(stay.0)];
+            sorted[*position as usize] = stay;
+            *position += 1;
+        }
+        (sorted, counts)
     }
 
     /// Appends the stays of a whole variable, given those of its parts in the order of their starts.

@@ -72,7 +72,7 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     let (Planner { mut evolution, function, .. }, mut expander) = (planner, Expander::default());
     let entries: Vec<_> = plans.iter().map(|plan| plan.expand(function, &mut evolution, &mut expander)).collect();
     for (plan, entry) in plans.iter().zip(entries) {
-        nest.loops.blocks(plan.outline.of).iter().for_each(|&block| function.forget_values(block));
+        function.confine_values(nest.loops.blocks(plan.outline.of));
         plan.build(function, entry);
     }
     changed || !plans.is_empty()

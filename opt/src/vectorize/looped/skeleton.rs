@@ -8,7 +8,7 @@
 //!                                   +----------------> exit <------------+
 //! ```
 
-use hardie_ir::{Block, Builder, Function, IntPredicate, Node, Opcode, Type, Value};
+use hardie_ir::{Block, Builder, Function, IntPredicate, Location, Node, Opcode, Type, Value};
 use smallvec::smallvec;
 
 use super::body::{Bases, Stage, advanced};
@@ -43,6 +43,7 @@ pub struct Entry {
     block: Block,
     passes: Value,
     bases: Bases,
+    location: Location,
 }
 
 impl Plan {
@@ -142,7 +143,8 @@ impl Plan {
 
     /// Computes what the vector loops need, and leaves the graph as it is.
     pub fn expand(&self, function: &mut Function, evolution: &mut Evolution, expander: &mut Expander) -> Entry {
-        expander.location = function.location(function.terminator(self.outline.latch));
+        let location = function.location(function.terminator(self.outline.latch));
+        expander.location = location;
         let whole = expander.expand(function, evolution, self.counts.whole, self.outline.preheader);
         let block = function.add_block();
         let passes = expander.test(function, evolution, &self.tests, block);
@@ -153,7 +155,14 @@ impl Plan {
             .map(|group| [group.address.start.without_offset(), group.address.step].map(&mut expand))
             .collect();
         let counters = self.counters.iter().map(|counter| [counter.start, counter.step].map(&mut expand)).collect();
-        Entry { whole, total: self.counts.total.map(expand), block, passes, bases: Bases { groups, counters } }
+        Entry {
+            whole,
+            total: self.counts.total.map(expand),
+            block,
+            passes,
+            bases: Bases { groups, counters },
+            location,
+        }
     }
 
     pub fn build(&self, function: &mut Function, entry: Entry) {
@@ -161,7 +170,7 @@ impl Plan {
         let initial: Vec<Value> = function.phis(outline.header).map(|phi| outline.initial(function, phi)).collect();
         function.move_terminator(outline.preheader, scalar);
         let code = &mut Builder::new(function, outline.preheader);
-        code.location = code.location(code.terminator(outline.latch));
+        code.location = entry.location;
         let phi = |&value: &Value| {
             let ty = code.ty(value);
             code.add_phi(scalar, ty)

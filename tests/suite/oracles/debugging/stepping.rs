@@ -60,7 +60,7 @@ impl Author {
         let (value, other, name) = (self.expression(2), self.expression(1), self.fresh());
         let assignable: Vec<String> = self.names.iter().filter(|own| own.1).map(|own| own.0.clone()).collect();
         let target = &assignable[self.pick(assignable.len())];
-        match self.pick(if depth == 0 { 7 } else { 11 }) {
+        match self.pick(if depth == 0 { 8 } else { 15 }) {
             0 => {
                 let ty = ["unsigned", "unsigned long", "unsigned char", "unsigned short"][self.pick(4)];
                 self.line(&format!("{ty} {name} = {value};"));
@@ -76,14 +76,27 @@ impl Author {
                 self.line(&format!("{target} = f{callee}({value}, {other});"));
             }
             4 => self.line(&format!("{target} += table[{other} & 63];")),
-            7 | 8 => {
+            7 => self.line(&format!(
+                r#"__asm__("add %k1, %k0; xor %%ecx, %%ecx" : "+r"({target}) : "r"((unsigned){other}) : "rcx", "cc");"#
+            )),
+            8 | 9 => {
                 self.line(&format!("if ({value} & 2) {{"));
                 self.block(depth - 1);
                 self.line("} else {");
                 self.block(0);
                 self.line("}");
             }
-            9 | 10 => self.repeat(name, &other, depth),
+            10 | 11 => self.repeat(name, &other, depth),
+            12 | 13 => self.sweep(&name, &other, target),
+            14 => {
+                self.line(&format!("switch ({value} & 3) {{"));
+                for (label, end) in [("case 0", ""), ("case 1", "break;"), ("default", "")] {
+                    self.line(&format!("{label}: {{"));
+                    self.block(0);
+                    self.line(&format!("{end}\n}}"));
+                }
+                self.line("}");
+            }
             _ => self.line(&format!("{target} = {value};")),
         }
     }
@@ -94,7 +107,25 @@ impl Author {
         self.line(&format!("unsigned {limit} = {bound};\nunsigned {counter} = 0;\nwhile ({counter} < {limit}) {{"));
         self.names.push((counter.clone(), false));
         self.block(depth - 1);
+        if self.pick(3) == 0 {
+            let condition = self.expression(1);
+            self.line(&format!("if (({condition} & 3) == 1)\nbreak;"));
+        }
         self.line(&format!("{counter}++;\n}}"));
+    }
+
+    /// A loop that can be vectorized. Its count runs both the vector loop and the rest.
+    fn sweep(&mut self, counter: &str, bound: &str, target: &str) {
+        let [limit, element, sum] = [(); 3].map(|()| self.fresh());
+        self.line(&format!(
+            "unsigned {limit} = {bound} % 13 + 7;\nunsigned {sum} = {target};\nunsigned {counter} = 0;"
+        ));
+        self.line(&format!("while ({counter} < {limit}) {{\nunsigned {element} = table[{counter}] + {counter};"));
+        if self.pick(2) == 0 {
+            self.line(&format!("table[{counter}] = {element} ^ {limit};"));
+        }
+        self.line(&format!("{sum} += {element};\n{counter}++;\n}}\n{target} = {sum};"));
+        self.names.extend([(counter.into(), false), (sum, true)]);
     }
 
     fn function(&mut self) {
