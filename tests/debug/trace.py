@@ -14,14 +14,21 @@ def scalars(name, value):
         yield name, int(value)
 
 
+def lines(frame):
+    """The line of `frame`, and those of the calls that have led to it."""
+    while frame is not None:
+        yield str(frame.find_sal().line)
+        frame = frame.older()
+
+
 def show(frame, line):
-    block = frame.block()
+    block, place = frame.block(), "<".join(lines(frame))
     while block is not None:
         for symbol in block:
             # A variable that is declared on this line or later has no value yet.
             if (symbol.is_argument or symbol.is_variable) and symbol.line < line:
                 for name, number in scalars(symbol.name, symbol.value(frame)):
-                    print("@", line, name, number)
+                    print("@", place, name, number)
         block = None if block.function else block.superblock
 
 

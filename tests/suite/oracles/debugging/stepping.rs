@@ -1,5 +1,5 @@
 //! Steps through random C programs. Each value that gdb shows in optimized code must be one that the variable has on that
-//! line in the unoptimized program.
+//! line, under the same chain of calls, in the unoptimized program.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -152,15 +152,15 @@ fn program(seed: u64) -> String {
     author.text
 }
 
-/// Each line that was reached, with a variable and a value that it had there.
-fn trace(text: &str, level: Level) -> BTreeSet<(u32, String, String)> {
+/// Each line that was reached, joined with those of its callers, with a variable and a value that it had there.
+fn trace(text: &str, level: Level) -> BTreeSet<(String, String, String)> {
     let scratch = tempfile::tempdir().unwrap();
     std::fs::write(scratch.path().join("random.c"), text).unwrap();
     let subject = Subject::build(&scratch.path().join("random.c"), level, &[]);
     let printed = subject.debug("gdb", &[&format!("source {}", sample("trace.py").display())]);
     assert!(printed.contains("@ done"), "{printed}");
     let fact = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
-        ["@", line, name, value] => Some((line.parse().unwrap(), name.into(), value.into())),
+        ["@", place, name, value] => Some((place.into(), name.into(), value.into())),
         _ => None,
     };
     printed.lines().filter_map(fact).collect()
@@ -172,8 +172,8 @@ fn optimized_code_shows_only_true_values() {
     for seed in first..first + setting("HARDIE_CASES", 5) {
         let text = program(seed);
         let (truth, shown) = (trace(&text, Level::O0), trace(&text, Level::O2));
-        // An instruction may run early, for a line that the program then does not reach.
-        let reached: BTreeSet<u32> = truth.iter().map(|fact| fact.0).collect();
+        // An instruction may run early, for a line that the call then does not reach.
+        let reached: BTreeSet<_> = truth.iter().map(|fact| &fact.0).collect();
         let shown: Vec<_> = shown.iter().filter(|fact| reached.contains(&fact.0)).collect();
         let wrong: Vec<_> = shown.iter().filter(|fact| !truth.contains(fact)).collect();
         let numbered: String = (1..).zip(text.lines()).map(|(number, line)| format!("{number:3} {line}\n")).collect();
