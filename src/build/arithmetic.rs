@@ -230,6 +230,10 @@ impl Builder {
                 (Promise::FastMath, opcode) if opcode.allowed_flags() == Flags::FAST => Flags::FAST,
                 _ => return Err(format!("`{promise:?}` does not apply to the instruction that gave the value")),
             };
+            // A promise holds wherever the instruction runs, and not only on the paths that come here.
+            let block = body.last_block();
+            let is_latest = !body.function.is_terminated(block) && body.function.body(block).next_back() == Some(id);
+            require!(is_latest, "the value must come from the instruction just before");
             body.function.set_flags(id, body.function.flags(id) | flags);
             Ok(value)
         })
@@ -254,6 +258,9 @@ impl Builder {
         self.attempt(name, |body| {
             let (ty, ids) = body.alike(operands)?;
             let opcode = choose(opcodes, ty)?;
+            if opcodes[0] != opcodes[1] {
+                operands.iter().try_for_each(|operand| operand.check_in_range(ty))?;
+            }
             match opcode {
                 Opcode::FRem => body.need_routine("fmod", &[ty; N], ty),
                 Opcode::Fma => body.need_routine("fma", &[ty; N], ty),
@@ -278,6 +285,9 @@ impl Builder {
         self.attempt(name, |body| {
             let (ty, [left, right]) = body.alike(operands)?;
             require!(!ty.is_aggregate(), "it does not apply to `{ty}`");
+            if signed != signed.unsigned() {
+                operands.iter().try_for_each(|operand| operand.check_in_range(ty))?;
+            }
             let node = match ty.lane() {
                 lane if lane.is_float() => Node::fcmp(float, left, right),
                 lane if lane.is_signed() => Node::icmp(signed, left, right),

@@ -7,6 +7,7 @@
 //! Code is added to each block of the IR in one stretch. A user's block may be a chain of them.
 
 use std::cell::RefCell;
+use std::fmt;
 use std::sync::Arc;
 
 use hardie_ir::{self as ir, Culprit, Dominators, Error, Fault, Id, IdVec, Node, Opcode};
@@ -76,8 +77,8 @@ macro_rules! operands {
 
 operands! {
     Value: Value;
-    Int: i32 i64 i128 u8 u32 u64;
-    Float: f64;
+    Int: i8 i16 i32 i64 i128 u8 u16 u32 u64;
+    Float: f32 f64;
     Bool: bool;
 }
 
@@ -87,9 +88,29 @@ impl From<usize> for Operand {
     }
 }
 
+impl From<isize> for Operand {
+    fn from(number: isize) -> Operand {
+        (number as i64).into()
+    }
+}
+
 impl Operand {
+    /// Where the sign matters, a number that only has the bits of a `ty` would stand for another.
+    pub(super) fn check_in_range(self, ty: Type) -> Checked<()> {
+        if let Source::Int(number) = self.0 {
+            require!(!ty.lane().is_int() || ty.lane().holds(number), "{number} is out of the range of `{ty}`");
+        }
+        Ok(())
+    }
+
     pub(super) fn ty(self) -> Option<Type> {
         if let Source::Value(value) = self.0 { Some(value.ty) } else { None }
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.debug_struct("Builder").field("mistake", &self.body.borrow().as_ref().err()).finish_non_exhaustive()
     }
 }
 

@@ -31,6 +31,8 @@ impl<'a> From<(Value, &'a Signature)> for Callee<'a> {
     }
 }
 
+const ADDRESS_STEPS: usize = 16;
+
 type Values = SmallVec<[ir::Value; 8]>;
 
 /// Calls and returns.
@@ -207,16 +209,30 @@ impl Body {
         let (own, other) = (self.signature(), &lowered.signature);
         require!(own == other, "the callee is `{other}`, but must be `{own}` like its caller");
         require!(!own.is_variadic(), "a tail call of a variadic function is not supported");
+        require!(self.landing.is_none(), "a tail call cannot unwind to a landing pad; call `unwind_to(None)` first");
         let mut parts = Values::new();
         if let Passing::Memory = lowered.result {
             parts.push(self.function.params()[0]);
         }
         self.send_arguments(&lowered, arguments, &mut parts)?;
+        if let Some(index) = arguments.iter().position(|&argument| self.points_into_frame(argument)) {
+            return Err(format!("argument {index} points into the frame that the call gives up"));
+        }
         let code = &mut self.code();
         let call = code.call(lowered.id, lowered.returned, address, &parts);
         code.set_flags(call, Flags::MUST_TAIL);
         code.ret((lowered.returned != ir::Type::VOID).then_some(call));
         Ok(())
+    }
+
+    /// Sees through a few steps of address arithmetic, but not through variables or memory.
+    fn points_into_frame(&self, value: Value) -> bool {
+        let base = |&address: &ir::Value| {
+            matches!(self.function.opcode(address), Opcode::Offset | Opcode::Index)
+                .then(|| self.function.operand(address, 0))
+        };
+        let mut bases = std::iter::successors((value.ty == Type::PTR).then_some(value.id), base).take(ADDRESS_STEPS);
+        bases.any(|address| matches!(self.function.opcode(address), Opcode::Slot | Opcode::DynamicAlloca))
     }
 
     fn ret(&mut self, result: Operand) -> Checked<()> {

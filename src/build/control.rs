@@ -259,17 +259,13 @@ impl Body {
 
     fn sorted_cases(&self, ty: Type, targets: &Switch) -> Checked<Vec<Range>> {
         require!(ty.is_int(), "a value has the type `{ty}`, but an integer is expected");
-        let magnitude = (ty.held().bits() - u32::from(ty.is_signed())).min(127);
-        let fits = |number: i128| number >> magnitude == 0 || (ty.is_signed() && number >> magnitude == -1);
         let mut ranges = Vec::with_capacity(targets.cases.len());
         for (values, target) in &targets.cases {
             let (first, last) = (*values.start(), *values.end());
             require!(first <= last, "the range {values:?} is empty");
-            require!(
-                fits(first) && fits(last),
-                "the case {} does not fit `{ty}`",
-                if fits(first) { last } else { first }
-            );
+            for end in [first, last] {
+                require!(ty.holds(end), "the case {end} does not fit `{ty}`");
+            }
             ranges.push((first, last, self.target(*target)?));
         }
         ranges.sort_unstable();

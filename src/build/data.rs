@@ -6,6 +6,8 @@ use super::{Checked, Global, Type, require};
 
 /// The most bytes that come before the last nonzero one.
 const CONTENTS_LIMIT: u64 = 1 << 31;
+/// All of a process's addresses.
+const SIZE_LIMIT: u64 = 1 << 47;
 
 /// The contents of a global. Each item is placed like the next field of a C struct.
 ///
@@ -81,21 +83,26 @@ impl Data {
             let start = data.size - inner.bytes.len() as u64;
             data.addresses
                 .extend(inner.addresses.iter().map(|&(place, target, addend)| (start + place, target, addend)));
-            data.size = start.saturating_add(inner.align.round_up(inner.size));
+            data.size = start + inner.align.round_up(inner.size);
             Ok(())
         })
     }
 
     fn with(mut self, add: impl FnOnce(&mut Data) -> Checked<()>) -> Data {
         if self.complaint.is_none() {
-            self.complaint = add(&mut self).err();
+            self.complaint = add(&mut self).and_then(|()| self.check_size()).err();
         }
         self
     }
 
+    fn check_size(&self) -> Checked<()> {
+        require!(self.size <= SIZE_LIMIT, "more than 128 TiB of data is not supported");
+        Ok(())
+    }
+
     fn reserve(&mut self, align: Align, size: u64) -> u64 {
         let start = align.round_up(self.size);
-        (self.size, self.align) = (start.saturating_add(size), self.align.max(align));
+        (self.size, self.align) = (start + size, self.align.max(align));
         start
     }
 

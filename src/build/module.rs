@@ -12,7 +12,7 @@ use hashbrown::HashMap;
 use super::abi::Lowered;
 use super::debug_types::Descriptions;
 use super::routines::{self, RETURNING_TWICE, Routines};
-use super::{Builder, Call, Checked, Data, Owner, Signature, require};
+use super::{Builder, Call, Checked, Data, Owner, Signature, Type, require};
 use crate::{Options, Output};
 
 /// Up to this many values, compiling takes less time than waking other threads.
@@ -84,9 +84,9 @@ pub enum Attribute<'a> {
     Features(&'a str),
     /// This routine decides which exceptions the function's landing pads catch.
     Personality(Function),
-    /// The function runs before `main`.
+    /// The function, a `fn()`, runs before `main`.
     Constructor,
-    /// The function runs at exit.
+    /// The function, a `fn()`, runs at exit.
     Destructor,
 }
 
@@ -112,6 +112,8 @@ pub(super) struct Symbol {
     body: Option<Box<ir::Function>>,
     /// The call that gave it a linkage that only a definition can have.
     restricted: Option<Call>,
+    /// Whether it is a constructor, and whether a destructor.
+    is_structor: [bool; 2],
 }
 
 impl Symbols {
@@ -334,6 +336,13 @@ impl fmt::Display for Module {
     }
 }
 
+impl fmt::Debug for Module {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let State { module, error, .. } = &*self.read();
+        out.debug_struct("Module").field("name", &module.name).field("mistake", error).finish_non_exhaustive()
+    }
+}
+
 fn check_name(name: &str) -> Checked<()> {
     require!(!name.is_empty() && !name.contains('\0'), "a name cannot be empty or hold a zero byte");
     Ok(())
@@ -432,7 +441,10 @@ impl State {
         let Data { bytes, addresses, size, align, complaint } = contents;
         complaint.map_or(Ok(()), Err)?;
         let relocate = |(offset, target, addend)| {
-            Ok(DataRelocation { offset, size: 8, target: self.own(target)?, minus: None, addend })
+            let target = self.own(target)?;
+            let GlobalData { name, tls, .. } = &self.module.globals[target];
+            require!(tls.is_none(), "`{name}` is thread-local, so data cannot hold its address");
+            Ok(DataRelocation { offset, size: 8, target, minus: None, addend })
         };
         let relocations = addresses.into_iter().map(relocate).collect::<Checked<_>>()?;
         let (initializer, size) = (Some(Initializer { bytes, relocations }), align.round_up(size));
@@ -444,7 +456,6 @@ impl State {
 
     fn set(&mut self, symbol: Global, attribute: Attribute, call: Call) -> Checked<()> {
         let global = self.own(symbol)?;
-        let structor = Structor { priority: DEFAULT_PRIORITY, function: global, key: None };
         let data = &mut self.module.globals[global];
         require!(!data.name.is_empty(), "a string or a label takes no attributes");
         match attribute {
@@ -477,8 +488,20 @@ impl State {
                 self.info(global)?.features.0 |= features.0;
             }
             Attribute::Personality(routine) => self.info(global)?.personality = Some(self.own(routine)?),
-            Attribute::Constructor => self.info(global).map(drop).map(|()| self.module.constructors.push(structor))?,
-            Attribute::Destructor => self.info(global).map(drop).map(|()| self.module.destructors.push(structor))?,
+            Attribute::Constructor | Attribute::Destructor => self.add_structor(global, attribute)?,
+        }
+        Ok(())
+    }
+
+    fn add_structor(&mut self, function: ir::Global, attribute: Attribute) -> Checked<()> {
+        let wanted = Signature::new(&[], Type::VOID);
+        require!(self.symbols.signature(function) == Some(&wanted), "the attribute applies only to a `{wanted}`");
+        let (list, index) = match attribute {
+            Attribute::Constructor => (&mut self.module.constructors, 0),
+            _ => (&mut self.module.destructors, 1),
+        };
+        if !std::mem::replace(&mut self.symbols.0[function].is_structor[index], true) {
+            list.push(Structor { priority: DEFAULT_PRIORITY, function, key: None });
         }
         Ok(())
     }

@@ -289,6 +289,12 @@ impl Type {
         self.held().is_scalar() && !self.is_aggregate()
     }
 
+    /// Whether `number` is in the range of this integer type.
+    pub(super) fn holds(self, number: i128) -> bool {
+        let above = number >> (self.held().bits() - u32::from(self.is_signed())).min(127);
+        above == 0 || (self.is_signed() && above == -1)
+    }
+
     pub(super) fn kind(self) -> &'static Kind {
         &self.0.kind
     }

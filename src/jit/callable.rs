@@ -1,6 +1,7 @@
 //! Calls from Rust into compiled code, with checked signatures.
 
 use std::ffi::c_void;
+use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -64,6 +65,12 @@ pub struct Callable<F> {
 impl<F> Clone for Callable<F> {
     fn clone(&self) -> Self {
         Self::new(self.address, self.module.clone())
+    }
+}
+
+impl<F: FunctionType> fmt::Debug for Callable<F> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} at {:#x}", F::signature(), self.address)
     }
 }
 

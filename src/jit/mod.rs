@@ -11,6 +11,7 @@ mod thread_locals;
 mod tools;
 
 use std::ffi::c_void;
+use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
@@ -74,6 +75,12 @@ impl Drop for Loaded {
 impl Loaded {
     fn with_program(&self, work: impl FnOnce(&mut Program)) {
         self.program.lock().unwrap_or_else(PoisonError::into_inner).as_mut().map(work);
+    }
+}
+
+impl fmt::Debug for Jit {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.debug_struct("Jit").field("modules", &self.modules.len()).finish_non_exhaustive()
     }
 }
 

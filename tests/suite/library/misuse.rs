@@ -43,6 +43,14 @@ const MISTAKES: &[(Mistake, &str, &str)] = &[
     (|b, x| _ = b.named_variable("x", Type::F64, x), "named_variable", "describes `f64`, not `i64`"),
     (|b, x| { b.debug_function("f", x.ty(), "f.lang", 1); b.close_scope() }, "close_scope", "no scope is open"),
     (|b, x| _ = b.module().debug_struct("S", Type::structure(&[x.ty()]), &[]), "debug_struct", "more than 0 fields"),
+    (|b, _| b.ret(b.lt(b.zero(Type::I8), 200)), "lt", "200 is out of the range of `i8`"),
+    (|b, _| b.ret(b.div(b.zero(Type::U64), -2)), "div", "-2 is out of the range of `u64`"),
+    (|b, x| b.ret(b.promise(skipped(b, x, || b.mul(x, x)), Promise::NoOverflow)), "promise", "just before"),
+    (|b, x| { b.unwind_to(Some(b.block())); b.tail_call((b.zero(Type::PTR), &<fn(i64) -> i64>::signature()), &[x]) }, "tail_call", "landing pad"),
+    (|b, _| pass_own_slot(b.module()), "tail_call", "argument 0 points into the frame"),
+    (|b, _| b.module().set(import(b), Attribute::Constructor), "set", "only to a `fn() -> void`"),
+    (|b, _| _ = b.module().constant("g", Data::new().address(b.module().thread_local("t", None), 0)), "constant", "`t` is thread-local"),
+    (|b, _| _ = b.module().variable("g", (0..20).fold(Data::new(), |data, _| data.zeros(Type::array(Type::U64, 1 << 40)))), "variable", "128 TiB"),
     (|b, _| b.ret(b.va_start()), "va_start", "not variadic"),
     (|b, x| { drop(b.module().define(import(b))); b.ret(x) }, "define", "has not called `finish`"),
     (|b, _| drop(b.module().define(b.module().function("f", &<fn(i64) -> i64>::signature()))), "define", "has a body already"),
@@ -59,6 +67,12 @@ const MISTAKES: &[(Mistake, &str, &str)] = &[
 
 fn import(b: &Builder) -> hardie::Function {
     b.module().function("import", &<fn(i32)>::signature())
+}
+
+fn pass_own_slot(module: &Module) {
+    let function = module.function("again", &<fn(*mut u8)>::signature());
+    let b = module.define(function);
+    b.tail_call(function, &[b.offset(b.slot(Type::I64), 4)]);
 }
 
 /// What `make` gives in a block that may be skipped.
