@@ -12,6 +12,7 @@ mod linking;
 mod loading;
 #[cfg(feature = "oracles")]
 mod oracles;
+mod outputs;
 mod profiling;
 mod properties;
 mod reducer;

@@ -3,8 +3,11 @@
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
 use std::ops::Deref;
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, CWD, linkat};
 
 use crate::Failure;
 
@@ -45,11 +48,27 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     }
     let path = links(path).last().unwrap_or_default();
     let folder = path.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
-    let mut draft =
-        tempfile::Builder::new().prefix(".hardie-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    let mut drafts = tempfile::Builder::new();
+    drafts.prefix(".hardie-");
+    // A file without a name leaves nothing behind, however this process ends. Not every file system has them.
+    if let Ok(mut nameless) = File::options().write(true).custom_flags(libc::O_TMPFILE).open(folder) {
+        nameless.write_all(bytes)?;
+        if give_name(&nameless, &path).is_ok() {
+            return Ok(());
+        }
+        // A link cannot replace a file.
+        if let Ok(draft) = drafts.make_in(folder, |name| give_name(&nameless, name)) {
+            return Ok(draft.persist(path)?);
+        }
+    }
+    let mut draft = drafts.permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
     draft.as_file_mut().write_all(bytes)?;
     draft.persist(path)?;
     Ok(())
+}
+
+fn give_name(file: &File, name: &Path) -> io::Result<()> {
+    Ok(linkat(CWD, format!("/proc/self/fd/{}", file.as_raw_fd()), CWD, name, AtFlags::SYMLINK_FOLLOW)?)
 }
 
 /// `path`, and each step of the chain of symbolic links from it, whether or not a file is at its end yet.
