@@ -51,9 +51,6 @@ pub enum Conduct {
     Open,
 }
 
-const MATH: &str = "acosh asinh atanh cbrt erf erfc expm1 log1p tgamma";
-const BINARY_MATH: &str = "fdim fmod hypot nextafter remainder";
-
 /// The entry of the function called `name`.
 pub fn lookup(name: &str) -> Option<(Routine, &'static str, Conduct)> {
     use {Conduct::*, Family::*, Routine::*};
@@ -138,7 +135,6 @@ fn rust_allocator(name: &str) -> Option<(Routine, &'static str, Conduct)> {
 fn math(name: &str, is_single: bool) -> Option<(Routine, &'static str, Conduct)> {
     use MathFunction::*;
     let (unary, binary) = if is_single { ("f:f", "f:ff") } else { ("d:d", "d:dd") };
-    let is_among = |list: &str| list.split(' ').any(|own| own == name);
     Some(match (name, MathFunction::from_name(name.as_bytes())) {
         ("sqrt", _) => (Routine::Sqrt, unary, Conduct::SetsErrno),
         ("fabs", _) => (Routine::Exact(Opcode::FAbs), unary, Conduct::Contained),
@@ -152,8 +148,10 @@ fn math(name: &str, is_single: bool) -> Option<(Routine, &'static str, Conduct)>
         (_, Some(function)) => {
             (Routine::Math(function), if function.is_binary() { binary } else { unary }, Conduct::SetsErrno)
         }
-        _ if is_among(MATH) => (Routine::Other, unary, Conduct::SetsErrno),
-        _ if is_among(BINARY_MATH) => (Routine::Other, binary, Conduct::SetsErrno),
+        ("acosh" | "asinh" | "atanh" | "cbrt" | "erf" | "erfc" | "expm1" | "log1p" | "tgamma", _) => {
+            (Routine::Other, unary, Conduct::SetsErrno)
+        }
+        ("fdim" | "fmod" | "hypot" | "nextafter" | "remainder", _) => (Routine::Other, binary, Conduct::SetsErrno),
         _ => return None,
     })
 }

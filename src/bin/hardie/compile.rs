@@ -1,5 +1,6 @@
 //! Compiling one module, or several as one, for the plain command and for the drivers.
 
+use std::fs;
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -13,6 +14,9 @@ use crate::{Failure, files, progress, show_inspection, threads};
 /// The variable whose words the drivers add to hardie's options.
 const FLAGS_VARIABLE: &str = "HARDIE_FLAGS";
 
+/// A file of up to this many bytes is compiled before more threads would pay for their start.
+const TINY_INPUT: u64 = 8 << 10;
+
 /// LLVM text or bitcode, and what to call it in a message.
 #[derive(Clone, Copy)]
 pub struct Input<'a> {
@@ -24,7 +28,7 @@ pub struct Input<'a> {
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     let options = arguments.options();
     let destination = destination(arguments, options.emit)?;
-    threads::start(arguments.common.jobs)?;
+    threads::start(arguments.common.jobs.or_else(|| is_tiny(&arguments.inputs).then_some(NonZeroUsize::MIN)))?;
     let output = progress::during(|| {
         let contents = arguments.inputs.iter().map(|path| files::load(path)).collect::<Result<Vec<_>, _>>()?;
         let inputs: Vec<_> =
@@ -33,6 +37,11 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     })?;
     show_inspection(&output.printed, &output.times, &options);
     files::save(&destination, &output.bytes)
+}
+
+fn is_tiny(inputs: &[PathBuf]) -> bool {
+    let is_tiny_file = |found: fs::Metadata| found.is_file() && found.len() <= TINY_INPUT;
+    matches!(inputs, [only] if only != files::STANDARD && fs::metadata(only).is_ok_and(is_tiny_file))
 }
 
 fn destination(arguments: &Arguments, emit: Emit) -> Result<PathBuf, Failure> {

@@ -1,5 +1,6 @@
 //! The program `hardie`.
 
+mod allocator;
 mod archive;
 mod arguments;
 mod cargo;
@@ -24,10 +25,6 @@ use std::process::ExitCode;
 use arguments::{Arguments, Command};
 use cc::Language;
 use hardie::{Activity, Options, Times};
-
-/// Passes make and drop many tables, on which the C library's allocator spends a tenth of all time.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const STATUS_BUG: i32 = 101;
 

@@ -86,3 +86,10 @@ pub fn release() {
     drop(lock(&HELPER).take());
     lock(&TOKENS).clear();
 }
+
+/// Like [`release`], for a process that is about to end and can wait for nothing.
+pub fn give_back_tokens() {
+    if let Ok(mut tokens) = TOKENS.try_lock() {
+        tokens.clear();
+    }
+}
