@@ -76,13 +76,16 @@ pub enum Class {
     Constants(u8),
 }
 
+/// A constant of this many zeros goes with the writable ones, which take no room in any file.
+const HUGE: u64 = 16 << 20;
+
 impl Class {
     /// Where the variable `data` belongs.
     pub fn of(data: &GlobalData, variable: &Variable, initializer: &Initializer) -> Class {
         let is_zeroed = || data.section.is_none() && is_zero(initializer);
         if data.tls.is_some() {
             if is_zeroed() { Class::ThreadZeroed } else { Class::ThreadData }
-        } else if !variable.constant || variable.externally_initialized {
+        } else if !variable.constant || variable.externally_initialized || (variable.size >= HUGE && is_zeroed()) {
             if is_zeroed() { Class::Zeroed } else { Class::Data }
         } else if initializer.relocations.iter().any(|relocation| relocation.minus.is_none()) {
             Class::Relocated

@@ -8,6 +8,7 @@ mod huge_functions;
 mod interpreter;
 mod ir_files;
 mod library;
+mod limits;
 mod linking;
 mod loading;
 #[cfg(feature = "oracles")]

@@ -93,6 +93,7 @@ impl Legalizer<'_> {
                 let phi = self.code.stored_phis(block)[position];
                 if !self.code.is_gone(phi) && !self.rules.holds(self.ty(phi)) {
                     self.check_size(self.ty(phi))?;
+                    self.check_growth()?;
                     let (operands, split) = (self.code.operands(phi).collect::<Vec<_>>(), self.add_phi(self.ty(phi)));
                     self.code.replace(phi, split);
                     phis.push((split, operands));
@@ -124,6 +125,7 @@ impl Legalizer<'_> {
         let (node, ty) = (self.code.node(value), self.ty(value));
         self.code.location = self.code.location(value);
         self.check_size(ty)?;
+        self.check_growth()?;
         for operand in self.code.operands(value).filter(|&operand| self.code.opcode(operand).is_constant()) {
             self.check_size(self.ty(operand))?;
         }

@@ -13,6 +13,9 @@ use super::vector::Holding;
 
 /// The most fields, lanes and limbs in one value.
 const MAX_PARTS: u32 = 1 << 17;
+/// How many values a function may come to have: this many, and [`MAX_FACTOR`] for each that it had.
+const MAX_GROWTH: usize = 1 << 21;
+const MAX_FACTOR: usize = 64;
 
 pub type Parts = SmallVec<[Value; 4]>;
 
@@ -30,6 +33,14 @@ impl Legalizer<'_> {
             return Ok(());
         }
         Err(Error::unsupported(format_args!("a value with more than {MAX_PARTS} fields, lanes or limbs")))
+    }
+
+    /// Refuses a function that has grown out of all proportion.
+    pub fn check_growth(&self) -> Result<(), Error> {
+        if self.code.value_count() <= MAX_GROWTH + MAX_FACTOR * self.first_new {
+            return Ok(());
+        }
+        Err(Error::unsupported(format_args!("splitting wide values into more than {MAX_GROWTH} instructions")))
     }
 
     /// What is left of `budget` after one for each part of `ty`, at any level.

@@ -49,10 +49,28 @@ impl<'a> Allowance<'a> {
 /// The contents of a variable that holds `constant`, whose size must be within the limit.
 pub fn lay_out(context: &Context, constant: &Constant, budget: &DataBudget) -> Result<Initializer> {
     let mut writer = Writer { context, allowance: Allowance::new(budget), result: Initializer::default() };
+    let size = stored_size(context, constant);
+    writer.allowance.spend(size)?;
+    writer.result.bytes = vec![0; size as usize];
     writer.write(constant, 0)?;
     let bytes = &mut writer.result.bytes;
     bytes.truncate(bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1));
     Ok(writer.result)
+}
+
+/// A bound on the bytes before the zeros that `constant` ends in.
+fn stored_size(context: &Context, constant: &Constant) -> u64 {
+    match &constant.form {
+        Form::Zero | Form::Undef | Form::Poison | Form::Bits(0) | Form::Address(..) => 0,
+        Form::Splat(lane) if stored_size(context, lane) == 0 => 0,
+        Form::Data(bytes) => bytes.len() as u64,
+        Form::Elements(elements) if !constant.ty.is_vector() => {
+            let mut sizes = elements.iter().map(|element| stored_size(context, element)).enumerate();
+            let last = sizes.rfind(|&(_, size)| size > 0);
+            last.map_or(0, |(index, size)| context.field_offset(constant.ty, index as u32) + size)
+        }
+        _ => constant.ty.bits().div_ceil(8).into(),
+    }
 }
 
 struct Writer<'a> {
@@ -91,11 +109,10 @@ impl Writer<'_> {
         }
     }
 
-    /// Offsets only ever ascend.
     fn put(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.allowance.spend(offset + bytes.len() as u64 - self.result.bytes.len() as u64)?;
-        self.result.bytes.resize(offset as usize, 0);
-        self.result.bytes.extend_from_slice(bytes);
+        if !bytes.is_empty() {
+            self.result.bytes[offset as usize..][..bytes.len()].copy_from_slice(bytes);
+        }
         Ok(())
     }
 
