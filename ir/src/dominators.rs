@@ -35,6 +35,8 @@ pub fn reverse_postorder(function: &Function) -> Vec<Block> {
 #[derive(Clone, Copy)]
 struct Place {
     parent: Block,
+    /// A skew-binary jump up the tree, with which a search among its ancestors takes logarithmic time.
+    jump: Block,
     /// Its position in the tree's preorder, where its subtree takes `size` places.
     first: u32,
     size: u32,
@@ -79,10 +81,9 @@ impl Dominators {
             }
             (vertices[current].semi, vertices[current].least) = (semi, semi);
         }
-        let mut places =
-            IdVec::filled(numbers.len(), Place { parent: Block::NONE, first: UNREACHED, size: 1, depth: 0 });
-        // From here on `parent` is the immediate dominator, and `ancestor` a skew-binary jump up that tree, so that the
-        // search for the nearest common ancestor takes logarithmic time.
+        let unreached = Place { parent: Block::NONE, jump: Block::ENTRY, first: UNREACHED, size: 1, depth: 0 };
+        let mut places = IdVec::filled(numbers.len(), unreached);
+        // From here on `parent` is the immediate dominator, and `ancestor` the jump.
         for current in 1..vertices.len() {
             let Vertex { mut parent, semi, block, .. } = vertices[current];
             while parent > semi {
@@ -94,6 +95,7 @@ impl Dominators {
             let further = vertices[jump as usize].ancestor;
             let ancestor = if depth(parent) - depth(jump) == depth(jump) - depth(further) { further } else { parent };
             (places[block].depth, places[block].parent) = (depth(parent) + 1, vertices[parent as usize].block);
+            places[block].jump = vertices[ancestor as usize].block;
             (vertices[current].parent, vertices[current].ancestor) = (parent, ancestor);
         }
         let preorder = number_tree(&mut places, &reverse_postorder, numbers);
@@ -148,6 +150,15 @@ impl Dominators {
     pub fn dominates(&self, outer: Block, inner: Block) -> bool {
         let outer = &self.places[outer];
         self.places[inner].first.checked_sub(outer.first).is_some_and(|distance| distance < outer.size)
+    }
+
+    /// The deepest block that dominates both of two reachable ones.
+    pub fn common(&self, mut first: Block, second: Block) -> Block {
+        while !self.dominates(first, second) {
+            let Place { parent, jump, .. } = self.places[first];
+            first = if self.dominates(jump, second) { parent } else { jump };
+        }
+        first
     }
 }
 

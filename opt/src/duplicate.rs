@@ -124,10 +124,8 @@ impl Duplicator {
             let definitions = values
                 .map(|value| (function.block_of(value), value))
                 .filter(|&(block, _)| dominators.is_reachable(block));
-            let Some(scope) = definitions
-                .clone()
-                .map(|(block, _)| block)
-                .reduce(|scope, block| common_dominator(&dominators, scope, block))
+            let Some(scope) =
+                definitions.clone().map(|(block, _)| block).reduce(|scope, block| dominators.common(scope, block))
             else {
                 continue;
             };
@@ -199,15 +197,4 @@ impl RegionCopier {
 pub fn use_block(function: &Function, user: Value, index: usize) -> Block {
     let block = function.block_of(user);
     if function.opcode(user) == Opcode::Phi { function.predecessors(block)[index].block } else { block }
-}
-
-pub fn common_dominator(dominators: &Dominators, mut first: Block, mut second: Block) -> Block {
-    // Climbing from the shallower one is short where one definition is far below the other.
-    if dominators.depth(second) < dominators.depth(first) {
-        (first, second) = (second, first);
-    }
-    while !dominators.dominates(first, second) {
-        first = dominators.parent(first).expect("the entry dominates every reachable block");
-    }
-    first
 }

@@ -11,7 +11,7 @@ use hardie_ir::{Block, Dominators, Function, IdVec, Opcode, Value};
 
 use crate::analysis::alias::is_write;
 use crate::analysis::scopes::may_repeat;
-use crate::duplicate::{common_dominator, use_block};
+use crate::duplicate::use_block;
 use crate::unit::Unit;
 
 /// How many levels of the dominator tree an instruction may descend.
@@ -79,7 +79,7 @@ impl<'a> Sinker<'a> {
             let is_near = block != home && self.dominators.depth(block) <= self.dominators.depth(home) + MAX_DESCENT;
             *needed = match needed.some() {
                 _ if !is_near => home,
-                Some(other) => common_dominator(self.dominators, other, block),
+                Some(other) => self.dominators.common(other, block),
                 None => block,
             };
         }

@@ -81,6 +81,10 @@ fn dominators_cut_off_what_they_dominate() {
             assert_eq!(tree.children(outer).map(|child| tree.subtree(child).len()).sum::<usize>() + 1, dominated.len());
             let is_child = |child| tree.parent(child) == Some(outer) && tree.depth(child) == tree.depth(outer) + 1;
             assert!(tree.children(outer).all(is_child));
+            for &other in &reachable {
+                let mut above = std::iter::successors(Some(outer), |&block| tree.parent(block));
+                assert_eq!(above.find(|&block| tree.dominates(block, other)), Some(tree.common(outer, other)));
+            }
         }
     });
 }

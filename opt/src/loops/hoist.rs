@@ -91,7 +91,7 @@ impl<'a> Hoister<'a> {
             .filter(|writes| writes.len() <= MAX_WRITES);
         let latches =
             function.predecessors(blocks[0]).iter().map(|edge| edge.block).filter(|&block| loops.contains(of, block));
-        let latch = latches.reduce(|first, second| crate::duplicate::common_dominator(dominators, first, second));
+        let latch = latches.reduce(|first, second| dominators.common(first, second));
         Self { unit, aliases, dominators, loops, of, is_large, writes, latch: latch.expect("a loop has a latch") }
     }
 
