@@ -47,6 +47,8 @@ pub(super) struct Reserver {
     busy: Vec<RegSet>,
     /// For each instruction and one more, how many before it need more registers than regalloc2 has left.
     crowded: Vec<u32>,
+    /// For each class, and each of its tight instructions and one more: how often the calls before it run.
+    calls_before: [Vec<f64>; 2],
     reserved: RegSet,
     /// Whether the variables that cross calls are all placed here.
     owns_calls: bool,
@@ -154,23 +156,35 @@ impl Reserver {
         }
         self.early.fill(self.candidates.len(), self.found.iter().copied());
         self.order.retain(|&variable| !self.candidates[variable].is_bound);
-        for &variable in &self.order {
-            // One that is left out is only saved around its calls.
-            let own = &mut self.candidates[variable];
-            if own.crosses_call {
-                let class = own.register.class();
-                let ranges = variables.ranges(live, variable).iter();
-                let crossed = ranges.flat_map(|&range| {
-                    live.tight[class as usize][live.tight_within(class, range)]
-                        .iter()
-                        .filter(move |call| call.clobbers && 2 * call.inst + 1 < range.end)
-                });
-                own.weight = own.weight.min(2.0 * crossed.map(|call| frequency(call.inst)).sum::<f32>());
-            }
-        }
+        self.cap_weights(function, live, variables);
         let urgency = |variable: usize| self.candidates[variable].weight * self.candidates[variable].points as f32;
         // Those are not negative, so their bits order them.
         self.order.sort_unstable_by_key(|&variable| (!urgency(variable).to_bits(), variable));
+    }
+
+    /// A variable that is left out is only saved around its calls, so it cannot gain more than that costs.
+    fn cap_weights(&mut self, function: &Function, live: &Liveness, variables: &Variables) {
+        for (calls_before, tights) in self.calls_before.iter_mut().zip(&live.tight) {
+            let mut total = 0.0;
+            reset(calls_before, 1, total);
+            calls_before.extend(tights.iter().map(|tight| {
+                if tight.clobbers {
+                    total += f64::from(function.blocks[live.blocks[tight.inst as usize]].frequency);
+                }
+                total
+            }));
+        }
+        for &variable in &self.order {
+            let own = &mut self.candidates[variable];
+            if own.crosses_call {
+                let class = own.register.class();
+                let crossed = variables.ranges(live, variable).iter().map(|&range| {
+                    let within = live.tight_within(class, Range { end: range.end - 1, ..range });
+                    self.calls_before[class as usize][within.end] - self.calls_before[class as usize][within.start]
+                });
+                own.weight = own.weight.min(2.0 * crossed.sum::<f64>() as f32);
+            }
+        }
     }
 
     fn find_crowded(&mut self, live: &Liveness, class: Class, room: u32) {
