@@ -13,6 +13,10 @@ use hardie_regalloc::Allocator;
 use crate::timing::{Clock, Stage};
 use crate::{Emit, Options, Times, page};
 
+/// A function of more instructions gets the back end of `-O0`. regalloc2's backtracking would take 3 KB for each, and
+/// time that is quadratic in the ways into a phi.
+const MAX_OPTIMIZED_INSTRUCTIONS: usize = 100_000;
+
 /// What a compilation produces.
 #[derive(Debug)]
 pub struct Output {
@@ -80,9 +84,7 @@ fn produce(mut module: Module, bodies: &dyn Bodies, options: &Options, clock: Cl
         Emit::Assembly => {
             let done = back_end.for_each(module, bodies, |worker, module, global, function| {
                 back_end.lower(worker, module, global, function)?;
-                Ok(back_end
-                    .clock
-                    .run(Stage::Encode, || worker.emitter.assembly(module, global, &worker.code, settings)))
+                Ok(back_end.print(worker, module, global))
             })?;
             let write = || hardie_emit::write_assembly(module, &done.live, &done.functions, settings);
             Ok(output(back_end.clock.run(Stage::Write, write)?, done, back_end.clock))
@@ -108,6 +110,13 @@ struct Worker {
     allocator: Allocator,
     emitter: Emitter,
     code: mir::Function,
+    /// Whether `code` was selected for the optimizing back end.
+    optimizes: bool,
+}
+
+fn is_huge(function: &Function) -> bool {
+    function.value_count() > MAX_OPTIMIZED_INSTRUCTIONS
+        && function.blocks().flat_map(|block| function.instructions(block)).nth(MAX_OPTIMIZED_INSTRUCTIONS).is_some()
 }
 
 thread_local! {
@@ -178,7 +187,17 @@ impl<'a> BackEnd<'a> {
     }
 
     fn encode(&self, worker: &mut Worker, module: &Module, global: Global) -> hardie_emit::Code {
-        self.clock.run(Stage::Encode, || worker.emitter.encode(module, global, &worker.code, &self.emit))
+        let settings = self.settings_for(worker);
+        self.clock.run(Stage::Encode, || worker.emitter.encode(module, global, &worker.code, &settings))
+    }
+
+    fn print(&self, worker: &mut Worker, module: &Module, global: Global) -> hardie_emit::Text {
+        let settings = self.settings_for(worker);
+        self.clock.run(Stage::Encode, || worker.emitter.assembly(module, global, &worker.code, &settings))
+    }
+
+    fn settings_for(&self, worker: &Worker) -> hardie_emit::Options {
+        hardie_emit::Options { optimize: worker.optimizes, ..self.emit }
     }
 
     /// Optimizes the module and encodes each function that survives.
@@ -231,7 +250,7 @@ impl<'a> BackEnd<'a> {
         let selected = mir::print::function(module, global, &worker.code).to_string();
         self.allocate(worker);
         let allocated = mir::print::function(module, global, &worker.code).to_string();
-        let assembly = worker.emitter.assembly(module, global, &worker.code, &self.emit).instructions().into();
+        let assembly = self.print(worker, module, global).instructions().into();
         Ok(page::Machine { selected, values, allocated, assembly })
     }
 
@@ -269,13 +288,14 @@ impl<'a> BackEnd<'a> {
 
     fn select(&self, worker: &mut Worker, module: &Module, global: Global, function: &Function) -> Result<(), Error> {
         self.clock.run(Stage::Select, || {
-            worker.selector.select(module, global, function, self.emit.optimize, &mut worker.code)
+            worker.optimizes = self.emit.optimize && !is_huge(function);
+            worker.selector.select(module, global, function, worker.optimizes, &mut worker.code)
         })
     }
 
     fn allocate(&self, worker: &mut Worker) {
         let Options { check_allocation: check, few_registers, .. } = *self.options;
-        let options = hardie_regalloc::Options { optimize: self.emit.optimize, check, few_registers };
+        let options = hardie_regalloc::Options { optimize: worker.optimizes, check, few_registers };
         self.clock.run(Stage::Allocate, || worker.allocator.allocate(&mut worker.code, options));
     }
 }

@@ -7,6 +7,8 @@ use smallvec::SmallVec;
 
 /// A loop with more blocks gets no [`Outline`], which keeps deep nests linear.
 pub(crate) const MAX_BLOCKS: usize = 128;
+/// Nor do more loops than this. Each that is transformed costs several times what it would as plain code.
+const MAX_OUTLINES: usize = 1024;
 
 /// A loop with one way in and one way round.
 #[derive(Clone, Debug)]
@@ -63,11 +65,15 @@ pub struct Nest {
 impl Nest {
     /// Describes the loops as they are. None counts as closed.
     pub fn new(function: &Function, dominators: Rc<Dominators>, loops: Loops) -> Self {
-        let outlines = loops.all().map(|each| outline(function, &loops, each)).collect();
+        let mut outlines = IdVec::filled(loops.all().len(), None);
+        for found in loops.all().filter_map(|each| outline(function, &loops, each)).take(MAX_OUTLINES) {
+            let of = found.of;
+            outlines[of] = Some(found);
+        }
         Self { dominators, loops, outlines, block_count: function.block_count() }
     }
 
-    /// The outline of a loop that has a preheader, one latch and not too many blocks.
+    /// The outline of a loop that has a preheader, one latch and not too many blocks, nor too many loops before it.
     pub fn outline(&self, of: Loop) -> Option<&Outline> {
         self.outlines[of].as_ref()
     }

@@ -59,8 +59,9 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     let mut plans = Vec::new();
     for header in headers {
         let outline = nest.loops.innermost(header).and_then(|of| nest.outline(of)).filter(|outline| outline.is_closed);
-        let plan = require(!matches!(heats[header], Heat::Cold | Heat::Exceptional), "it rarely runs")
-            .and_then(|()| planner.plan(outline.ok_or("it has several ways round")?));
+        let plan = require(!matches!(heats[header], Heat::Cold | Heat::Exceptional), "it rarely runs").and_then(|()| {
+            planner.plan(outline.ok_or("it has several ways round, or the function has too many loops")?)
+        });
         match plan {
             Ok(plan) => {
                 unit.remark(planner.function, planner.function.terminator(header), || plan.describe());
