@@ -105,6 +105,10 @@ fn arithmetic(opcode: Opcode, flags: Flags, left: Region, right: Region) -> Regi
 fn image(node: &Node, width: u32, operand: impl Fn(usize) -> Region) -> Region {
     use Opcode::*;
     let first = operand(0);
+    // These reach every number from an unknown one, so the other operand need not be searched.
+    if matches!(node.opcode, Add | Sub | Xor) && node.flags.is_empty() && first == Region::all(width) {
+        return first;
+    }
     let second = if node.operands().len() > 1 { operand(1) } else { first };
     if first.is_empty() || (second.is_empty() && node.opcode != Select) {
         return Region::empty(width);
