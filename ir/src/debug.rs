@@ -20,7 +20,8 @@
 //!   that the source says. Leading an edge past a block makes all code forget its values.
 //! - **An instruction that stands for two** keeps what is true of both: [`Function::merge_locations`].
 //! - **Memory is shown only while it is kept up to date.** Removing a write to a variable's memory, without making
-//!   another with the same location, hides those bytes. [`Function::discard`] is for writes that never run.
+//!   another with the same location, hides those bytes. [`Function::discard`] is for writes that never run. Memory is
+//!   as it is where an instruction ends up, so one that moves far in a function with such variables gives up its line.
 
 mod assign;
 mod copies;
@@ -104,6 +105,8 @@ pub struct LocalData {
 pub struct Source {
     /// Its [`Kind::Subprogram`]; none if it has no debug information.
     pub subprogram: DebugNode,
+    /// Whether it no longer takes and returns what the subprogram says.
+    pub is_reshaped: bool,
     /// The locations that its instructions name.
     pub locations: IdVec<Location, LocationData>,
     /// Its variables and labels.
@@ -127,6 +130,7 @@ impl Default for Source {
     fn default() -> Self {
         Self {
             subprogram: DebugNode::NONE,
+            is_reshaped: false,
             locations: IdVec::default(),
             locals: IdVec::default(),
             states: IdVec::default(),
@@ -145,6 +149,11 @@ impl Source {
     #[inline]
     pub fn is_present(&self) -> bool {
         self.subprogram != DebugNode::NONE
+    }
+
+    /// Whether any variable lives in memory.
+    pub fn has_homes(&self) -> bool {
+        self.locals.iter().any(|local| local.home != Term::NONE)
     }
 
     /// A location at which no variable has been assigned yet.

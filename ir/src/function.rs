@@ -269,7 +269,10 @@ impl Function {
     pub(crate) fn last_node(&self, value: Value) -> Node {
         let node = self.values[value].node;
         match node.opcode {
-            Opcode::Removed => Node { opcode: Opcode::ALL[usize::from(node.flags.bits())], ..node },
+            // A placeholder is made as removed, and was nothing before.
+            Opcode::Removed if !node.flags.is_empty() => {
+                Node { opcode: Opcode::ALL[usize::from(node.flags.bits())], ..node }
+            }
             _ => node,
         }
     }

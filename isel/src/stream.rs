@@ -234,6 +234,7 @@ impl Stream {
                     successors: Span::new(out.edges.len(), out.edges.len() + 1),
                     frequency: heat.frequency,
                     cold: heat.cold,
+                    is_edge: true,
                     ..BlockData::default()
                 });
                 out.insts.push(Inst::bare(Op::Jump));

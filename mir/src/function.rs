@@ -65,6 +65,8 @@ pub struct BlockData {
     pub frequency: f32,
     /// Whether it is known to run seldom or never.
     pub cold: bool,
+    /// Whether it only gives a critical edge room for moves.
+    pub is_edge: bool,
     /// The label that stands for its address.
     pub label: Option<Global>,
     /// For the block that an `Invoke` unwinds to: its index in [`Function::handlers`].

@@ -133,6 +133,12 @@ fn apply(function: &mut Function, moves: &mut [(Block, Value)]) {
     let mut homes: Vec<Block> = moves.iter().map(|&(_, instruction)| function.block_of(instruction)).collect();
     homes.dedup();
     homes.into_iter().for_each(|home| function.retain_body(home, |_, instruction| !is_moved[instruction]));
+    if !moves.is_empty() && function.source.has_homes() {
+        for &(target, instruction) in &*moves {
+            let next = function.body(target).next().unwrap_or(function.terminator(target));
+            function.merge_locations(instruction, next);
+        }
+    }
     moves.sort_by_key(|&(target, _)| target);
     for group in moves.chunk_by(|first, second| first.0 == second.0) {
         crate::edit::prepend(function, group[0].0, group.iter().rev().map(|&(_, instruction)| instruction));

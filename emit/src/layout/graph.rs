@@ -53,7 +53,7 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub fn build(&mut self, function: &Function, merges: bool) {
+    pub fn build(&mut self, function: &Function, optimizes: bool) {
         self.nodes.clear();
         self.nodes.extend(function.blocks.iter().map(|data| Node {
             forward: Block::NONE,
@@ -67,7 +67,7 @@ impl Graph {
             next_source: Block::NONE,
             edges: Span::default(),
         }));
-        self.thread_jumps(function, merges);
+        self.thread_jumps(function, optimizes);
         self.edges.clear();
         self.nodes[ENTRY].references = 1;
         self.work.push(ENTRY);
@@ -89,7 +89,7 @@ impl Graph {
 
     /// Goes from the last block to the first, so that each forward jump finds its target settled. The target of a
     /// backward jump is settled on the spot as staying, which also breaks every cycle of empty blocks.
-    fn thread_jumps(&mut self, function: &Function, merges: bool) {
+    fn thread_jumps(&mut self, function: &Function, optimizes: bool) {
         self.nodes[ENTRY].forward = ENTRY;
         for (block, data) in function.blocks.entries().rev() {
             let node = &mut self.nodes[block];
@@ -97,8 +97,9 @@ impl Graph {
                 continue;
             }
             node.forward = block;
-            if node.exit != Op::Jump || data.insts.range().len() > 1 {
-                if merges && node.label == Global::NONE {
+            // In unoptimized code, a `break` keeps its jump for a debugger to stop at.
+            if node.exit != Op::Jump || data.insts.range().len() > 1 || !(optimizes || data.is_edge) {
+                if optimizes && node.label == Global::NONE {
                     self.merge(function, block);
                 }
                 continue;

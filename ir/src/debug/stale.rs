@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::{Source, Term, TermData};
 use crate::{Function, Opcode, Value};
@@ -11,6 +11,8 @@ use crate::{Function, Opcode, Value};
 const RECENT: usize = 12;
 /// How far an address is traced towards its object.
 const LONGEST_TRACE: u32 = 16;
+/// How many operands of phis and selects are traced.
+const MOST_CHOICES: usize = 12;
 /// Stands for an offset or a length that is not known.
 const FAR: i64 = 1 << 40;
 
@@ -23,29 +25,55 @@ pub(super) struct Write {
 }
 
 impl Function {
-    /// Notes that `value`, if it is a write, is about to be removed or to be given another address.
-    pub fn note_removal(&mut self, value: Value) {
+    /// Notes that `value`, if it is a write that no new one stands for, is about to be removed.
+    pub(crate) fn note_removal(&mut self, value: Value) {
         let is_write = |opcode| matches!(opcode, Opcode::Store | Opcode::Memcpy | Opcode::Memmove | Opcode::Memset);
-        if !is_write(self.opcode(value)) || !self.source.is_present() {
-            return;
-        }
-        let (root, offset) = self.address_root(self.operand(value, 0), LONGEST_TRACE);
         let replaces = |other| is_write(self.opcode(other)) && self.location(other) == self.location(value);
         let mut newer = self.values().rev().take(RECENT).take_while(|&other| other > value);
-        if !matches!(self.opcode(root), Opcode::Slot | Opcode::Param) || newer.any(replaces) {
-            return;
+        if is_write(self.opcode(value)) && !newer.any(replaces) {
+            drop(newer);
+            self.hide_write(value);
         }
-        let length = match self.opcode(value) {
-            Opcode::Store => Some(self.ty(self.operand(value, 1)))
+    }
+
+    /// Says that the bytes of a store, copy or fill will not be written when the source says so.
+    pub fn hide_write(&mut self, write: Value) {
+        let length = match self.opcode(write) {
+            Opcode::Store => Some(self.ty(self.operand(write, 1)))
                 .filter(|ty| !ty.is_aggregate())
                 .map(|ty| ty.bits().div_ceil(8).into()),
-            _ => self.as_bits(self.operand(value, 2)),
+            _ => self.as_bits(self.operand(write, 2)),
         };
-        let length = length.map_or(FAR, |length| length.min(FAR as u64) as i64);
-        let (offset, length) = offset.map_or((-FAR, 2 * FAR), |offset| (offset.clamp(-FAR, FAR), length));
-        let base = self.source.terms.add(TermData::Value(root));
-        self.source.removed_writes.push(Write { base, offset, length });
+        self.hide_bytes(self.operand(write, 0), 0..length.unwrap_or(u64::MAX));
     }
+
+    /// Says that these `bytes` from `address` on do not always hold what the source says.
+    pub fn hide_bytes(&mut self, address: Value, bytes: Range<u64>) {
+        if !self.source.is_present() {
+            return;
+        }
+        let [start, end] = [bytes.start, bytes.end].map(|bound| bound.min(FAR as u64) as i64);
+        let mut pending: SmallVec<[Value; 4]> = smallvec![address];
+        for step in 0..MOST_CHOICES {
+            let Some(&address) = pending.get(step) else { break };
+            let (root, offset) = self.address_root(address, LONGEST_TRACE);
+            let (offset, length) = offset
+                .filter(|_| step == 0)
+                .map_or((-FAR, 2 * FAR), |offset| (offset.clamp(-FAR, FAR) + start, end - start));
+            match self.opcode(root) {
+                Opcode::Phi | Opcode::Select => pending.extend(self.operands(root).take(MOST_CHOICES)),
+                opcode if may_hold_variables(opcode) => {
+                    let base = self.source.terms.add(TermData::Value(root));
+                    self.source.removed_writes.push(Write { base, offset, length });
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+pub(super) fn may_hold_variables(root: Opcode) -> bool {
+    matches!(root, Opcode::Slot | Opcode::Param | Opcode::DynamicAlloca)
 }
 
 /// The bytes that removed writes would have changed: disjoint ranges from each base, in order.

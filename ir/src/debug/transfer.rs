@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::stale::Write;
+use super::stale::{Write, may_hold_variables};
 use super::term::Salvager;
 use super::{Binding, Local, LocalData, Location, LocationData, Source, State, Term, TermData, Terms};
-use crate::{Function, Global, IdVec, Opcode, Value};
+use crate::{Function, Global, IdVec, Value};
 
 /// Where a callee's debug information lies in its caller's.
 pub struct Inlining {
@@ -94,7 +94,7 @@ impl Function {
         let from = &self.source;
         let mut transfer = Transfer {
             function: self,
-            to: Source { subprogram: from.subprogram, ..Source::default() },
+            to: Source { subprogram: from.subprogram, is_reshaped: from.is_reshaped, ..Source::default() },
             leaf,
             doubles: is_final,
             locations: IdVec::filled(from.locations.len(), Location::NONE),
@@ -118,6 +118,18 @@ impl Function {
 }
 
 impl Source {
+    /// Gives the variables that are at some addresses others: `moved` gives each as a distance from `base`.
+    pub fn move_addresses(&mut self, base: Value, moved: impl Fn(Value) -> Option<u64>) {
+        for term in self.terms.ids() {
+            if let TermData::Value(address) = self.terms[term]
+                && let Some(distance) = moved(address)
+            {
+                let [base, distance] = [TermData::Value(base), TermData::Bits(distance)].map(|own| self.terms.add(own));
+                self.terms[term] = TermData::Apply(gimli::DW_OP_plus, base, distance);
+            }
+        }
+    }
+
     /// Gives the globals that its terms name other numbers.
     pub fn renumber_globals(&mut self, renumbered: impl Fn(Global) -> Global) {
         for term in self.terms.iter_mut() {
@@ -247,7 +259,7 @@ impl<F: FnMut(Value) -> Option<Value>> Transfer<'_, F> {
         for &write in &function.source.removed_writes {
             let (TermData::Value(address), _) = function.source.terms.split_offset(write.base) else { continue };
             let (root, _) = function.address_root(function.resolve(address), Terms::DEEPEST);
-            if matches!(function.opcode(root), Opcode::Slot | Opcode::Param)
+            if may_hold_variables(function.opcode(root))
                 && let Some(base) = self.term(write.base, Terms::DEEPEST).some()
             {
                 self.to.removed_writes.push(Write { base, ..write });

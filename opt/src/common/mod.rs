@@ -5,7 +5,7 @@ mod heads;
 mod tails;
 mod twins;
 
-use hardie_ir::{Attributes, Block, Facts, Flags, Function, Location, Opcode, Value};
+use hardie_ir::{Attributes, Block, Facts, Flags, Function, Opcode, Value};
 
 use crate::cfg::find_headers;
 use crate::unit::Unit;
@@ -66,8 +66,5 @@ fn unite(function: &mut Function, kept: Value, dropped: Value) {
         let (own, other) = (function.facts(kept), function.facts(dropped));
         let alias_type = own.alias_type.filter(|_| own.alias_type == other.alias_type);
         function.set_facts(kept, Facts { alias_type, range: own.range.filter(|_| own.range == other.range) });
-    }
-    if function.location(kept) != function.location(dropped) {
-        function.set_location(kept, Location::NONE);
     }
 }

@@ -347,6 +347,12 @@ impl Rewriter<'_> {
 
     fn finish(self) -> Function {
         let Draft { mut function, lost_params, .. } = self.draft;
+        if self.pointer != Value::NONE {
+            function.source.move_addresses(self.pointer, |address| {
+                let Place { slot, offset } = self.slots.places.get(address.0 as usize).copied().flatten()?;
+                Some(self.frame.offsets[slot]?.wrapping_add_signed(offset))
+            });
+        }
         function.remove_unreachable_blocks();
         for (value, &mark) in self.outline.marks.entries() {
             if !matches!(mark, Mark::Ordinary | Mark::Transfer) && !function.is_gone(value) {

@@ -99,7 +99,7 @@ impl<'a> Hoister<'a> {
     fn hoist(&self, function: &mut Function, blocks: &[Block], preheader: Block) -> bool {
         let (mut left, mut body) = (MAX_HOISTED, Vec::new());
         // The next block that surely runs once the loop is entered.
-        let mut sure_block = Some(blocks[0]);
+        let (mut sure_block, has_homes) = (Some(blocks[0]), function.source.has_homes());
         for &block in blocks {
             if self.is_large && !self.dominators.dominates(block, self.latch) {
                 continue;
@@ -110,6 +110,9 @@ impl<'a> Hoister<'a> {
                 let moves = left > 0 && self.can_hoist(function, instruction, is_sure);
                 if moves && !is_sure && function.opcode(instruction) == Opcode::Load {
                     strip_promises(function, instruction);
+                }
+                if moves && has_homes {
+                    function.merge_locations(instruction, function.terminator(preheader));
                 }
                 function.append(if moves { preheader } else { block }, instruction);
                 left -= usize::from(moves && !is_free(function.opcode(instruction)));

@@ -181,7 +181,9 @@ fn apply(function: &mut Function, unit: &Unit, plan: &Plan) {
         copy(function, block, slot, address);
     }
     for &access in &plan.accesses {
-        function.note_removal(access);
+        if function.opcode(access) == Opcode::Store {
+            function.hide_write(access);
+        }
         function.set_operand(access, 0, slot);
         function.set_facts(access, Facts::default());
     }

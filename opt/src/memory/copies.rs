@@ -187,6 +187,9 @@ impl<'a> Merger<'a> {
                 self.can_build_in_place(function, &pair)
             };
         if is_safe {
+            if end == 0 && !pair.writes.is_empty() {
+                function.hide_bytes(function.operand(copy, 1), 0..pair.other.size);
+            }
             self.merge(function, &pair, function.operand(copy, 1 - end));
         }
         is_safe

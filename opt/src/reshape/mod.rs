@@ -57,7 +57,7 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     let is_recursive = |function: &Function, call| function.direct_callee(call) == Some(unit.global);
     rewrite_calls(function, unit, is_recursive, |builder, call| shape.adapt(builder, unit, call));
     shape.rebuild_params(function, &plan.loads);
-    function.signature = shape.signature;
+    (function.signature, function.source.is_reshaped) = (shape.signature, true);
     unit.shape = Some(shape);
     true
 }

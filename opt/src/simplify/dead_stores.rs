@@ -142,6 +142,7 @@ impl Simplifier<'_> {
         };
         let kept = dead.places.iter().filter_map(covered_from).min().map(|start| start.next_multiple_of(TRIM_STEP));
         if let Some(kept) = kept.filter(|&kept| kept < length) {
+            self.function.hide_bytes(node.operands()[0], kept..length);
             node.operands_mut()[2] = self.function.constant(Type::I64, kept);
             self.update(bulk, node);
         }

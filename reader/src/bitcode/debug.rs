@@ -135,7 +135,7 @@ impl View<'_> {
         let own = self.constants.unwrap_or(&self.scope.constants);
         let constant = Decoder { scope: self.scope, context, own, allowance: Allowance::new(&budget) }.constant(value);
         Ok(match constant {
-            Ok(Constant { ty, form: Form::Bits(word) }) if ty.is_int() => {
+            Ok(Constant { ty, form: Form::Bits(word) }) if ty.is_int() || ty.is_float() => {
                 debug::integer(ty.bits().into(), [word].into_iter())
             }
             Ok(Constant { ty, form: Form::Wide(words) }) if ty.is_int() => {

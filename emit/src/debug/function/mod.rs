@@ -84,6 +84,8 @@ pub enum Item {
 #[derive(Clone, Debug)]
 pub struct Description {
     pub subprogram: DebugNode,
+    /// Whether a debugger must neither call it nor trust its result.
+    pub is_reshaped: bool,
     pub end: Point,
     pub rows: Vec<Row>,
     pub items: Vec<Item>,
@@ -111,7 +113,8 @@ pub fn describe(job: Job, events: impl Iterator<Item = (Point, Event)>, end: Poi
     let mut marks: Vec<Mark> = events.map(|(point, event)| Mark { point, event, location: Location::NONE }).collect();
     let rows = lines::locate(job, &mut marks, end);
     let (items, ranges, stays, bytes, addresses) = Default::default();
-    let mut out = Description { subprogram, end, rows, items, ranges, stays, bytes, addresses };
+    let is_reshaped = job.function.debug.source.is_reshaped;
+    let mut out = Description { subprogram, is_reshaped, end, rows, items, ranges, stays, bytes, addresses };
     let mut scopes = Scopes::new(job, &marks, end);
     variables::describe(job, &marks, &mut scopes, &mut out);
     scopes.flatten(&mut out);

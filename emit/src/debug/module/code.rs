@@ -74,6 +74,9 @@ impl<'a> Writer<'a> {
         self.tree.begin(die, dwarf::DW_TAG_subprogram);
         self.write_ranges(index, &[(0, description.end)]);
         self.tree.expression(dwarf::DW_AT_frame_base, &[dwarf::DW_OP_call_frame_cfa.0], []);
+        if description.is_reshaped {
+            self.tree.number(dwarf::DW_AT_calling_convention, dwarf::DW_CC_nocall.0.into());
+        }
         if is_shared {
             self.tree.reference(dwarf::DW_AT_abstract_origin, origin);
             self.tree.end();

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use hardie_ir::debug::{self, Assignment, DebugNode, Fragment, LocalData, Source, Term, TermData};
-use hardie_ir::{Block, Dominators, Error, Location, Opcode, Value};
+use hardie_ir::{Block, Dominators, Error, Flags, Location, Opcode, Value};
 use hashbrown::HashMap;
 
 use super::expression::evaluate;
@@ -204,8 +204,16 @@ impl<N: Nodes> Builder<'_, N> {
             };
             let is_whole = record.kind == RecordKind::Assign && home != Term::NONE;
             let local = self.local(node, inlined_at, fragment.filter(|_| !is_whole));
-            let known = &mut self.source.locals[local].home;
-            *known = known.some().unwrap_or(home);
+            // A coroutine's parameter is declared twice, and only its copy outlives the first suspension.
+            let is_replaced = match self.source.terms.data(self.source.locals[local].home) {
+                TermData::Value(slot) if body.function.opcode(slot) == Opcode::Slot => {
+                    body.function.flags(slot).contains(Flags::OUTSIDE_FRAME)
+                }
+                known => known == TermData::Lost,
+            };
+            if is_replaced && home != Term::NONE {
+                self.source.locals[local].home = home;
+            }
             if record.kind != RecordKind::Declare && home == Term::NONE {
                 assignments.push(Assignment { block: record.position.0, position: record.position.1, local, term });
             }

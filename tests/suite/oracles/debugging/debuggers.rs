@@ -127,3 +127,36 @@ fn valgrind_names_the_line_of_a_bad_read() {
         shows(&report, &["Invalid read of size 4", "main (", &subject.place("stale"), "free'd"]);
     }
 }
+
+#[test]
+fn optimized_code_shows_no_wrong_value() {
+    let subject = Subject::build(&sample("optimized.c"), Level::O2, &[]);
+    let stops = ["overwritten", "shortened"].map(|name| format!("tbreak {}", subject.place(name)));
+    #[rustfmt::skip]
+    let session = subject.debug("gdb", &[
+        "break stop", "run", "up", "print number", "continue", "up", "print original.of[0]", "delete",
+        "watch quotients[3]", "continue", "print pair[1]", "delete",
+        &stops[0], "continue", "print left[0]", &stops[1], "continue", "print all[0]", "print all[31]",
+        "continue", "backtrace",
+    ]);
+    for (number, truth) in (1..).zip([5, 5, 423, 1, 0, 0]) {
+        let shown = |value: &str| session.contains(&format!("${number} = {value}\n"));
+        assert!(shown(&truth.to_string()) || shown("<optimized out>"), "${number} in {session}");
+    }
+    assert!(session.contains(" in check (") && !session.contains(&subject.place("innocent")), "{session}");
+    shows(&subject.run("llvm-dwarfdump-22", &["--name=twice", "program.o"]), &["DW_CC_nocall"]);
+}
+
+#[test]
+fn unoptimized_jumps_have_lines() {
+    let subject = Subject::build(&sample("optimized.c"), Level::O0, &[]);
+    shows(&subject.debug("gdb", &[&format!("break {}", subject.place("continue")), "run"]), &["// continue"]);
+}
+
+#[test]
+fn a_coroutine_shows_its_frame() {
+    let subject = Subject::build(&sample("coroutine.cpp"), Level::O0, &["-std=c++20"]);
+    let stop = format!("break {}", subject.place("resumed"));
+    let session = subject.debug("gdb", &[&stop, "run", "continue", "print total", "print step", "print Task::ratio"]);
+    shows(&session, &["$1 = 21", "$2 = 5", "$3 = -3.25"]);
+}
