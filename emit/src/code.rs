@@ -388,7 +388,7 @@ fn reference_kind(inst: &Inst, reference: Reference) -> Kind {
     match reference {
         Reference::Direct => Kind::Relative(4),
         Reference::GotThreadOffset => Kind::GotThreadOffset,
-        Reference::ThreadOffset => Kind::ThreadOffset,
+        Reference::ThreadOffset | Reference::InThread => Kind::ThreadOffset,
         Reference::ModuleOffset => Kind::ModuleOffset,
         Reference::Got if inst.address.displacement != 0 => Kind::Got,
         Reference::Got => match inst.op {

@@ -273,7 +273,7 @@ impl Form {
             write_registers(&mut out, mod_rm & !REGISTER_MODE, (base, Reg::NONE, 1), Some(displacement));
         } else {
             let registers = inst.address.registers();
-            out.put([0x64], matches!(inst.address.base, Base::ThreadSegment).into());
+            out.put([0x64], inst.address.is_in_thread().into());
             write_prefixes(&mut out, rex | address_rex(registers.0, REX_B) | address_rex(registers.1, REX_X));
             out.byte(opcode);
             symbol_field = write_address(&mut out, mod_rm & !REGISTER_MODE, &inst.address, registers);
@@ -345,7 +345,7 @@ fn write_address(out: &mut Writer, field: u8, address: &Address, registers: (Reg
             write_registers(out, field, registers, Some(address.displacement));
             return None;
         }
-        Base::Global(_, Reference::ThreadOffset | Reference::ModuleOffset) => {
+        Base::Global(_, Reference::ThreadOffset | Reference::InThread | Reference::ModuleOffset) => {
             write_registers(out, field, registers, None)
         }
         Base::Global(..) | Base::Constant(_) | Base::JumpTable(_) => {

@@ -99,6 +99,8 @@ pub enum Reference {
     GotThreadOffset,
     /// Its offset from the thread pointer, to be added to the index register.
     ThreadOffset,
+    /// That offset in the thread's own segment, which is the variable itself. `lea` would ignore the segment.
+    InThread,
     /// Its offset in its module's thread-local block, to be added to the index register.
     ModuleOffset,
 }
@@ -146,6 +148,12 @@ impl Address {
     #[inline]
     pub const fn at(base: Base, displacement: i32) -> Address {
         Address { base, index: Reg::NONE, scale: 1, displacement }
+    }
+
+    /// Whether it needs the prefix `%fs`.
+    #[inline]
+    pub fn is_in_thread(&self) -> bool {
+        matches!(self.base, Base::ThreadSegment | Base::Global(_, Reference::InThread))
     }
 
     /// The address `bytes` further on.

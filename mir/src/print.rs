@@ -80,7 +80,7 @@ fn write_operand(out: &mut Formatter, inst: &Inst, register: Reg, bytes: u8, spe
 pub(crate) fn write_address(out: &mut Formatter, address: &Address, spell: Speller) -> fmt::Result {
     let (base, index, scale) = address.registers();
     let has_registers = base != Reg::NONE || index != Reg::NONE;
-    if address.base == Base::ThreadSegment {
+    if address.is_in_thread() {
         out.write_str("%fs:")?;
     }
     if !matches!(address.base, Base::None | Base::Reg(_) | Base::ThreadSegment) {
@@ -88,7 +88,7 @@ pub(crate) fn write_address(out: &mut Formatter, address: &Address, spell: Spell
         let (modifier, relative_to) = match address.base {
             Base::Global(_, Reference::Got) => ("@GOTPCREL", "(%rip)"),
             Base::Global(_, Reference::GotThreadOffset) => ("@GOTTPOFF", "(%rip)"),
-            Base::Global(_, Reference::ThreadOffset) => ("@TPOFF", ""),
+            Base::Global(_, Reference::ThreadOffset | Reference::InThread) => ("@TPOFF", ""),
             Base::Global(_, Reference::ModuleOffset) => ("@DTPOFF", ""),
             Base::Global(_, Reference::Direct) | Base::Constant(_) | Base::JumpTable(_) => ("", "(%rip)"),
             _ => ("", ""),

@@ -87,6 +87,7 @@ fn pseudo_instructions() {
         load.at(at(VARIABLE, Reference::Got)),
         Inst::new(Op::Cmp, Width::Quad, &[Reg::RAX, Reg::MEMORY]).at(at(VARIABLE, Reference::Got)),
         load.at(at(THREAD_LOCAL, Reference::GotThreadOffset)),
+        load.at(at(THREAD_LOCAL, Reference::InThread)),
         Inst::bare(Op::TlsAddress).at(at(THREAD_LOCAL, Reference::Direct)),
         Inst::bare(Op::TlsModule).at(at(THREAD_LOCAL, Reference::Direct)),
     ];

@@ -21,6 +21,17 @@ impl Lowering<'_> {
         self.fold_address(pointer, Address::NONE)
     }
 
+    /// The same for an instruction that accesses it, and so may reach a thread-local through the segment.
+    pub(super) fn accessed_address(&mut self, pointer: Value) -> Address {
+        if self.function.opcode(pointer) == Opcode::ThreadLocal
+            && let Some((global, 0)) = self.function.as_global(self.function.operand(pointer, 0))
+            && self.tls_model(global) == TlsModel::LocalExec
+        {
+            return Address::at(Base::Global(global, Reference::InThread), 0);
+        }
+        self.address(pointer)
+    }
+
     /// Adds `pointer` to `address`, which has no base yet.
     fn fold_address(&mut self, mut pointer: Value, mut address: Address) -> Address {
         for _ in 0..MOST_FOLDED_NODES {

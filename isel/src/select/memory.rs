@@ -8,7 +8,7 @@ use super::operand::Arg;
 
 impl Lowering<'_> {
     pub(super) fn select_load(&mut self, load: Value) -> Reg {
-        let address = self.address(self.function.operand(load, 0));
+        let address = self.accessed_address(self.function.operand(load, 0));
         if self.extensions.is_sign_extended(load) {
             return self.op(Op::MovSxLong, Width::Quad, &[address.into()]);
         }
@@ -17,7 +17,7 @@ impl Lowering<'_> {
 
     pub(super) fn select_store(&mut self, store: Value) {
         let node = self.function.node(store);
-        let (address, value) = (self.address(node.operands()[0]), node.operands()[1]);
+        let (address, value) = (self.accessed_address(node.operands()[0]), node.operands()[1]);
         if node.access().ordering == Ordering::SeqCst {
             self.op(Op::Xchg, self.exact_width(value), &[address.into(), value.into()]);
         } else {

@@ -104,6 +104,7 @@ impl Lowering<'_> {
     fn place(&mut self, arg: Arg, operand: &Operand, width: Width) -> Arg {
         let Arg::Value(value) = arg else { return arg };
         match operand.place {
+            Place::Memory if self.function.opcode(self.root) == Opcode::Store => self.accessed_address(value).into(),
             Place::Memory => self.address(value).into(),
             Place::RegOrMemory => self.reg_or_memory(value, operand.class, operand.bytes(width)),
             _ => self.reg(value).into(),
@@ -123,7 +124,7 @@ impl Lowering<'_> {
     #[inline]
     pub(super) fn reg_or_memory(&mut self, value: Value, class: Class, bytes: u8) -> Arg {
         if self.can_fold(value, bytes) {
-            return self.address(self.function.operand(value, 0)).into();
+            return self.accessed_address(self.function.operand(value, 0)).into();
         }
         if class == Class::Vector && self.function.ty(value).is_vector() {
             return self.vector_or_memory(value, bytes);

@@ -202,8 +202,8 @@ impl Tidier {
         match (inst.op, earlier) {
             (Op::CmpImm, _) if inst.immediate == 0 && self.has_flags_of(inst, earlier) => NOTHING,
             (Op::Cmp | Op::CmpImm | Op::TestImm, [.., load]) if is_spill(load) => by(2, self.fold_reload(load, inst)?),
-            (Op::Store, [.., load, update]) if is_spill(inst) && self.is_dead(inst.regs[1]) => {
-                by(3, update_in_place(load, update, inst)?)
+            (Op::Store, [.., load, update]) if self.is_dead(inst.regs[1]) => {
+                by(3, update_in_place(load, update, inst, is_spill(inst))?)
             }
             (Op::Add | Op::AddImm | Op::ShlImm, [.., copy]) if flags_are_free => by(2, as_lea(copy, inst)?),
             (Op::MovZxByte, [.., compare, set]) => self.clear_first(compare, set, inst),
@@ -306,8 +306,8 @@ fn narrows(inst: &Inst, register: Reg) -> bool {
         && inst.address == Address::NONE
 }
 
-/// One instruction for arithmetic between a reload and a store to the same spill slot.
-fn update_in_place(load: &Inst, update: &Inst, store: &Inst) -> Option<Inst> {
+/// One instruction for arithmetic between a load and a store to the same place.
+fn update_in_place(load: &Inst, update: &Inst, store: &Inst, is_spill: bool) -> Option<Inst> {
     let (value, other) = (store.regs[1], update.regs[2]);
     let op = match update.op {
         Op::Add => Op::AddMemory,
@@ -317,10 +317,12 @@ fn update_in_place(load: &Inst, update: &Inst, store: &Inst) -> Option<Inst> {
     };
     let is_round_trip =
         load.op == Op::Mov && load.address == store.address && load.regs[0] == value && update.regs[0] == value;
-    // A narrower update would not clear the upper half of the slot.
-    let is_whole = [load, update, store].iter().all(|inst| inst.width == Width::Quad);
+    // A narrower update would not clear the upper half of a spill slot.
+    let width = if is_spill { Width::Quad } else { store.width };
+    let is_whole = [load, update, store].iter().all(|inst| inst.width == width);
+    let keeps_address = store.address.base != Base::Reg(value) && store.address.index != value;
     let regs = [Reg::MEMORY, other, Reg::NONE, Reg::NONE, Reg::NONE, Reg::NONE];
-    (is_round_trip && is_whole && other != value && other != Reg::MEMORY).then(|| Inst {
+    (is_round_trip && is_whole && keeps_address && other != value && other != Reg::MEMORY).then(|| Inst {
         op,
         regs,
         ..update.at(store.address)

@@ -93,11 +93,10 @@ impl Probes {
     ) {
         let (plain, builder) = &mut reopen(function, preheader, |function| function.split_edge(preheader, 0));
         let (run_out, chosen) = (builder.add_block(), builder.add_block());
-        let left = self.sampler.count_down(builder);
-        let goes_on = builder.icmp_int(IntPredicate::Sgt, left, 0);
+        let goes_on = self.sampler.count_down(builder);
         branch_likely(builder, goes_on, *plain, run_out);
         builder.block = run_out;
-        let is_chosen = self.sampler.restart(builder, left);
+        let is_chosen = self.sampler.restart(builder);
         builder.branch(is_chosen, chosen, *plain);
         builder.block = chosen;
         self.add_one(builder, index, ENTRIES);

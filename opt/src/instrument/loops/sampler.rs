@@ -3,9 +3,9 @@
 //! Each thread counts down a geometric number of entries, which it draws from a table of quantiles. That takes no call.
 //! A call, however rare, would keep the values around it out of most registers.
 
-use hardie_ir::IntPredicate::{Eq, Ugt, Ule};
+use hardie_ir::IntPredicate::{Eq, Sge, Ugt, Ule};
 use hardie_ir::Opcode::{Add, And, Mul, Or, PtrToInt, Shl, Sub, UDiv, UMulHigh, Xor};
-use hardie_ir::{Align, Builder, Global, Node, Opcode, Type, Value};
+use hardie_ir::{Align, Builder, Flags, Global, Node, Opcode, Type, Value};
 
 use crate::instrument::support::{Code, Support, fetch_add};
 
@@ -20,7 +20,7 @@ const SALT: i64 = 0xe703_7ed1_a0b4_28db_u64 as i64;
 
 #[derive(Clone, Copy)]
 pub struct Sampler {
-    /// In how many entries this thread takes its next sample; 0 before its first entry.
+    /// Goes down by 2 at each entry, and is -1 at the next sample. It starts at 0, so a thread's first entry makes it -2.
     countdown: Global,
     /// The state of the random numbers.
     random: Global,
@@ -66,21 +66,21 @@ impl Sampler {
                     code.update(gap, Or, 1);
                 });
             });
-            code.store(code.at(self.quantiles, code.apply(Shl, index, 3)), code.update(gap, Add, 1));
+            code.store(code.at(self.quantiles, code.apply(Shl, index, 3)), code.apply(Or, code.update(gap, Shl, 1), 1));
         });
     }
 
-    /// Gives what is left of the countdown.
+    /// Gives whether the countdown goes on. Nothing else needs its value, so this is one instruction before the branch.
     pub fn count_down(self, builder: &mut Builder) -> Value {
         let address = self.countdown_address(builder);
         let before = builder.load(Type::I64, address, WORD);
-        let after = builder.apply_int(Add, before, -1);
+        let after = builder.apply_int(Add, before, -2);
         builder.store(address, after, WORD);
-        after
+        builder.icmp_int(Sge, after, 0)
     }
 
-    /// Draws a new countdown after one of which `left` is not positive, and gives whether this entry is chosen.
-    pub fn restart(self, builder: &mut Builder, left: Value) -> Value {
+    /// Draws a new countdown after one has run out, and gives whether this entry is chosen.
+    pub fn restart(self, builder: &mut Builder) -> Value {
         let [random, chance, quantiles] = [self.random, self.chance, self.quantiles].map(|own| builder.global(own, 0));
         let step = builder.int(Type::I64, STEP);
         let state = fetch_add(builder, random, step);
@@ -90,9 +90,10 @@ impl Sampler {
         let index = builder.apply_int(And, uniform, QUANTILES - 1);
         let quantile = builder.push(Node::index(quantiles, index, 8), Type::PTR);
         let (gap, address) = (builder.load(Type::I64, quantile, WORD), self.countdown_address(builder));
+        let left = builder.push(Node::load(address, WORD.into()).with_flags(Flags::VOLATILE), Type::I64);
         builder.store(address, gap, WORD);
         // A thread's first entry comes here without having been drawn.
-        let (was_drawn, chance) = (builder.icmp_int(Eq, left, 0), builder.load(Type::I64, chance, WORD));
+        let (was_drawn, chance) = (builder.icmp_int(Eq, left, -1), builder.load(Type::I64, chance, WORD));
         let is_lucky = builder.icmp(Ule, uniform, chance);
         builder.apply(Or, &[was_drawn, is_lucky])
     }
