@@ -3,6 +3,7 @@
 //! Every instrumented object carries the same support, as weak symbols in one comdat. The linker keeps one copy.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 
 use hardie_ir::{
     Access, Align, Attributes, Block, Builder, Comdat, Error, Flags, Function, FunctionInfo, Global, GlobalData,
@@ -439,11 +440,23 @@ pub fn fetch_add(builder: &mut Builder, address: Value, amount: Value) -> Value 
     builder.push(Node::atomic_rmw(RmwOperation::Add, address, amount, access), ty)
 }
 
-/// The resolvers of `ifunc`s. They run before the C library is ready, so they must not call any support.
-pub fn resolvers(module: &Module) -> Vec<Global> {
+/// The resolvers of `ifunc`s and all that they call directly, sorted. These may run before the C library and
+/// thread-local storage are ready, so they must not use any support.
+pub fn resolvers(program: &Program) -> Vec<Global> {
+    let globals = &program.module.globals;
     let resolver =
         |data: &GlobalData| if let GlobalKind::IFunc { resolver } = data.kind { Some(resolver) } else { None };
-    let mut resolvers: Vec<Global> = module.globals.iter().filter_map(resolver).collect();
-    resolvers.sort_unstable();
-    resolvers
+    let mut pending: Vec<Global> = globals.iter().filter_map(resolver).collect();
+    let mut found = BTreeSet::new();
+    while let Some(global) = pending.pop() {
+        if !found.insert(global) {
+            continue;
+        } else if let GlobalKind::Alias { target, .. } = globals[global].kind {
+            pending.push(target);
+        } else if let Some(body) = program.body(global) {
+            let calls = body.values().filter(|&value| matches!(body.opcode(value), Opcode::Call | Opcode::Invoke));
+            pending.extend(calls.filter_map(|call| body.direct_callee(call)));
+        }
+    }
+    found.into_iter().collect()
 }

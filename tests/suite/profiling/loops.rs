@@ -52,3 +52,16 @@ fn each_process_and_library_appends_its_own_profile() {
     assert_contains(&printed, "hardie: cannot write `absent/file`: No such file");
     assert_profile(&printed, &[("repeat", 1, 2)]);
 }
+
+#[test]
+fn a_child_counts_the_loop_that_it_was_born_in() {
+    let sandbox = sandbox();
+    sandbox.write(
+        "split.c",
+        "#include <sys/wait.h>\n#include <unistd.h>\nvoid repeat(void (*)(void), long);\n\
+         static void split(void) { static int calls; if (!calls++ && fork()) { wait(0); _exit(0); } }\n\
+         int main(void) { repeat(split, 5); }",
+    );
+    let printed = sandbox.run("hardie --instrument=loops repeat.ll; cc split.c repeat.o; ./a.out");
+    assert_profile(&printed, &[("repeat", 0, 4)]);
+}

@@ -70,6 +70,24 @@ fn instrumentation_is_not_instrumented() {
 }
 
 #[test]
+fn helpers_of_resolvers_use_no_support() {
+    let sandbox = sandbox();
+    for link in ["cc", "cc -static"] {
+        let run = |chosen: &str| {
+            sandbox.run(&format!(
+                "hardie -O0 --instrument={chosen} early.ll; {link} early.o
+                 HARDIE_TRACE_FILE=own.trace HARDIE_LOOPS_RATE=1 ./a.out"
+            ))
+        };
+        run("trace");
+        let path = sandbox.run("test ! -e hardie.trace; hardie replay own.trace early.ll");
+        assert!(path.starts_with("thread 1\nmain\n"), "{path}");
+        assert_eq!(run("loops:sampled"), "");
+        assert_eq!(profile(&run("loops")).into_values().collect::<Vec<_>>(), [[1, 3]]);
+    }
+}
+
+#[test]
 fn they_work_in_the_jit() {
     let sandbox = sandbox();
     for options in ["--instrument=loops", "--instrument=loops:sampled -O0 -j1", "--instrument=variants:loops -O0"] {

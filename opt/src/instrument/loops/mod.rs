@@ -41,7 +41,8 @@ impl Instrumentation for LoopProfile {
     }
 
     fn run(&self, program: &mut Program) -> Result<(), Error> {
-        let resolvers = resolvers(program.module);
+        // Exact counting only adds to a variable, which is safe at any time.
+        let resolvers = if self.is_sampled { resolvers(program) } else { Vec::new() };
         let found = program.edit(|function, subject| match resolvers.binary_search(&subject.global) {
             Ok(_) => Ok(Vec::new()),
             Err(_) => Ok(sites::find(function, subject, !self.is_sampled)),

@@ -93,6 +93,11 @@ fn field(code: &Code, record: Value, offset: i64) -> Value {
     code.load(if offset == LABEL { Type::PTR } else { Type::I64 }, code.at(record, offset))
 }
 
+/// The child of a `fork` iterates the loops that it was born in without having entered them.
+fn has_counts(code: &Code, record: Value) -> Value {
+    code.is(code.apply(Opcode::Or, field(code, record, ENTRIES), field(code, record, ITERATIONS)), Ne, 0)
+}
+
 /// The first call prints all tables. Records with one label, such as those of an inlined loop, make one line.
 fn add_report(support: &mut Support, tables: Global, rate: Global) -> Global {
     let order = Signature::new(Type::I32, &[Type::PTR, Type::PTR]);
@@ -117,14 +122,14 @@ fn add_report(support: &mut Support, tables: Global, rate: Global) -> Global {
     })
 }
 
-/// Empties the list of tables into an array of the records that were entered, with samples scaled up.
+/// Empties the list of tables into an array of the records that have counts, with samples scaled up.
 fn gather(code: &Code, tables: Global, rate: Global) -> (Value, Value) {
     let (total, count) = (code.local(1i64), code.local(0i64));
     code.each_node(tables, |table| _ = code.update(total, Add, field(code, table, COUNT)));
     let lines = code.library(Type::PTR, "calloc", &[&code.load(Type::I64, total), &RECORD_BYTES]);
     code.leave_if(code.is(lines, Eq, 0));
     each_record(code, tables, |table, record| {
-        code.when(code.is(field(code, record, ENTRIES), Ne, 0), || {
+        code.when(has_counts(code, record), || {
             let scale = code.select(code.is(field(code, table, IS_SAMPLED), Ne, 0), code.load(Type::I64, rate), 1);
             let line = record_at(code, lines, code.load(Type::I64, count));
             for offset in [ENTRIES, ITERATIONS] {
@@ -167,7 +172,7 @@ fn print(code: &Code, lines: Value, count: Value, rate: Value) {
     code.count(count, |index| {
         let line = record_at(code, lines, index);
         let [entries, iterations, label] = [ENTRIES, ITERATIONS, LABEL].map(|offset| field(code, line, offset));
-        code.when(code.is(entries, Ne, 0), || {
+        code.when(has_counts(code, line), || {
             code.variadic("dprintf", 2, &[&file, &"%14lu %14lu  %s\n", &entries, &iterations, &label]);
         });
     });

@@ -161,7 +161,7 @@ pub struct Outline {
 
 impl Outline {
     pub fn new(program: &Program) -> Self {
-        let (module, resolvers) = (&*program.module, resolvers(program.module));
+        let (module, resolvers) = (&*program.module, resolvers(program));
         let mut traced: Vec<_> = program.subjects().filter(|each| resolvers.binary_search(&each.0).is_err()).collect();
         traced.sort_by_key(|&(global, _)| &module.globals[global].name);
         let mut plans: IdVec<Global, _> = module.globals.ids().map(|_| None).collect();

@@ -61,7 +61,7 @@ impl Instrumentation for Variants {
         if !(1..=255).contains(&names.len()) || names.iter().collect::<HashSet<_>>().len() < names.len() {
             return Err(Error::new("there must be 1 to 255 variants, each with a name of its own"));
         }
-        let resolvers = resolvers(program.module);
+        let resolvers = resolvers(program);
         let is_switchable = |&global: &Global| {
             program.module.globals[global].linkage != Linkage::AvailableExternally
                 && resolvers.binary_search(&global).is_err()
