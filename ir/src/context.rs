@@ -4,6 +4,7 @@
 //! equality, but never sort by them, print them or iterate over a table hashed by them.
 
 use std::hash::Hash;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use hashbrown::HashMap;
@@ -65,6 +66,7 @@ pub struct Context {
     alias_types: Interner<AliasTypeData, AliasTypeData>,
     assemblies: Interner<Assembly, Assembly>,
     wide_int_align: Align,
+    has_no_cfi: AtomicBool,
     /// The nodes of debug information.
     pub metadata: Metadata,
 }
@@ -84,6 +86,7 @@ impl Context {
             alias_types: Interner::new(),
             assemblies: Interner::new(),
             wide_int_align,
+            has_no_cfi: AtomicBool::new(false),
             metadata: Metadata::default(),
         }
     }
@@ -91,6 +94,16 @@ impl Context {
     /// How integers above 64 bits are aligned.
     pub fn wide_int_align(&self) -> Align {
         self.wide_int_align
+    }
+
+    /// Notes that a `no_cfi` constant was read as the plain address of its function.
+    pub fn note_no_cfi(&self) {
+        self.has_no_cfi.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether that has happened. Such an address would be wrong once a jump table stands for the function.
+    pub fn has_no_cfi(&self) -> bool {
+        self.has_no_cfi.load(Ordering::Relaxed)
     }
 
     /// The type with this structure. Its size saturates at `u64::MAX`.

@@ -149,7 +149,9 @@ fn mistakes_are_named() {
         "sparse.ll",
         &format!("@x = global [1000000000 x i8] zeroinitializer, {scattered}\n!llvm.module.flags = !{{!0}}\n!0 = !{{i32 4, !\"Cross-DSO CFI\", i32 1}}"),
     );
+    sandbox.write("bare.ll", "declare i32 @twice(i32)\n@start = global ptr no_cfi @twice");
     for (script, message) in [
+        ("hardie bare.ll; hardie bare.ll types.ll --instrument=cfi -o both.o", "`no_cfi`"),
         ("hardie sparse.ll --instrument=cfi", "more than 256 MiB of bit sets"),
         ("hardie types.ll", "`llvm.type.test` without `--instrument=cfi`"),
         ("hardie flag.ll", "`Cross-DSO CFI` without `--instrument=cfi`"),

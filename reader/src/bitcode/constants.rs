@@ -208,7 +208,10 @@ impl Decoder<'_> {
                 Constant::data(context, ty, width, bytes)
             }
             (BLOCK_ADDRESS, &[_, function, position]) => self.scope.label((function, position)).map(Constant::address),
-            (NO_CFI, &[_, global]) => self.nested(global, depth),
+            (NO_CFI, &[_, global]) => {
+                context.note_no_cfi();
+                self.nested(global, depth)
+            }
             _ => {
                 let (operator, ids) = self.expression(record.code, ty, record.fields())?;
                 Constant::operation(context, operator, ty, self.all(ids, depth)?)

@@ -167,7 +167,10 @@ impl<'a> Parser<'_, 'a> {
         self.advance(word.len());
         let operator = match word {
             b"getelementptr" => return self.address_expression(ty),
-            b"no_cfi" => return self.constant(ty),
+            b"no_cfi" => {
+                self.context.note_no_cfi();
+                return self.constant(ty);
+            }
             b"splat" => {
                 self.expect(b'(')?;
                 let lane = self.typed_constant()?;

@@ -108,7 +108,10 @@ impl Settings {
         words.extend(added_flags().split_whitespace().map(String::from));
         let arguments = Arguments::from_options(&words)
             .map_err(|problem| Failure::usage(format_args!("in {FLAGS_VARIABLE}: {problem}")))?;
-        Ok(Self { words, jobs: arguments.common.jobs, options: arguments.options() })
+        let mut options = arguments.options();
+        // `trace` must come first, but the user's words follow the driver's.
+        options.optimizer.instrument.sort_by_key(|chosen| chosen.name() != "trace");
+        Ok(Self { words, jobs: arguments.common.jobs, options })
     }
 
     /// Adds an instrumentation that has no word.

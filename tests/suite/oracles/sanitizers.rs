@@ -132,6 +132,46 @@ fn wrong_types_trap_in_a_program() {
     assert!(incomplete.contains("use(char const*)") && !incomplete.contains("cfi_objects"), "{incomplete}");
 }
 
+const CFI: &str = "-O2 -flto -fvisibility=hidden -fsanitize=cfi";
+
+#[test]
+fn a_function_is_a_target_only_where_it_is_under_clang() {
+    let sandbox = Sandbox::new(&[
+        (
+            "main.c",
+            "int unnamed(int x) { return 0; }\n__attribute__((used)) int kept(int x) { return 0; }\n\
+             void *give(int);\nint main(int n, char **v) { return ((int (*)(int))give(n))(1); }",
+        ),
+        ("give.c", "int unnamed(int), kept(int);\nvoid *give(int n) { return n > 1 ? unnamed : kept; }"),
+    ]);
+    for compiler in ["hardie cc", "clang-22 -fuse-ld=lld"] {
+        sandbox.run(&format!("cc -c give.c; {compiler} {CFI} main.c give.o; ./a.out"));
+        assert_contains(&sandbox.run("./a.out unnamed || echo status $?"), TRAPPED);
+    }
+}
+
+#[test]
+fn the_start_of_a_function_is_refused_beside_a_jump_table() {
+    let source = "int f(void) { return 0; }\nint (*volatile p)(void) = f;\n\
+                  int main(void) { return p() + (__builtin_function_start(f) != (void *)p); }";
+    let sandbox = Sandbox::new(&[("start.c", source)]);
+    sandbox.run("hardie cc -O2 start.c; ./a.out");
+    assert_contains(&sandbox.fail(&format!("hardie cc {CFI} start.c")), "__builtin_function_start");
+}
+
+#[test]
+fn cfi_combines_with_trace_and_variants() {
+    let source = "int hardie_variant_set(const char *, const char *) __attribute__((weak));\n\
+                  int f(void) { return 0; }\nint (*volatile p)(void) = f;\n\
+                  int main(void) { return (hardie_variant_set && hardie_variant_set(\"f\", \"loops\") != 1) + p(); }";
+    let sandbox = Sandbox::new(&[("both.c", source)]);
+    for chosen in ["variants:loops", "trace"] {
+        sandbox.run(&format!("HARDIE_FLAGS=--instrument={chosen} hardie cc {CFI} both.c; ./a.out"));
+    }
+    let to_ir = format!("clang-22 {CFI} -Xclang -disable-llvm-passes -emit-llvm -c both.c");
+    assert_contains(&sandbox.run(&format!("{to_ir} -o both.bc; hardie replay hardie.trace both.bc")), "\n  f\n");
+}
+
 const CROSS_DSO: &str = "-O2 -flto -fvisibility=default -fsanitize=cfi -fsanitize-cfi-cross-dso -fPIC";
 
 #[test]

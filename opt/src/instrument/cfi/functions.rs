@@ -7,7 +7,7 @@ use hardie_ir::{
 };
 
 use super::check::SECTION;
-use super::{Places, leave_groups, move_aliases};
+use super::{BODY_SUFFIX, Places, leave_groups, move_aliases};
 use crate::instrument::Program;
 
 /// Gives an entry to each function of `order` whose address may reach a test.
@@ -15,14 +15,17 @@ pub fn add_jump_table(program: &mut Program, order: &[Global], types: &Membershi
     let (is_taken, module) = (taken_addresses(program), &*program.module);
     let needs_entry = |&global: &Global| {
         let data = &module.globals[global];
+        // Every entry is one more target for a forged pointer, so being visible to other objects is not enough.
+        let is_offered =
+            is_canonical(module, global, types) && (types.cross_dso || data.used || insists_on_entry(module, global));
         // The address of a missing weak function must stay null, so tests compare with it directly.
-        data.function().is_some()
-            && data.linkage != Linkage::ExternWeak
-            && (is_taken[global] || is_canonical(module, global, types))
+        data.function().is_some() && data.linkage != Linkage::ExternWeak && (is_taken[global] || is_offered)
     };
     let functions: Vec<Global> = order.iter().copied().filter(needs_entry).collect();
     if functions.is_empty() {
         return Ok(Places::new());
+    } else if module.context.has_no_cfi() {
+        return Err(Error::unsupported("`no_cfi` (`__builtin_function_start`) beside a jump table"));
     }
     let (body, entry_size) = jump_table(module, &functions);
     let table = program.add_function("", body);
@@ -58,10 +61,12 @@ pub fn add_jump_table(program: &mut Program, order: &[Global], types: &Membershi
 /// Whether other objects get the entry too when they name `function`.
 fn is_canonical(module: &Module, function: Global, types: &Membership) -> bool {
     let data = &module.globals[function];
-    let insists =
-        module.signature(function).is_some_and(|own| own.attributes.contains(Attributes::CANONICAL_JUMP_TABLE));
     let is_exported = data.is_defined() && data.linkage != Linkage::AvailableExternally && !data.linkage.is_local();
-    is_exported && (insists || !types.symbols_stay)
+    is_exported && (insists_on_entry(module, function) || !types.symbols_stay)
+}
+
+fn insists_on_entry(module: &Module, function: Global) -> bool {
+    module.signature(function).is_some_and(|own| own.attributes.contains(Attributes::CANONICAL_JUMP_TABLE))
 }
 
 /// Whether no other definition can take the place of this one.
@@ -121,7 +126,7 @@ fn add_entry(module: &mut Module, function: Global, (target, offset): (Global, u
     if is_canonical(module, function, types) {
         let body = &mut module.globals[function];
         entry.name = body.name.clone();
-        body.name.extend(b".cfi");
+        body.name.extend(BODY_SUFFIX);
         entry.linkage = std::mem::replace(&mut body.linkage, Linkage::Internal);
         entry.visibility = std::mem::replace(&mut body.visibility, Visibility::Default);
         entry.dso_local = std::mem::replace(&mut body.dso_local, true);

@@ -24,6 +24,9 @@ use hardie_ir::{
 use self::sets::Set;
 use super::{Instrumentation, Program, Stage, expand};
 
+/// Ends the name of a body whose symbol has gone to its entry in the jump table.
+pub const BODY_SUFFIX: &[u8] = b".cfi";
+
 #[derive(Debug)]
 struct Cfi;
 

@@ -7,6 +7,7 @@ use hardie_ir::IntPredicate::{Eq, Ne};
 use hardie_ir::{Align, DataRelocation, Error, Global, Initializer, Opcode, Signature, Type, Value};
 
 use crate::instrument::Program;
+use crate::instrument::cfi::BODY_SUFFIX;
 use crate::instrument::support::{Code, Support, add_bytes};
 
 const COUNT: i64 = 8;
@@ -22,7 +23,8 @@ const MUTEX_BYTES: u64 = 64;
 /// Returns the table and the choices: a byte for each function, with 0 for its plain body.
 pub fn add_table(program: &mut Program, functions: &[Global], variants: &[&str]) -> (Global, Global) {
     let choices = program.add_variable(functions.len() as u64, Align::ONE, Initializer::default());
-    let names = functions.iter().flat_map(|&global| program.module.globals[global].name.iter().copied().chain([0]));
+    let symbols = functions.iter().map(|&global| &program.module.globals[global].name[..]);
+    let names = symbols.flat_map(|name| name.strip_suffix(BODY_SUFFIX).unwrap_or(name).iter().copied().chain([0]));
     let variants = [PLAIN].iter().chain(variants).chain(&[""]).flat_map(|name| name.bytes().chain([0]));
     let [names, variants] = [names.collect(), variants.collect()].map(|text| add_bytes(program.module, text));
     let pointer = |(offset, target)| DataRelocation { offset: offset as u64, size: 8, target, minus: None, addend: 0 };
