@@ -167,11 +167,10 @@ pub(crate) const LATE: &[Step] = &[
     Run(Propagate),
     Run(Rotate),
     Run(Loads),
+    // Without loops, nothing later makes sums, and this one needs no clean-up of its own.
+    Step::IfLoops(&[], &[Run(Reassociate)]),
     Run(Simplify),
-    Step::Any(
-        &[Run(Thread), Run(Common), Run(Cfg), Run(Tables), Step::IfLoops(LOOPS, &[]), Run(Reassociate), Run(Divide)],
-        TIDY,
-    ),
+    Step::Any(&[Run(Thread), Run(Common), Run(Cfg), Run(Tables), Step::IfLoops(LOOPS, &[]), Run(Divide)], TIDY),
     Run(Stores),
     Run(Dce),
     Then(Bundle, &[Run(Tidy), Run(Hoist)]),
@@ -179,6 +178,9 @@ pub(crate) const LATE: &[Step] = &[
     Run(Sink),
     Run(Returns),
 ];
+
+/// The whole pipeline of a module's only function, if that has no slots, switches or loops.
+pub(crate) const LONE: &[Step] = &[Run(Sroa), Run(Expect), Run(Cfg), Step::All(LATE)];
 
 /// Checks go before the passes that want a single exit.
 const LOOPS: &[Step] = &[
@@ -191,6 +193,7 @@ const LOOPS: &[Step] = &[
     Then(Vectorize, &[Step::All(TIDY), Run(Hoist)]),
     Run(Carry),
     Run(UnrollLate),
+    Run(Reassociate),
 ];
 
 const TIDY: &[Step] = &[Run(Tidy), Run(Cfg)];

@@ -6,6 +6,7 @@
 mod graph;
 mod halves;
 mod instrumented;
+mod lone;
 mod phases;
 mod program;
 mod queue;

@@ -20,7 +20,7 @@ use super::queue::{self, Submit, lock};
 use super::reach::{Reach, roots};
 use super::runner::{Chore, Runner};
 use super::usage::Usage;
-use super::{Part, share_personality};
+use super::{Part, lone, share_personality};
 use crate::inline::{self, Inlinable};
 use crate::merge::{self, Fingerprint};
 use crate::passes::{EARLY, LATE, MAIN, Step};
@@ -30,6 +30,15 @@ use crate::{Pass, in_function, in_stage, reshape, tables};
 
 /// Returns the live globals.
 pub fn run(module: &mut Module, runner: &Runner) -> Result<IdVec<Global, bool>, Error> {
+    let mut loaded = None;
+    if let Some(global) = lone::find(module, runner) {
+        let function = runner.load(module, global);
+        runner.first_error()?;
+        match lone::run(module, runner, global, function.expect("it loaded without an error")) {
+            Ok(live) => return Ok(live),
+            Err(function) => loaded = Some(*function),
+        }
+    }
     let listed: Option<Vec<Step>> =
         runner.options.passes.as_ref().map(|list| list.iter().copied().map(Step::Run).collect());
     let (early, main, late) = listed.as_deref().map_or((EARLY, MAIN, LATE), |listed| (&[], listed, &[]));
@@ -38,7 +47,7 @@ pub fn run(module: &mut Module, runner: &Runner) -> Result<IdVec<Global, bool>, 
         Part::Early => (early, main, &[]),
         Part::Late => (&[], &[], late),
     };
-    let (bodies, usages, reached) = load_and_clean(module, runner, early);
+    let (bodies, usages, reached) = load_and_clean(module, runner, early, loaded);
     runner.first_error()?;
     let uses = program::global_uses(module, &usages, &reached);
     let (states, order) = prepare(module, bodies, usages, &uses);
@@ -85,14 +94,16 @@ fn prepare(
     (states, order)
 }
 
+/// `loaded` is the body of the module's only function, if that has been loaded.
 fn load_and_clean(
     module: &mut Module,
     runner: &Runner,
     steps: &[Step],
+    loaded: Option<Function>,
 ) -> (Vec<Option<Function>>, Usages, IdVec<Global, bool>) {
     // The late part has no use for `available_externally` bodies, and does not get them.
     let reach = Reach::new(module, runner.part != Part::Late);
-    let (shared, wanting_tables) = (&*module, Mutex::new(Vec::new()));
+    let (shared, wanting_tables, loaded) = (&*module, Mutex::new(Vec::new()), Mutex::new(loaded));
     let results: IdVec<Global, OnceLock<(Function, Usage)>> = module.globals.ids().map(|_| OnceLock::new()).collect();
     let task = |global| (runner.bodies.size(global), global);
     let summarize = |mut function: Function, unit: &mut Unit| {
@@ -104,7 +115,8 @@ fn load_and_clean(
         runner.options,
         |submit| reach.mark(roots(shared), |global| submit(task(global))),
         |(_, global), submit| {
-            let Some(mut function) = runner.load(shared, global) else { return };
+            let loaded = lock(&loaded).take();
+            let Some(mut function) = loaded.or_else(|| runner.load(shared, global)) else { return };
             in_function(&shared.globals[global].name, || {
                 let mut unit = runner.unit(shared, global);
                 runner.run(steps, &mut function, &mut unit);
