@@ -129,7 +129,7 @@ fn what_an_object_cannot_hold_is_refused() {
     let cases = [
         ("@a = global i32 1, section \".bss.a\"", "holds only zeros"),
         ("@a = global i32 1, section \"s\"\n@b = thread_local global i32 1, section \"s\"", "partly thread-local"),
-        ("@a = constant [4000000000 x i8] zeroinitializer", "2 GiB of initialized data"),
+        ("@a = constant [4000000000 x i8] zeroinitializer, section \"s\"", "2 GiB of initialized data"),
         ("@a = global [100000 x [4000000000 x i8]] zeroinitializer", "GiB of zeroed data"),
         ("@a = thread_local global i32 1\n@b = global ptr @a", "thread-local"),
         (
