@@ -8,7 +8,7 @@ mod analysis;
 mod cfg;
 mod common;
 mod coroutine;
-mod coverage;
+mod counters;
 mod custom;
 mod dce;
 mod divide;

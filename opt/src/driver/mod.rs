@@ -20,7 +20,7 @@ use std::time::Duration;
 use hardie_ir::{Attributes, Bodies, Error, Function, Global, GlobalKind, IdVec, Module};
 
 use crate::coroutine::Coroutines;
-use crate::coverage::Coverage;
+use crate::counters::Counters;
 use crate::custom::Prepared;
 use crate::{Level, Options};
 pub(crate) use halves::inlined;
@@ -84,8 +84,8 @@ pub(crate) fn with_lowered<T>(
     bodies: &dyn Bodies,
     work: impl FnOnce(&mut Module, &dyn Bodies) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let coverage = Coverage::declare(module, bodies)?;
-    let bodies = coverage.as_ref().map_or(bodies, |counting| counting);
+    let counters = Counters::declare(module, bodies)?;
+    let bodies = counters.as_ref().map_or(bodies, |counting| counting);
     let coroutines = Coroutines::declare(module, bodies);
     work(module, coroutines.as_ref().map_or(bodies, |split| split))
 }

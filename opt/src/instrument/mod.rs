@@ -3,6 +3,7 @@
 //! Each is an [`Instrumentation`] that edits a [`Program`]. Those that come with hardie use only the public API, and
 //! [`parse`] finds them by name. All bodies are in memory at once, which is why other builds never come here.
 
+mod calls;
 mod cfi;
 mod coverage;
 pub mod loops;
@@ -20,6 +21,7 @@ use hardie_ir::{Bodies, Error, Module};
 pub use crate::duplicate::RegionCopier;
 pub use crate::edit::{at_start, duplicate, expand, expand_indirect_branch, is_movable};
 pub use crate::loops::canonical::funnel;
+pub use calls::{call_attributes, is_call, resolvers};
 pub use place::{Printable, SourcePlace};
 pub use program::{Original, Program, Subject};
 
@@ -73,4 +75,12 @@ pub fn parse(text: &str) -> Result<Arc<dyn Instrumentation>, Error> {
         return Err(Error::new(format!("there is no instrumentation `{name}`; there are {}", names.join(", "))));
     };
     parser(&options.split_terminator(',').collect::<Vec<_>>()).map_err(Error::new)
+}
+
+/// Whether the instrumentation `name` is given its `only` option.
+fn has_only_option(name: &str, only: &str, options: &[&str]) -> Result<bool, String> {
+    match options.iter().find(|&&option| option != only) {
+        Some(option) => Err(format!("`{name}` has no option `{option}`; its only one is `{only}`")),
+        None => Ok(!options.is_empty()),
+    }
 }

@@ -2,12 +2,12 @@
 
 use hardie_ir::{
     Align, Attributes, Block, Bodies, Error, Function, FunctionInfo, Global, GlobalData, GlobalKind, IdVec,
-    Initializer, Linkage, MemoryEffects, Module, Opcode, Signature, SignatureId, Value, Variable, verify,
-    verify_definition, verify_module, verify_structure,
+    Initializer, Linkage, MemoryEffects, Module, Signature, SignatureId, Value, Variable, verify, verify_definition,
+    verify_module, verify_structure,
 };
 use rayon::prelude::*;
 
-use super::{Instrumentation, Stage};
+use super::{Instrumentation, Stage, is_call};
 use crate::{Level, Options, in_function, in_stage};
 
 /// The part of a body that was there before any instrumentation. It holds as long as nobody compacts the body.
@@ -152,11 +152,6 @@ impl<'a> Program<'a> {
         Some(&self.bodies.get(global.0 as usize)?.as_ref()?.function)
     }
 
-    /// The body of `global`, to change.
-    pub fn body_mut(&mut self, global: Global) -> Option<&mut Function> {
-        Some(&mut self.bodies.get_mut(global.0 as usize)?.as_mut()?.function)
-    }
-
     /// Gives the function `global` a body, of which `original` may be instrumented. Returns the one that it had.
     pub fn set_body(&mut self, global: Global, function: Function, original: Option<Original>) -> Option<Function> {
         if let GlobalKind::Function(info) = &mut self.module.globals[global].kind {
@@ -259,7 +254,7 @@ fn with_effects(module: &Module, signature: SignatureId) -> SignatureId {
 fn forget_effects(module: &Module, function: &mut Function) {
     function.signature = with_effects(module, function.signature);
     for call in function.values() {
-        if !matches!(function.opcode(call), Opcode::Call | Opcode::Invoke)
+        if !is_call(function, call)
             || function.direct_callee(call).is_some_and(|callee| !module.globals[callee].is_defined())
         {
             continue;

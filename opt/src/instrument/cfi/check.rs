@@ -6,25 +6,21 @@
 use std::collections::BTreeMap;
 
 use hardie_ir::{
-    Align, Attributes, Block, Builder, Case, Error, Function, FunctionInfo, Global, GlobalKind, Module, Node, Opcode,
-    Signature, SignatureId, Type, TypeKey,
+    Align, Block, Builder, Case, Error, Function, FunctionInfo, Global, GlobalKind, Module, Node, Opcode, SignatureId,
+    Type, TypeKey,
 };
 
 use super::sets::Set;
 use crate::instrument::Program;
+use crate::instrument::support::procedure;
 
 /// It holds this function and then the jump table, so that no linker can reorder the two.
 pub const SECTION: &str = ".text.cfi";
 const PAGE: Align = Align::of(4096);
 
-fn signature(module: &Module, params: &[Type]) -> SignatureId {
-    let attributes = Attributes::NO_UNWIND | Attributes::UNWIND_TABLE;
-    module.context.intern_signature(&Signature { attributes, ..Signature::new(Type::VOID, params) })
-}
-
 /// It takes a type, an address, and the caller's description of its check.
 fn own_signature(module: &Module) -> SignatureId {
-    signature(module, &[Type::I64, Type::PTR, Type::PTR])
+    procedure(module, &[Type::I64, Type::PTR, Type::PTR])
 }
 
 /// Takes over the symbol of clang's stub, or adds one.
@@ -63,7 +59,7 @@ pub fn define(program: &mut Program, check: Global, sets: &BTreeMap<TypeKey, Set
     match module.global_named("__cfi_check_fail").filter(|&handler| program.is_live(handler)) {
         Some(handler) => {
             let handler = code.global(handler, 0);
-            code.call(signature(module, &[Type::PTR; 2]), Type::VOID, handler, &[description, address]);
+            code.call(procedure(module, &[Type::PTR; 2]), Type::VOID, handler, &[description, address]);
             code.ret(None)
         }
         None => {

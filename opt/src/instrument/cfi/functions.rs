@@ -3,12 +3,12 @@
 use hardie_ir::assembly::Assembly;
 use hardie_ir::{
     Align, Attributes, Block, Builder, Error, Function, Global, GlobalData, GlobalKind, IdVec, Linkage, Membership,
-    Module, Opcode, Signature, Type, UnnamedAddress, Value, Visibility,
+    Module, Signature, Type, UnnamedAddress, Visibility,
 };
 
 use super::check::SECTION;
 use super::{BODY_SUFFIX, Places, leave_groups, move_aliases};
-use crate::instrument::Program;
+use crate::instrument::{Program, is_call};
 
 /// Gives an entry to each function of `order` whose address may reach a test.
 pub fn add_jump_table(program: &mut Program, order: &[Global], types: &Membership) -> Result<Places, Error> {
@@ -92,10 +92,6 @@ fn taken_addresses(program: &Program) -> IdVec<Global, bool> {
         }
     }
     is_taken
-}
-
-fn is_call(function: &Function, value: Value) -> bool {
-    matches!(function.opcode(value), Opcode::Call | Opcode::Invoke)
 }
 
 /// A naked function that holds a jump to each of `targets`, and the bytes from one jump to the next.

@@ -54,6 +54,11 @@ impl Instrumentation for Cfi {
     }
 
     fn run(&self, program: &mut Program) -> Result<(), Error> {
+        let is_out_of_reach = |&(global, _): &(Global, &Function)| program.original(global).is_none();
+        if program.functions().filter(is_out_of_reach).any(|(_, body)| body.values().any(|value| is_test(body, value)))
+        {
+            return Err(Error::new("it must come before `variants`, whose copies it would leave unchecked"));
+        }
         let types = std::mem::take(&mut program.module.types);
         let tested = program.edit(|function, _| Ok(settle_known_tests(function, &types)))?;
         let mut sets: BTreeMap<TypeKey, Set> =
@@ -70,7 +75,6 @@ impl Instrumentation for Cfi {
         sets::fill(program, &mut sets, &members, &places)?;
 
         program.edit(|function, _| {
-            let is_test = |function: &Function, value| function.opcode(value) == Opcode::TypeTest;
             expand(function, is_test, |code, test| {
                 let (address, key) = (code.operand(test, 0), code.stored(test).type_key());
                 Some(sets[&key].contains(code, address))
@@ -82,10 +86,14 @@ impl Instrumentation for Cfi {
     }
 }
 
+fn is_test(function: &Function, value: Value) -> bool {
+    function.opcode(value) == Opcode::TypeTest
+}
+
 /// Answers the tests of addresses that are plainly members. Returns the types of the other tests.
 fn settle_known_tests(function: &mut Function, types: &Membership) -> Vec<TypeKey> {
     let mut keys = Vec::new();
-    let tests: Vec<Value> = function.values().filter(|&value| function.opcode(value) == Opcode::TypeTest).collect();
+    let tests: Vec<Value> = function.values().filter(|&value| is_test(function, value)).collect();
     for test in tests {
         let key = function.stored(test).type_key();
         let is_member =

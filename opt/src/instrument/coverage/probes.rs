@@ -7,7 +7,7 @@ use hardie_ir::{
 
 use super::Modes;
 use super::tables::Tables;
-use crate::instrument::Subject;
+use crate::instrument::{Subject, is_call};
 
 const LOWEST_STACK: &str = "__sancov_lowest_stack";
 
@@ -81,8 +81,7 @@ fn import_lowest_stack(module: &mut Module) -> Global {
 }
 
 pub fn add(function: &mut Function, subject: Subject, tables: &Tables, runtime: &Runtime, modes: Modes) {
-    let calls = |value| matches!(function.opcode(value), Opcode::Call | Opcode::Invoke);
-    let measures_stack = modes.contains(Modes::STACK_DEPTH) && function.values().any(calls);
+    let measures_stack = modes.contains(Modes::STACK_DEPTH) && function.values().any(|value| is_call(function, value));
     let (mut body, mut points) = (Vec::new(), tables.blocks.iter().zip(0..).peekable());
     for block in function.block_ids() {
         if !function.is_terminated(block) {

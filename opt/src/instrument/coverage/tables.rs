@@ -5,12 +5,13 @@
 //! drops them together, be it as a duplicate or as garbage.
 
 use hardie_ir::{
-    Align, Attributes, Block, Builder, Comdat, DataRelocation, Error, Function, Global, GlobalData, GlobalKind,
-    Initializer, Linkage, Module, Opcode, Signature, Structor, Type, Value, Variable, Visibility,
+    Align, Block, Builder, Comdat, Error, Function, Global, GlobalData, GlobalKind, Initializer, Linkage, Module,
+    Opcode, Structor, Type, Value, Variable, Visibility,
 };
 
 use super::Modes;
 use super::points::Points;
+use crate::instrument::support::{pointer, procedure};
 use crate::instrument::{Program, Stage};
 
 /// Before the program's own constructors, and after those of the sanitizers.
@@ -117,13 +118,7 @@ fn group_for(module: &mut Module, function: Global, is_final: bool) -> Comdat {
 }
 
 fn pc_table(function: Global, blocks: &[(Block, Option<Global>)]) -> Initializer {
-    let entry = |(offset, &(_, label)): (u64, &(Block, Option<Global>))| DataRelocation {
-        offset,
-        size: 8,
-        target: label.unwrap_or(function),
-        minus: None,
-        addend: 0,
-    };
+    let entry = |(offset, &(_, label)): (u64, &(Block, Option<Global>))| pointer(offset, label.unwrap_or(function));
     let bytes = [&[0; 8][..], &[FUNCTION_ENTRY]].concat();
     Initializer { bytes, relocations: (0..).step_by(16).zip(blocks).map(entry).collect() }
 }
@@ -139,17 +134,12 @@ fn add_cases(program: &mut Program, function: Global, test: Value) -> Option<Glo
 
 /// One for each kind of array. The last also announces the PC table, which libFuzzer expects after its counters.
 pub fn add_constructors(program: &mut Program, modes: Modes) -> Result<(), Error> {
-    let context = program.module.context.clone();
-    let signature = |params: &[Type]| {
-        let attributes = Attributes::NO_UNWIND | Attributes::UNWIND_TABLE;
-        context.intern_signature(&Signature { attributes, ..Signature::new(Type::VOID, params) })
-    };
-    let (announce, count) = (signature(&[Type::PTR; 2]), kinds(modes).count());
+    let (announce, count) = (procedure(program.module, &[Type::PTR; 2]), kinds(modes).count());
     for (index, kind) in kinds(modes).enumerate() {
         if program.module.global_named(kind.constructor).is_some() {
             return Err(Error::new("the module has coverage already"));
         }
-        let mut body = Function::new(&context, signature(&[]));
+        let mut body = Function::new(&program.module.context, procedure(program.module, &[]));
         let mut code = Builder::new(&mut body, Block::ENTRY);
         let has_pcs = modes.contains(Modes::PC_TABLE) && index + 1 == count;
         let pcs = has_pcs.then_some((PC_SECTION, "__sanitizer_cov_pcs_init"));

@@ -13,8 +13,7 @@ use std::sync::Arc;
 
 use hardie_ir::{Error, IdVec};
 
-use super::support::resolvers;
-use super::{Instrumentation, Program, Stage};
+use super::{Instrumentation, Program, Stage, has_only_option, resolvers};
 use runtime::Records;
 
 /// The profile of loops.
@@ -25,10 +24,7 @@ pub struct LoopProfile {
 }
 
 pub(super) fn parse(options: &[&str]) -> Result<Arc<dyn Instrumentation>, String> {
-    match options.iter().find(|&&option| option != "sampled") {
-        Some(option) => Err(format!("`loops` has no option `{option}`; its only one is `sampled`")),
-        None => Ok(Arc::new(LoopProfile { is_sampled: !options.is_empty() })),
-    }
+    Ok(Arc::new(LoopProfile { is_sampled: has_only_option("loops", "sampled", options)? }))
 }
 
 impl Instrumentation for LoopProfile {

@@ -8,7 +8,7 @@ use hardie_ir::{Align, DataRelocation, Error, Function, Global, Initializer, Opc
 
 use super::sampler::Sampler;
 use crate::instrument::Program;
-use crate::instrument::support::{Code, Operand, Support, add_bytes};
+use crate::instrument::support::{Code, Operand, Support, add_bytes, pointer};
 
 const COUNT: i64 = 8;
 const IS_SAMPLED: i64 = 16;
@@ -46,8 +46,8 @@ pub fn add_table<'a>(program: &mut Program, labels: impl Iterator<Item = &'a str
     }
     let (target, count) = (add_bytes(program.module, text), starts.len() as u64);
     let offsets = (FIRST_RECORD + LABEL..).step_by(RECORD_BYTES as usize);
-    let pointer = |(addend, offset)| DataRelocation { offset: offset as u64, size: 8, target, minus: None, addend };
-    let relocations = starts.into_iter().zip(offsets).map(pointer).collect();
+    let label = |(addend, offset)| DataRelocation { addend, ..pointer(offset as u64, target) };
+    let relocations = starts.into_iter().zip(offsets).map(label).collect();
     let bytes = [0, count, is_sampled.into()].map(u64::to_le_bytes).concat();
     let size = FIRST_RECORD as u64 + RECORD_BYTES as u64 * count;
     program.add_variable(size, Align::of(8), Initializer { bytes, relocations })

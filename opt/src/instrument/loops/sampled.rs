@@ -9,18 +9,14 @@
 //! Such a loop, and one inside a copy, tests a flag in each iteration instead. Every entry has the same chance.
 
 use hardie_ir::{
-    Align, Attributes, Block, Builder, Dominators, Function, IdVec, IntPredicate, Loop, Loops, Module, Opcode, Type,
-    Value,
+    Align, Attributes, Block, Builder, Dominators, Function, IdVec, IntPredicate, Loop, Loops, Module, Type, Value,
 };
 
 use super::runtime::{ENTRIES, ITERATIONS, Records};
 use super::sampler::Sampler;
 use super::sites::Site;
-use crate::instrument::support::fetch_add;
-use crate::instrument::{RegionCopier, at_start};
-
-/// The weight of a way that counts nothing, against 1 for the other.
-const LIKELY: u32 = 1 << 16;
+use crate::instrument::support::{branch_likely, fetch_add};
+use crate::instrument::{RegionCopier, at_start, call_attributes, is_call};
 
 pub fn count(function: &mut Function, module: &Module, sites: &[Site], records: Records, sampler: Sampler) {
     let loops = Loops::new(function, &Dominators::new(function));
@@ -64,11 +60,8 @@ fn worth_copying(function: &Function, module: &Module, loops: &Loops) -> Vec<Loo
 }
 
 fn is_unique(function: &Function, module: &Module, value: Value) -> bool {
-    matches!(function.opcode(value), Opcode::Call | Opcode::Invoke) && {
-        let callee = function.direct_callee(value).and_then(|callee| module.signature(callee));
-        let mut signatures = callee.into_iter().chain([module.context.signature(function.stored(value).signature())]);
-        signatures.any(|each| each.attributes.intersects(Attributes::NO_DUPLICATE | Attributes::RETURNS_TWICE))
-    }
+    is_call(function, value)
+        && call_attributes(module, function, value).intersects(Attributes::NO_DUPLICATE | Attributes::RETURNS_TWICE)
 }
 
 struct Probes {
@@ -132,11 +125,4 @@ fn reopen(function: &mut Function, block: Block, split: impl FnOnce(&mut Functio
     let mut builder = Builder::new(function, block);
     builder.location = location;
     (next, builder)
-}
-
-fn branch_likely(builder: &mut Builder, condition: Value, likely: Block, unlikely: Block) {
-    let block = builder.block;
-    builder.branch(condition, likely, unlikely);
-    builder.set_weight(block, 0, LIKELY);
-    builder.set_weight(block, 1, 1);
 }

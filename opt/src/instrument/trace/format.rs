@@ -1,4 +1,4 @@
-//! The file of a trace, which `docs/instrumentation.md` describes: its layout, and its reader.
+//! The file of a trace, which `docs/instrumentation/trace.md` describes: its layout, and its reader.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use hardie_ir::{Block, Builder, Error, Function, Global, Module, Opcode, Type, Value};
 
 use super::support::call;
-use super::{Instrumentation, Program, Stage, at_start};
+use super::{Instrumentation, Program, Stage, at_start, has_only_option};
 pub use format::Log;
 use plan::{After, Outline, Plan, Point};
 pub use replay::{Replay, Step, Visit};
@@ -26,10 +26,7 @@ pub struct Trace {
 }
 
 pub(super) fn parse(options: &[&str]) -> Result<Arc<dyn Instrumentation>, String> {
-    match options.iter().find(|&&option| option != "branches") {
-        Some(option) => Err(format!("`trace` has no option `{option}`; its only one is `branches`")),
-        None => Ok(Arc::new(Trace { has_addresses: options.is_empty() })),
-    }
+    Ok(Arc::new(Trace { has_addresses: !has_only_option("trace", "branches", options)? }))
 }
 
 impl Instrumentation for Trace {

@@ -2,8 +2,7 @@
 
 use hardie_ir::{Attributes, Block, Flags, Function, Global, IdVec, Module, Opcode, Value, reverse_postorder};
 
-use crate::instrument::Program;
-use crate::instrument::support::resolvers;
+use crate::instrument::{Program, call_attributes, resolvers};
 
 /// The event that lets the path go on from an instruction, once its operands are logged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,11 +87,9 @@ impl Plan {
     }
 
     fn after_call(&mut self, module: &Module, function: &Function, call: Value) -> After {
-        let callee = function.direct_callee(call).and_then(|callee| module.signature(callee));
-        let mut signatures = callee.into_iter().chain([module.context.signature(function.stored(call).signature())]);
         if function.flags(call).contains(Flags::MUST_TAIL) {
             After::Leave
-        } else if signatures.any(|signature| signature.attributes.contains(Attributes::RETURNS_TWICE)) {
+        } else if call_attributes(module, function, call).contains(Attributes::RETURNS_TWICE) {
             self.add_landing()
         } else {
             After::Back

@@ -17,11 +17,8 @@ use hardie_ir::{
 };
 use hashbrown::HashSet;
 
-use super::support::resolvers;
-use super::{Instrumentation, Original, Program, Stage, expand_indirect_branch};
-
-/// The weight of the way to the plain body, against 1 for all others.
-const LIKELY: u32 = 1 << 16;
+use super::support::branch_likely;
+use super::{Instrumentation, Original, Program, Stage, expand_indirect_branch, resolvers};
 
 /// One copy of each function for each of these instrumentations, by whose name it is chosen.
 #[derive(Clone, Debug)]
@@ -133,9 +130,7 @@ fn dispatch(function: &mut Function, module: &Module, choice: Value, copies: imp
     let builder = &mut Builder::new(function, Block::ENTRY);
     let chosen = builder.load(Type::I8, choice, Align::ONE);
     let is_plain = builder.icmp_int(IntPredicate::Eq, chosen, 0);
-    builder.branch(is_plain, plain, switch);
-    builder.set_weight(Block::ENTRY, 0, LIKELY);
-    builder.set_weight(Block::ENTRY, 1, 1);
+    branch_likely(builder, is_plain, plain, switch);
     let calls: Vec<Block> = copies.map(|copy| add_tail_call(function, module, copy)).collect();
     // A second load lets the first be part of its compare. The first copy is the default, which also serves if the
     // choice has just gone back to 0.

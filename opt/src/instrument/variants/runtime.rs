@@ -4,11 +4,11 @@
 //! their names and of the variants' names. Names lie one after another, and the variants' end with an empty one.
 
 use hardie_ir::IntPredicate::{Eq, Ne};
-use hardie_ir::{Align, DataRelocation, Error, Global, Initializer, Opcode, Signature, Type, Value};
+use hardie_ir::{Align, Error, Global, Initializer, Opcode, Signature, Type, Value};
 
 use crate::instrument::Program;
 use crate::instrument::cfi::BODY_SUFFIX;
-use crate::instrument::support::{Code, Support, add_bytes};
+use crate::instrument::support::{Code, Support, add_bytes, pointer};
 
 const COUNT: i64 = 8;
 const CHOICES: i64 = 16;
@@ -27,8 +27,8 @@ pub fn add_table(program: &mut Program, functions: &[Global], variants: &[&str])
     let names = symbols.flat_map(|name| name.strip_suffix(BODY_SUFFIX).unwrap_or(name).iter().copied().chain([0]));
     let variants = [PLAIN].iter().chain(variants).chain(&[""]).flat_map(|name| name.bytes().chain([0]));
     let [names, variants] = [names.collect(), variants.collect()].map(|text| add_bytes(program.module, text));
-    let pointer = |(offset, target)| DataRelocation { offset: offset as u64, size: 8, target, minus: None, addend: 0 };
-    let relocations = [(CHOICES, choices), (FUNCTIONS, names), (VARIANTS, variants)].map(pointer).into();
+    let fields = [(CHOICES, choices), (FUNCTIONS, names), (VARIANTS, variants)];
+    let relocations = fields.map(|(offset, target)| pointer(offset as u64, target)).into();
     let bytes = [0, functions.len() as u64].map(u64::to_le_bytes).concat();
     (program.add_variable(TABLE_BYTES, Align::of(8), Initializer { bytes, relocations }), choices)
 }

@@ -57,13 +57,13 @@ fn increments(module: &Module, function: &Function) -> Result<Vec<Increment>, Er
 }
 
 /// The bodies of a module, counting.
-pub struct Coverage<'a> {
+pub struct Counters<'a> {
     source: &'a dyn Bodies,
     /// The counters for each name.
     counters: BTreeMap<Global, Global>,
 }
 
-impl<'a> Coverage<'a> {
+impl<'a> Counters<'a> {
     /// Adds the counters and their records, for which it reads every body once. `None` if nothing is counted.
     pub fn declare(module: &mut Module, source: &'a dyn Bodies) -> Result<Option<Self>, Error> {
         let never_emitted = |data: &&GlobalData| data.name.starts_with(b"__llvm_coverage_names");
@@ -135,7 +135,7 @@ fn add_names(module: &mut Module, names: &[Vec<u8>]) {
     );
 }
 
-impl Bodies for Coverage<'_> {
+impl Bodies for Counters<'_> {
     fn load(&self, module: &Module, global: Global) -> Result<Function, Error> {
         let mut function = self.source.load(module, global)?;
         let counts = |function: &Function, value| Increment::is_called_by(module, function, value);

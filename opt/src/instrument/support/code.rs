@@ -1,126 +1,14 @@
-//! Writes the run-time support of an instrumentation as IR, in the manner of a small structured language.
-//!
-//! Every instrumented object carries the same support, as weak symbols in one comdat. The linker keeps one copy.
+//! A small structured language for the bodies of support functions.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
 
 use hardie_ir::{
-    Access, Align, Attributes, Block, Builder, Comdat, Error, Flags, Function, FunctionInfo, Global, GlobalData,
-    GlobalKind, Initializer, IntPredicate, Linkage, Module, Node, Opcode, Ordering, RmwOperation, Signature, Structor,
-    TlsModel, Type, Value, Variable, Visibility,
+    Align, Attributes, Block, Builder, Flags, Function, Global, IntPredicate, Module, Node, Opcode, Ordering,
+    Signature, Type, Value,
 };
 
-use super::Program;
-
-/// Before the program's own constructors, and after its destructors.
-const PRIORITY: u32 = 1;
-
-/// Adds the shared functions and variables of one instrumentation to a program.
-pub struct Support<'a, 'p> {
-    program: &'a mut Program<'p>,
-    name: &'static str,
-    comdat: Comdat,
-}
-
-impl<'a, 'p> Support<'a, 'p> {
-    /// Support whose symbols start with `__hardie_NAME_`. It fails if the program already has it.
-    pub fn new(program: &'a mut Program<'p>, name: &'static str) -> Result<Self, Error> {
-        let group = format!("__hardie_{name}_support");
-        if program.module.comdats.iter().any(|known| *known == group) {
-            return Err(Error::new(format!("the module is already instrumented with `{name}`")));
-        }
-        let comdat = program.module.comdats.add(group.into());
-        let mut support = Self { program, name, comdat };
-        // A group is known by a symbol of its name.
-        support.variable("support", 1);
-        Ok(support)
-    }
-
-    /// Adds a variable of `size` zero bytes. Each executable and shared library has its own.
-    pub fn variable(&mut self, name: &str, size: u64) -> Global {
-        let variable = Variable { size, initializer: Some(Initializer::default()), ..Variable::default() };
-        let data = self.symbol(name, GlobalKind::Variable(variable));
-        self.program.module.globals.add(GlobalData { align: Align::of(16), ..data })
-    }
-
-    /// Like [`Self::variable`], for each thread. In an object, reaching it takes no call, so it is safe anywhere.
-    pub fn thread_variable(&mut self, name: &str, size: u64) -> Global {
-        let global = self.variable(name, size);
-        let model = if self.program.module.target.is_loaded { TlsModel::LocalDynamic } else { TlsModel::InitialExec };
-        self.program.module.globals[global].tls = Some(model);
-        global
-    }
-
-    /// Adds a function that never unwinds, with the body that `write` gives it.
-    pub fn function(&mut self, name: &str, signature: Signature, write: impl FnOnce(&Code)) -> Global {
-        let function = Code::write(self.program.module, signature, write);
-        let data = self.symbol(name, GlobalKind::Function(FunctionInfo::new(function.signature, true)));
-        let global = self.program.module.globals.add(data);
-        self.program.set_body(global, function, None);
-        global
-    }
-
-    /// Lets all parts of a process use one copy of `function`: the first that the dynamic linker finds.
-    pub fn export(&mut self, function: Global) -> Global {
-        let module = &mut *self.program.module;
-        let data = &mut module.globals[function];
-        (data.visibility, data.dso_local) = (Visibility::Default, module.target.executable);
-        function
-    }
-
-    /// Adds an [exported](Self::export) function under exactly this name, which the program may have declared.
-    pub fn interface(&mut self, name: &str, signature: Signature, write: impl FnOnce(&Code)) -> Result<(), Error> {
-        let function = Code::write(self.program.module, signature, write);
-        let global = import(self.program.module, name, function.signature);
-        if self.program.module.globals[global].is_defined() {
-            return Err(Error::new(format!("the module defines `@{name}` itself")));
-        }
-        let data = self.symbol("", GlobalKind::Function(FunctionInfo::new(function.signature, true)));
-        self.program.module.globals[global] = GlobalData { name: name.into(), ..data };
-        self.program.set_body(global, function, None);
-        self.export(global);
-        Ok(())
-    }
-
-    /// Runs `start` before the program's constructors and `stop` after its destructors, once for this module.
-    pub fn surround(&mut self, start: impl FnOnce(&Code), stop: impl FnOnce(&Code)) {
-        let signature = Signature::new(Type::VOID, &[]);
-        let start = Code::write(self.program.module, signature.clone(), start);
-        let stop = Code::write(self.program.module, signature, stop);
-        let [start, stop] = [start, stop].map(|function| self.program.add_function("", function));
-        self.program.module.constructors.push(Structor { priority: PRIORITY, function: start, key: None });
-        self.program.module.destructors.push(Structor { priority: PRIORITY, function: stop, key: None });
-    }
-
-    fn symbol(&self, name: &str, kind: GlobalKind) -> GlobalData {
-        let data = GlobalData::new(format!("__hardie_{}_{name}", self.name), kind);
-        GlobalData { linkage: Linkage::Weak, visibility: Visibility::Hidden, comdat: Some(self.comdat), ..data }
-    }
-}
-
-/// The external symbol `name`. A local one of that name is another thing, and steps aside.
-fn import(module: &mut Module, name: &str, signature: hardie_ir::SignatureId) -> Global {
-    if let Some(local) = module.global_named(name).filter(|&known| module.globals[known].linkage.is_local()) {
-        let free = (1..).map(|number| format!("{name}.{number}")).find(|new| module.global_named(new).is_none());
-        module.globals[local].name = free.unwrap_or_default().into();
-    }
-    module.import_function(name, signature)
-}
-
-/// Adds a private constant that holds `bytes`.
-pub fn add_bytes(module: &mut Module, bytes: Vec<u8>) -> Global {
-    let (size, initializer) = (bytes.len() as u64, Some(Initializer { bytes, relocations: Vec::new() }));
-    let variable = Variable { size, constant: true, initializer, ..Variable::default() };
-    module.globals.add(GlobalData { linkage: Linkage::Private, ..GlobalData::new("", GlobalKind::Variable(variable)) })
-}
-
-/// Adds a call of the function `callee`, as it is declared.
-pub fn call(builder: &mut Builder, module: &Module, callee: Global, arguments: &[Value]) -> Value {
-    let signature = module.globals[callee].function().expect("the callee is a function").signature;
-    let address = builder.global(callee, 0);
-    builder.call(signature, module.context.signature(signature).result.ty, address, arguments)
-}
+use super::probe::{call, fetch_add, natural};
+use super::{add_bytes, import};
 
 /// What can stand for a value in [`Code`]: a value, a number, the address of a global, or a C string.
 pub trait Operand {
@@ -171,7 +59,7 @@ pub struct Code<'a> {
 }
 
 impl<'a> Code<'a> {
-    fn write(module: &'a mut Module, mut signature: Signature, write: impl FnOnce(&Code)) -> Function {
+    pub(super) fn write(module: &'a mut Module, mut signature: Signature, write: impl FnOnce(&Code)) -> Function {
         signature.attributes |= Attributes::NO_UNWIND | Attributes::NO_INLINE | Attributes::UNWIND_TABLE;
         let function = Function::new(&module.context, module.context.intern_signature(&signature));
         let code = Code { module: module.into(), function: function.into(), block: Block::ENTRY.into() };
@@ -427,36 +315,4 @@ impl<'a> Code<'a> {
         self.build(|builder| builder.jump(target));
         self.block.set(next);
     }
-}
-
-fn natural(ty: Type) -> Align {
-    Align::of(u64::from(ty.bits() / 8))
-}
-
-/// Adds an atomic addition that orders nothing, and gives the old value.
-pub fn fetch_add(builder: &mut Builder, address: Value, amount: Value) -> Value {
-    let ty = builder.ty(amount);
-    let access = Access { ordering: Ordering::Monotonic, ..natural(ty).into() };
-    builder.push(Node::atomic_rmw(RmwOperation::Add, address, amount, access), ty)
-}
-
-/// The resolvers of `ifunc`s and all that they call directly, sorted. These may run before the C library and
-/// thread-local storage are ready, so they must not use any support.
-pub fn resolvers(program: &Program) -> Vec<Global> {
-    let globals = &program.module.globals;
-    let resolver =
-        |data: &GlobalData| if let GlobalKind::IFunc { resolver } = data.kind { Some(resolver) } else { None };
-    let mut pending: Vec<Global> = globals.iter().filter_map(resolver).collect();
-    let mut found = BTreeSet::new();
-    while let Some(global) = pending.pop() {
-        if !found.insert(global) {
-            continue;
-        } else if let GlobalKind::Alias { target, .. } = globals[global].kind {
-            pending.push(target);
-        } else if let Some(body) = program.body(global) {
-            let calls = body.values().filter(|&value| matches!(body.opcode(value), Opcode::Call | Opcode::Invoke));
-            pending.extend(calls.filter_map(|call| body.direct_callee(call)));
-        }
-    }
-    found.into_iter().collect()
 }
