@@ -20,7 +20,7 @@ const MOST_LINKS: usize = 40;
 pub type Contents = Box<dyn Deref<Target = [u8]> + Send + Sync>;
 
 /// Maps a regular file, so that the threads share the cost of paging it in, and reads anything else.
-pub fn read(path: &Path) -> io::Result<Contents> {
+fn read(path: &Path) -> io::Result<Contents> {
     let mut bytes = Vec::new();
     if path == STANDARD {
         io::stdin().read_to_end(&mut bytes)?;
@@ -37,7 +37,7 @@ pub fn read(path: &Path) -> io::Result<Contents> {
 }
 
 /// Replaces a regular file at once, by renaming. A device or a pipe is written in place.
-pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if path == STANDARD {
         let mut out = io::stdout().lock();
         return out.write_all(bytes).and_then(|()| out.flush());

@@ -30,7 +30,7 @@ struct Test<'a> {
 
 pub fn run(arguments: &Reduce) -> Result<ExitCode, Failure> {
     let (path, mut test) = (&arguments.input, Test::new(arguments)?);
-    let input = files::read(path).map_err(|error| Failure::io("read", path, &error))?;
+    let input = files::load(path)?;
     let status = test.calibrate(path, &input)?;
     let mut smallest = input.to_vec();
     if !arguments.bisect_only {
@@ -43,7 +43,7 @@ pub fn run(arguments: &Reduce) -> Result<ExitCode, Failure> {
         let verdict = blame.map_or("it does not fail under `--bisect`".into(), |blame| blame.to_string());
         _ = writeln!(io::stderr(), "{verdict}");
     } else if arguments.bisect_only {
-        return Err(Failure::Usage(format!("error: to be bisected, the command must pass `{BISECT}` on to hardie")));
+        return Err(Failure::usage(format_args!("to be bisected, the command must pass `{BISECT}` on to hardie")));
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -59,9 +59,7 @@ fn shrink(arguments: &Reduce, input: &[u8], test: &Test, keeps_meaning: bool) ->
     });
     // Each version is saved, so that an interrupted run is not lost.
     let saves_each = destination != *files::STANDARD && !fs::metadata(&destination).is_ok_and(|file| !file.is_file());
-    let save = |text: &str| {
-        files::write(&destination, text.as_bytes()).map_err(|error| Failure::io("write", &destination, &error))
-    };
+    let save = |text: &str| files::save(&destination, text.as_bytes());
     let (mut smallest, mut shown) = (String::new(), Report { started: Instant::now(), instructions: usize::MAX });
     let reducer = Reducer {
         fuel: behavior.map(|behavior| 2 * behavior.steps + 1000),
@@ -73,7 +71,7 @@ fn shrink(arguments: &Reduce, input: &[u8], test: &Test, keeps_meaning: bool) ->
         },
     };
     if !reducer.run(module, bodies)? {
-        return Err(Failure::Input("error: the failure disappears when the module is read and printed again".into()));
+        return Err(Failure::new("the failure disappears when the module is read and printed again"));
     }
     save(&smallest)?;
     shown.finish(&destination);
@@ -108,7 +106,7 @@ impl<'a> Test<'a> {
     fn new(arguments: &'a Reduce) -> Result<Self, Failure> {
         let mut words = arguments.command.clone();
         if words.is_empty() {
-            let program = std::env::current_exe().map_err(|error| Failure::io("find", Path::new("hardie"), &error))?;
+            let program = files::own_program()?;
             let level = format!("-O{}", arguments.level.spelling());
             words =
                 vec![program.into(), "check".into(), "-j1".into(), "--verify-each".into(), level.into(), BISECT.into()];
@@ -116,7 +114,7 @@ impl<'a> Test<'a> {
         if !words.iter().any(|word| word == FILE) {
             words.push(FILE.into());
         }
-        let folder = tempfile::tempdir().map_err(|error| Failure::io("write in", &std::env::temp_dir(), &error))?;
+        let folder = files::scratch()?;
         Ok(Self { words, folder, matching: arguments.matching.as_deref(), expected: None })
     }
 

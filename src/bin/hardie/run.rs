@@ -32,7 +32,7 @@ pub fn run(arguments: &Run) -> Result<ExitCode, Failure> {
     match status {
         Ok(status) => Ok(ExitCode::from(status as u8)),
         Err(Stop { cause: Cause::Refused(error), .. }) if error.span().is_some() => Err(refuse(error)),
-        Err(stop) => Err(Failure::Input(format!("error: {stop}"))),
+        Err(stop) => Err(Failure::new(stop)),
     }
 }
 

@@ -14,6 +14,11 @@ const MOST_RESPONSE_FILES: usize = 2000;
 /// A longer command goes through a response file. Linux allows at least twice as much.
 const LONGEST_COMMAND: usize = 1 << 16;
 
+/// Whether `word` is in a list of words with spaces between them.
+pub fn is_listed(list: &str, word: &str) -> bool {
+    list.split(' ').any(|entry| entry == word)
+}
+
 fn cannot_run(command: &Command, error: &io::Error) -> Failure {
     Failure::io("run", command.get_program().as_ref(), error)
 }

@@ -3,6 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
+use crate::tools::is_listed;
+
 /// The options of Cargo itself and of `cargo run` whose value may be the next word.
 const WITH_VALUE: &str = "\
     --bin --color --config --example --explain --features --jobs --lockfile-path --manifest-path --message-format \
@@ -40,7 +42,7 @@ impl Words {
 
     pub fn builds(&self) -> bool {
         !self.command.is_empty()
-            && !WITHOUT_BUILD.split(' ').any(|command| command == self.command)
+            && !is_listed(WITHOUT_BUILD, &self.command)
             && !self.own.iter().any(|word| word == "-h" || word == "--help")
     }
 
@@ -72,5 +74,5 @@ impl Words {
 /// Short options may share a word, as in `-rp NAME`.
 fn takes_value(word: &str) -> bool {
     let last = word.strip_prefix('-').map(|letters| format!("-{}", letters.trim_start_matches(['q', 'r', 'v'])));
-    WITH_VALUE.split(' ').any(|option| Some(option) == last.as_deref())
+    last.is_some_and(|option| is_listed(WITH_VALUE, &option))
 }

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::Failure;
+use crate::tools::is_listed;
 
 /// The options of clang whose value may be the next word.
 const WITH_VALUE: &str = "\
@@ -23,13 +24,8 @@ const WITHOUT_CODE: &str = "\
 
 /// The options that only LLVM's own link-time optimization has a use for.
 const FOR_LLVM_LTO: &str = "\
-    -flto -fno-lto -ffat-lto-objects -fno-fat-lto-objects -fsplit-lto-unit -fthinlto-index -funified-lto \
+    -flto-jobs -ffat-lto-objects -fno-fat-lto-objects -fsplit-lto-unit -fthinlto-index -funified-lto \
     -fuse-linker-plugin -fvirtual-function-elimination -fwhole-program-vtables";
-
-/// Whether `word` is in a list of words with spaces between them.
-pub fn is_listed(list: &str, word: &str) -> bool {
-    list.split(' ').any(|entry| entry == word)
-}
 
 /// How far to go. Of several, the earliest wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -129,7 +125,7 @@ impl Flags {
                 if is_listed(WITHOUT_CODE, option) || option.starts_with("-print-") || option.starts_with("--print-") {
                     self.goal = Goal::NoCode;
                 }
-                return is_listed(FOR_LLVM_LTO, name) || name == "-flto-jobs";
+                return is_listed(FOR_LLVM_LTO, name);
             }
         }
         true

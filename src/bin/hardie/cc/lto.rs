@@ -1,8 +1,7 @@
-//! `-flto`.
+//! The link with `-flto`.
 //!
-//! An object is compiled as usual, and carries its bitcode behind its last byte. So `ar`, `nm` and any linker take it as it
-//! is, and a tool that rewrites the object drops the bitcode. The program is first linked from those objects, which makes
-//! the linker list the files and members that it needs. Their bitcode is compiled as one module, and linked in their place.
+//! The program is first linked from the objects' machine code, which makes the linker list the files and members that it
+//! needs. The bitcode that is attached to those is compiled as one module, and linked in their place.
 //!
 //! One object cannot stand in all their places, and a linker chooses archive members and weak definitions by place. So the
 //! second link stands only if it has chosen as the first did.
@@ -13,10 +12,10 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::attached::{Attached, FIXED_ADDRESS, is_inherited};
 use super::clang::Clang;
-use super::sanitizers::CFI_OPTION;
-use super::trace::{Loaded, Objects, Trace};
-use super::whole;
+use super::listing::{Listing, Loaded, Objects};
+use super::unmerged;
 use crate::compile::{Input, Settings};
 use crate::{Failure, files, progress, threads};
 
@@ -25,45 +24,6 @@ const KEEP_OBJECTS_APART: &str = "\
     wrap defsym allow-multiple-definition muldefs zmuldefs script default-script dT just-symbols T @";
 /// The options by which it matters that an object is in an archive.
 const KEEP_MEMBERS_APART: &str = "whole-archive exclude-libs";
-
-const FIXED_ADDRESS: &str = "--relocation-model=static";
-
-const MAGIC: &[u8] = b"hardie bitcode 1";
-
-/// Appends `bitcode` and the options for it, each followed by its length, and then a mark.
-pub fn attach(object: &mut Vec<u8>, bitcode: &[u8], settings: &Settings) {
-    let words = settings.words.iter().filter(|word| is_inherited(word)).cloned().collect::<Vec<_>>().join(" ");
-    for field in [bitcode, words.as_bytes()] {
-        object.extend(field);
-        object.extend((field.len() as u64).to_le_bytes());
-    }
-    object.extend(MAGIC);
-}
-
-/// The options that pass from an object to the merged module, which build tools do not repeat when they link.
-fn is_inherited(word: &str) -> bool {
-    word.starts_with("-O")
-        || word.starts_with("--disable=")
-        || word == CFI_OPTION
-        || matches!(word, FIXED_ADDRESS | "--function-sections" | "--data-sections")
-}
-
-/// What [`attach`] added to an object.
-struct Attached<'a> {
-    bitcode: &'a [u8],
-    words: &'a str,
-}
-
-impl<'a> Attached<'a> {
-    fn of(object: &'a [u8]) -> Option<Self> {
-        let split_field = |bytes: &'a [u8]| {
-            let (rest, length) = bytes.split_last_chunk()?;
-            Some(rest.split_at(rest.len().checked_sub(u64::from_le_bytes(*length) as usize)?))
-        };
-        let (rest, words) = split_field(object.strip_suffix(MAGIC)?)?;
-        Some(Self { bitcode: split_field(rest)?.1, words: str::from_utf8(words).ok()? })
-    }
-}
 
 /// The words for the linker, without their dashes.
 fn linker_words(words: &[OsString]) -> impl Iterator<Item = &[u8]> {
@@ -84,18 +44,18 @@ pub fn link(clang: &Clang, words: &[OsString], product: &Path, scratch: &Path) -
     if mentions(words, KEEP_OBJECTS_APART) {
         return clang.run(words, scratch);
     }
-    let plain = Trace::record(clang, words, product, scratch)?;
+    let plain = Listing::record(clang, words, product, scratch)?;
     // Objects with `cfi` link only in a trial. If that fails too, its messages are the ones that matter.
-    let (must_merge, trial) = (plain.is_none(), [words, &[whole::trial_option().into()]].concat());
-    let first = if must_merge { Trace::record(clang, &trial, product, scratch)? } else { plain };
+    let (must_merge, trial) = (plain.is_none(), [words, &[unmerged::trial_option().into()]].concat());
+    let first = if must_merge { Listing::record(clang, &trial, product, scratch)? } else { plain };
     let Some(first) = first else { return clang.run(&trial, scratch) };
     if must_merge && product.is_file() {
         _ = std::fs::remove_file(product);
     }
     // A link that has something to say is repeated aloud.
     let wants_list = linker_words(words).any(|word| word == b"t" || word == b"trace");
-    let keep = |trace: &Trace, words: &[OsString]| {
-        if trace.was_silent && !wants_list { Ok(()) } else { clang.run(words, scratch) }
+    let keep = |listing: &Listing, words: &[OsString]| {
+        if listing.was_silent && !wants_list { Ok(()) } else { clang.run(words, scratch) }
     };
     let give_up = |reason: &str| {
         let start = if must_merge { "error: `-fsanitize=cfi` needs" } else { "warning: linked without" };
@@ -121,7 +81,7 @@ pub fn link(clang: &Clang, words: &[OsString], product: &Path, scratch: &Path) -
     if mentions(words, "dependency-file") {
         fewer.push(OsString::from_iter(["-Wl,--dependency-file=".as_ref(), scratch.join("merged.d").as_os_str()]));
     }
-    let Some(second) = Trace::record(clang, &fewer, product, scratch)? else { return give_up("made the link fail") };
+    let Some(second) = Listing::record(clang, &fewer, product, scratch)? else { return give_up("made the link fail") };
     match first.difference(&second, &group)? {
         Some(difference) => give_up(&format!("would change {difference}")),
         None => keep(&second, &fewer),
@@ -130,7 +90,7 @@ pub fn link(clang: &Clang, words: &[OsString], product: &Path, scratch: &Path) -
 
 /// The loaded objects that carry bitcode and can be left out of a link, in the linker's order.
 fn find_units<'a>(
-    trace: &'a Trace,
+    listing: &'a Listing,
     objects: &Objects<'a>,
     words: &[OsString],
 ) -> Vec<(&'a Loaded, (PathBuf, Attached<'a>))> {
@@ -146,7 +106,7 @@ fn find_units<'a>(
         let (&[only], true) = (&objects.get(loaded)?[..], is_replaceable) else { return None };
         Some((loaded, (loaded.name(), Attached::of(only)?)))
     };
-    trace.loaded.iter().filter_map(unit).collect()
+    listing.loaded.iter().filter_map(unit).collect()
 }
 
 fn merge(units: &[(PathBuf, Attached)]) -> Result<Vec<u8>, Failure> {

@@ -1,13 +1,14 @@
 //! `hardie cc` and `hardie c++`: a C compiler's command line, with clang as the front end.
 
+mod attached;
 mod clang;
 mod flags;
+mod listing;
 mod lto;
 mod refusals;
 mod sanitizers;
 mod side_files;
-mod trace;
-mod whole;
+mod unmerged;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -106,7 +107,7 @@ fn compile(
     let carries_bitcode = flags.lto && flags.goal != Goal::Assembly && is_merged;
     let mut settings = Settings::new(flags.for_back_end(level).into_iter().chain(instrument))?;
     if has_cfi {
-        settings.instrument(whole::NeedsMerging);
+        settings.instrument(unmerged::NeedsMerging);
     }
     let to_ir = |(input, product): &(&Input, PathBuf)| -> Result<Contents, Failure> {
         if input.path == *product && *product != *files::STANDARD {
@@ -123,7 +124,7 @@ fn compile(
         let bytes = &module?;
         let mut output = settings.compile(&[compile::Input { name: &input.path, bytes }], None)?;
         if carries_bitcode {
-            lto::attach(&mut output, bytes, &settings);
+            attached::attach(&mut output, bytes, &settings);
         }
         Ok(output)
     };

@@ -1,7 +1,8 @@
 //! The options whose effect lies in LLVM's passes or its code generator, and would be lost without a trace.
 
-use super::flags::{Flags, Goal, is_listed};
+use super::flags::{Flags, Goal};
 use crate::Failure;
+use crate::tools::is_listed;
 
 /// By the name before any `=`. One that starts with `-f`, `-g` or `-m` is taken back by a later `-fno-` and so on.
 const LOST: &str = "\

@@ -1,8 +1,9 @@
 //! `-fsanitize` and `-fsanitize-coverage`: which are refused, and which instrumentation the others need.
 
-use super::flags::{Flags, is_listed};
+use super::flags::Flags;
 use super::refusals::refuse;
 use crate::Failure;
+use crate::tools::is_listed;
 
 /// The sanitizers that need only the front end and a library.
 const FRONT_END: &str = "\

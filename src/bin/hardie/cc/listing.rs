@@ -39,7 +39,7 @@ impl Loaded {
 }
 
 /// A link that has succeeded.
-pub struct Trace {
+pub struct Listing {
     /// In the linker's order.
     pub loaded: Vec<Loaded>,
     /// Whether it printed nothing but the list, so that the user has missed nothing.
@@ -52,14 +52,14 @@ pub struct Trace {
 /// The bytes of each file and member. The list cannot tell members of one name apart, so there may be several.
 pub type Objects<'a> = HashMap<Loaded, Vec<&'a [u8]>>;
 
-impl Trace {
+impl Listing {
     /// Links with `words`, and shows nothing. `None` if that fails.
     pub fn record(clang: &Clang, words: &[OsString], product: &Path, scratch: &Path) -> Result<Option<Self>, Failure> {
         let output = clang.run_quietly(&[words, &["-Wl,-t,-t".into()]].concat(), scratch)?;
         if !output.status.success() {
             return Ok(None);
         }
-        let mut trace = Self {
+        let mut listing = Self {
             loaded: Vec::new(),
             was_silent: output.stderr.is_empty(),
             contents: BTreeMap::new(),
@@ -67,11 +67,11 @@ impl Trace {
         };
         for line in output.stdout.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
             match Loaded::parse(line) {
-                Some(loaded) => trace.add(loaded)?,
-                None => trace.was_silent = false,
+                Some(loaded) => listing.add(loaded)?,
+                None => listing.was_silent = false,
             }
         }
-        Ok(Some(trace))
+        Ok(Some(listing))
     }
 
     fn add(&mut self, loaded: Loaded) -> Result<(), Failure> {
@@ -109,7 +109,7 @@ impl Trace {
 
     /// How `second` chose otherwise than this link, if it did. The inputs that are `merged` count as one.
     pub fn difference(&self, second: &Self, merged: &HashSet<&Loaded>) -> Result<Option<String>, Failure> {
-        let [before, after] = [self, second].map(|trace| trace.loaded.iter().collect::<HashSet<_>>());
+        let [before, after] = [self, second].map(|listing| listing.loaded.iter().collect::<HashSet<_>>());
         let is_surprise = |loaded: &&Loaded| match (before.contains(loaded), after.contains(loaded)) {
             (true, true) => merged.contains(loaded),
             _ => !merged.contains(loaded),
@@ -152,7 +152,7 @@ impl Trace {
 }
 
 fn needed_libraries(product: &Path) -> Option<Vec<Vec<u8>>> {
-    let bytes = product.is_file().then(|| files::read(product))?.ok()?;
+    let bytes = product.is_file().then(|| files::load(product))?.ok()?;
     let file = ElfFile64::<LittleEndian>::parse(&bytes[..]).ok()?;
     file.import_libraries().ok()?.map(|library| Some(library.ok()?.name().to_vec())).collect()
 }

@@ -4,8 +4,8 @@
 //! learn what the link needs, and refers to a symbol that only such a trial link defines.
 
 use hardie::Error;
-use hardie::instrument::{Instrumentation, Program, Stage};
-use hardie::ir::{Align, DataRelocation, GlobalData, GlobalKind, Initializer, Variable, Visibility};
+use hardie::instrument::{Instrumentation, Program, Stage, support};
+use hardie::ir::{Align, GlobalData, GlobalKind, Initializer, Variable, Visibility};
 
 /// Its name is the message that the user gets from the linker.
 const SYMBOL: &str = "cfi_objects_must_be_merged_by_hardie_cc_flto";
@@ -31,7 +31,7 @@ impl Instrumentation for NeedsMerging {
         // Even a shared library must resolve a hidden symbol.
         let missing = GlobalData::new(SYMBOL, GlobalKind::Variable(Variable::default()));
         let target = program.module.globals.add(GlobalData { visibility: Visibility::Hidden, ..missing });
-        let relocations = vec![DataRelocation { offset: 0, size: 8, target, minus: None, addend: 0 }];
+        let relocations = vec![support::pointer(0, target)];
         let reference = program.add_variable(8, Align::of(8), Initializer { bytes: Vec::new(), relocations });
         let data = &mut program.module.globals[reference];
         (data.used, data.retained) = (true, true);
