@@ -53,7 +53,7 @@ impl Code {
 
 /// The memory in which functions are encoded.
 #[derive(Default)]
-pub struct Assembler {
+pub struct Encoder {
     /// The instructions without the jumps between blocks, in the first `length` bytes.
     fixed: Vec<u8>,
     length: usize,
@@ -73,8 +73,8 @@ pub struct Assembler {
     relocations: Vec<Relocation>,
 }
 
-impl Assembler {
-    pub fn assemble(&mut self, job: Job, layout: &Layout) -> Code {
+impl Encoder {
+    pub fn encode_function(&mut self, job: Job, layout: &Layout) -> Code {
         self.reset(job);
         let is_described = job.has_debug_info();
         for &step in layout.steps() {

@@ -13,6 +13,7 @@ use hardie_mir::{Block, Clause, Function};
 use hashbrown::HashMap;
 
 use crate::frame::INDIRECT;
+use crate::leb128::{put_signed, put_unsigned};
 use crate::relocation::{Kind, Relocation, Target};
 
 /// Neighbouring calls that unwind alike, between two places of type `P`.
@@ -69,15 +70,15 @@ impl Actions {
             Some(Clause::Catch(ty)) => i64::from(*ty) + 1,
             Some(Clause::Filter(types)) => {
                 let selector = -1 - self.filters.len() as i64;
-                types.iter().for_each(|&ty| push_unsigned(&mut self.filters, ty + 1));
+                types.iter().for_each(|&ty| put_unsigned(&mut self.filters, u64::from(ty) + 1));
                 self.filters.push(0);
                 selector
             }
         };
         let action = self.actions.len() as u32 + 1;
-        self.actions.extend_from_slice(Leb128::signed(selector).bytes());
+        put_signed(&mut self.actions, selector);
         let distance = if next == 0 { 0 } else { i64::from(next - 1) - self.actions.len() as i64 };
-        self.actions.extend_from_slice(Leb128::signed(distance).bytes());
+        put_signed(&mut self.actions, distance);
         action
     }
 
@@ -99,7 +100,7 @@ pub fn write(
     let mut calls = Vec::with_capacity(sites.size_hint().0 * 8);
     for CallSite { start, end, landing } in sites {
         let (pad, action) = landing.map_or((0, 0), |(pad, handler)| (block_offset(pad), table.first[handler as usize]));
-        [start, end - start, pad, action].into_iter().for_each(|number| push_unsigned(&mut calls, number));
+        [start, end - start, pad, action].into_iter().for_each(|number| put_unsigned(&mut calls, number.into()));
     }
     let calls_length = Leb128::unsigned(calls.len() as u64);
     let types: &[Option<Global>] = if table.has_types() { &function.caught_types } else { &[] };
@@ -108,7 +109,7 @@ pub fn write(
     out.push(DW_EH_PE_omit.0);
     if table.has_types() {
         out.push(INDIRECT.0);
-        push_unsigned(out, (1 + calls_length.len() + calls.len() + table.actions.len() + 4 * types.len()) as u32);
+        put_unsigned(out, (1 + calls_length.len() + calls.len() + table.actions.len() + 4 * types.len()) as u64);
     } else {
         out.push(DW_EH_PE_omit.0);
     }
@@ -123,8 +124,4 @@ pub fn write(
         out.extend_from_slice(&[0; 4]);
     }
     out.extend_from_slice(&table.filters);
-}
-
-fn push_unsigned(out: &mut Vec<u8>, number: u32) {
-    out.extend_from_slice(Leb128::unsigned(number.into()).bytes());
 }

@@ -30,6 +30,7 @@ mod exceptions;
 mod frame;
 mod image;
 mod layout;
+mod leb128;
 mod plan;
 mod relax;
 mod relocation;
@@ -63,7 +64,7 @@ pub struct Options {
 #[derive(Default)]
 pub struct Emitter {
     layout: layout::Layout,
-    assembler: code::Assembler,
+    encoder: code::Encoder,
 }
 
 impl Emitter {
@@ -71,7 +72,7 @@ impl Emitter {
     pub fn encode(&mut self, module: &Module, global: Global, function: &Function, options: &Options) -> Code {
         let job = Job { module, global, function, options };
         self.layout.arrange(job);
-        self.assembler.assemble(job, &self.layout)
+        self.encoder.encode_function(job, &self.layout)
     }
 
     /// The same code as [`Emitter::encode`] gives, as assembly.

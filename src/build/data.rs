@@ -46,7 +46,7 @@ impl Data {
         let number = number.into();
         self.with(|data| {
             require!(ty.is_int() || ty == Type::BOOL, "`{ty}` is not an integer type");
-            super::body::check_fits(ty, number)?;
+            super::operand::check_fits(ty, number)?;
             let mut bytes = number.to_le_bytes().to_vec();
             bytes.resize(ty.size() as usize, (number >> 127) as u8);
             data.write(ty.alignment(), &bytes)

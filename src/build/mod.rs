@@ -4,7 +4,9 @@
 //! made it, and comes out of [`Builder::finish`] and of whatever consumes the module.
 
 mod abi;
+mod aggregates;
 mod arithmetic;
+mod attribute;
 mod body;
 mod calls;
 mod control;
@@ -13,6 +15,7 @@ mod debug;
 mod debug_types;
 mod memory;
 mod module;
+mod operand;
 mod routines;
 mod types;
 mod unwinding;
@@ -25,7 +28,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use abi::Signature;
 pub use arithmetic::Promise;
-pub use body::{Block, Builder, Operand, Value};
+pub use attribute::Attribute;
+pub use body::{Block, Builder, Value};
 pub use calls::Callee;
 pub use control::Switch;
 pub use data::Data;
@@ -33,7 +37,8 @@ pub use debug_types::DebugType;
 use hardie_ir::Error;
 pub use memory::{Access, Atomic};
 pub(crate) use module::Parts;
-pub use module::{Attribute, Function, Global, Module};
+pub use module::{Function, Global, Module};
+pub use operand::Operand;
 pub use types::Type;
 pub use variables::Variable;
 

@@ -61,7 +61,7 @@ struct Loaded {
 }
 
 impl Drop for Loaded {
-    /// A session's modules may form a long chain, so this does not recurse.
+    /// Modules may form a long chain, so this does not recurse.
     fn drop(&mut self) {
         drop(std::mem::take(&mut self.program));
         while let Some(needed) = self.needs.pop() {

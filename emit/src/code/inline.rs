@@ -5,7 +5,7 @@ use std::fmt::Formatter;
 use hardie_ir::{Align, Error};
 use hardie_mir::{Base, Inst};
 
-use super::{Assembler, Code};
+use super::{Code, Encoder};
 use crate::Job;
 use crate::assembler::{Change, Finished, GLOBAL_PREFIX, Parser, Placement, Program, Stretch, resolve_changes};
 use crate::plan::Needs;
@@ -19,7 +19,7 @@ pub struct Inline {
     starts: Vec<(Position, usize)>,
 }
 
-impl Assembler {
+impl Encoder {
     pub(super) fn add_statement(&mut self, job: Job, inst: &Inst) {
         let statement = &job.function.statements[job.function.statement_index(inst)];
         if statement.fragments.is_empty() {

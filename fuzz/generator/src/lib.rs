@@ -30,6 +30,7 @@ mod machine;
 mod memory;
 mod palette;
 mod redundancy;
+mod stack;
 mod statement;
 mod world;
 

@@ -10,8 +10,8 @@ use num_bigint::{BigInt, Sign};
 use rustc_apfloat::ieee::{BFloat, Double, Half, Quad, Single, X87DoubleExtended};
 use rustc_apfloat::{Float, FloatConvert, Round, Status, StatusAnd};
 
-use super::integer::Number;
 use super::limb::{self, Limb, Limbs, State};
+use super::number::Number;
 use crate::{Flags, MathFunction, Node, Opcode, Type};
 
 const NEAREST: Round = Round::NearestTiesToEven;

@@ -1,75 +1,12 @@
-//! Integer operations, stated once on mathematical integers: `i128` where that is wide enough, else `BigInt`.
-
-use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Rem, Shl, Shr, Sub};
+//! Integer operations, stated once on mathematical integers.
 
 use num_bigint::BigInt;
 
 use super::limb::{self, Limb, Limbs, State};
 use super::memory::Memory;
+use super::number::Number;
 use super::{Outcome, undefined};
 use crate::{Flags, IntPredicate, Node, Opcode, Type, mask};
-
-pub(super) trait Number:
-    Clone
-    + Ord
-    + From<u64>
-    + Add<Output = Self>
-    + Sub<Output = Self>
-    + Mul<Output = Self>
-    + Div<Output = Self>
-    + Rem<Output = Self>
-    + BitAnd<Output = Self>
-    + BitOr<Output = Self>
-    + BitXor<Output = Self>
-    + Shl<u32, Output = Self>
-    + Shr<u32, Output = Self>
-{
-    /// The low 64 bits, in two's complement.
-    fn low(self) -> u64;
-
-    fn power(exponent: u32) -> Self {
-        Self::from(1) << exponent
-    }
-
-    /// The limbs as an unsigned number.
-    fn read(limbs: &[Limb]) -> Self {
-        limbs.iter().rev().fold(Self::from(0), |number, limb| number << 64 | Self::from(limb.bits))
-    }
-
-    /// The number, wrapped to `width` bits.
-    fn write(self, width: u32) -> Limbs {
-        let mut limbs = Limbs::new();
-        for (part, start) in limb::widths(width).zip((0..).step_by(64)) {
-            limbs.push(Limb::known((self.clone() >> start).low() & mask(part)));
-        }
-        limbs
-    }
-
-    /// The signed number that has the same `width` bits as this unsigned one.
-    fn signed(self, width: u32) -> Self {
-        (self ^ Self::power(width - 1)) - Self::power(width - 1)
-    }
-
-    fn fits_unsigned(&self, width: u32) -> bool {
-        self.clone() >> width == Self::from(0)
-    }
-
-    fn fits_signed(&self, width: u32) -> bool {
-        (self.clone() + Self::power(width - 1)).fits_unsigned(width)
-    }
-}
-
-impl Number for i128 {
-    fn low(self) -> u64 {
-        self as u64
-    }
-}
-
-impl Number for BigInt {
-    fn low(self) -> u64 {
-        (self & BigInt::from(u64::MAX)).iter_u64_digits().next().unwrap_or(0)
-    }
-}
 
 /// One lane of an operation from integers of type `source` to one of type `ty`. No operand is poison.
 pub(super) fn apply(memory: &Memory, node: &Node, source: Type, ty: Type, operands: [&[Limb]; 3]) -> Outcome<Limbs> {
@@ -106,11 +43,6 @@ fn compute<N: Number>(node: &Node, width: u32, result_width: u32, operands: [&[L
     let saturated = |number: N| number.clamp(zero() - N::power(width - 1), N::power(width - 1) - N::from(1));
     let amount = || (b() < N::from(width.into())).then(|| b().low() as u32);
     let rotation = || (c() % N::from(width.into())).low() as u32;
-    let bit = |index: u32| operands[0][index as usize / 64].bits >> (index % 64) & 1;
-    let permuted = |from: &dyn Fn(u32) -> u32| {
-        Some((0..width).rev().fold(zero(), |number, index| number << 1 | N::from(bit(from(index)))))
-    };
-    let zeros = |count: usize| unless(has(Flags::NON_ZERO) && a() == zero(), N::from(count as u64));
 
     Ok(match node.opcode {
         Opcode::Add => wrapping(&|| a() + b(), signed_a() + signed_b()),
@@ -147,11 +79,9 @@ fn compute<N: Number>(node: &Node, width: u32, result_width: u32, operands: [&[L
         Opcode::Fshl => Some(a() << rotation() | b() >> (width - rotation())),
         Opcode::Fshr => Some(signed_a() << (width - rotation()) | b() >> rotation()),
         Opcode::Abs => wrapping(&zero, signed_a().max(zero() - signed_a())),
-        Opcode::Ctlz => zeros((0..width).rev().take_while(|&index| bit(index) == 0).count()),
-        Opcode::Cttz => zeros((0..width).take_while(|&index| bit(index) == 0).count()),
-        Opcode::Ctpop => Some(N::from((0..width).map(bit).sum())),
-        Opcode::Bswap => permuted(&|index| width - 8 - index / 8 * 8 + index % 8),
-        Opcode::BitReverse => permuted(&|index| width - 1 - index),
+        Opcode::Ctlz | Opcode::Cttz | Opcode::Ctpop | Opcode::Bswap | Opcode::BitReverse => {
+            bit_by_bit(node, width, operands[0])
+        }
         Opcode::UAddOverflow => truth(!(a() + b()).fits_unsigned(width)),
         Opcode::USubOverflow => truth(!(a() - b()).fits_unsigned(width)),
         Opcode::UMulOverflow => truth(!(a() * b()).fits_unsigned(width)),
@@ -165,6 +95,26 @@ fn compute<N: Number>(node: &Node, width: u32, result_width: u32, operands: [&[L
         Opcode::SExt => Some(signed_a()),
         opcode => unreachable!("{opcode:?} is not an integer operation"),
     })
+}
+
+/// The operations that count or move single bits.
+fn bit_by_bit<N: Number>(node: &Node, width: u32, operand: &[Limb]) -> Option<N> {
+    let bit = |index: u32| operand[index as usize / 64].bits >> (index % 64) & 1;
+    let permuted = |from: &dyn Fn(u32) -> u32| {
+        Some((0..width).rev().fold(N::from(0), |number, index| number << 1 | N::from(bit(from(index)))))
+    };
+    let zeros = |count: usize| {
+        let is_poison = node.flags.contains(Flags::NON_ZERO) && count == width as usize;
+        (!is_poison).then(|| N::from(count as u64))
+    };
+    match node.opcode {
+        Opcode::Ctlz => zeros((0..width).rev().take_while(|&index| bit(index) == 0).count()),
+        Opcode::Cttz => zeros((0..width).take_while(|&index| bit(index) == 0).count()),
+        Opcode::Ctpop => Some(N::from((0..width).map(bit).sum())),
+        Opcode::Bswap => permuted(&|index| width - 8 - index / 8 * 8 + index % 8),
+        Opcode::BitReverse => permuted(&|index| width - 1 - index),
+        opcode => unreachable!("{opcode:?} neither counts nor moves bits"),
+    }
 }
 
 fn holds(predicate: IntPredicate, unsigned: std::cmp::Ordering, signed: std::cmp::Ordering) -> bool {

@@ -18,9 +18,11 @@ mod integer;
 mod library;
 mod limb;
 mod memory;
+mod number;
 mod routine;
 mod runtime;
 mod sample;
+mod strings;
 mod variadic;
 mod x86;
 

@@ -9,7 +9,8 @@ use super::metadata::View;
 use super::stream::{Fields, Record, sound};
 use crate::Result;
 use crate::translate::attributes::convention;
-use crate::translate::module::{Symbol, apply_attributes};
+use crate::translate::module::apply_attributes;
+use crate::translate::symbol::Symbol;
 use crate::translate::{Call, Callee, Intrinsic};
 
 const CONVENTION_MASK: u64 = 1023;

@@ -7,7 +7,7 @@ use super::Scope;
 use super::stream::{Block, Extent, Fields, Item, Record, Stream, damaged, signed, too_short};
 use super::types::Types;
 use crate::translate::assembly::{assembly_text, refuse_unwinding};
-use crate::translate::module::Symbol;
+use crate::translate::symbol::Symbol;
 use crate::translate::{Allowance, Constant, Form, Operator, data_width, refuse_expression, refuse_instruction};
 use crate::{Result, limits};
 

@@ -11,9 +11,8 @@ use super::stream::{Extent, damaged};
 use crate::Result;
 use crate::translate::attributes::{alignment, convention, refuse_attribute};
 use crate::translate::debug::NodeMap;
-use crate::translate::module::{
-    Class, Entry, Header, Item, Symbol, Workshop, apply_attributes, is_group, refuse_property,
-};
+use crate::translate::module::{Entry, Header, Item, Workshop, apply_attributes, is_group, refuse_property};
+use crate::translate::symbol::{Class, Symbol};
 use crate::translate::{Allowance, Constant, check_address_space};
 
 /// What loading a body needs from its function's record.

@@ -8,7 +8,8 @@ use super::{Reader, Scope, outline};
 use crate::Result;
 use crate::translate::membership::member;
 use crate::translate::metadata::{NodeId, Operand};
-use crate::translate::module::{self, Symbol};
+use crate::translate::module;
+use crate::translate::symbol::Symbol;
 
 impl View<'_> {
     /// The key of `ty`, as the function `owner` names it. The nodes of all bodies have the same range of ids.

@@ -35,7 +35,8 @@ use crate::translate::assembly::set_module_assembly;
 use crate::translate::debug::{UNITS, read_module};
 use crate::translate::membership::TypeKeys;
 use crate::translate::metadata::{Attachment, NodeId, apply_named, check_global_attachment, is_relevant};
-use crate::translate::module::{self, Definitions, GLOBALS_PER_JOB, Symbol};
+use crate::translate::module::{self, Definitions, GLOBALS_PER_JOB};
+use crate::translate::symbol::{self, Symbol};
 use crate::{Options, Result};
 
 const MAGIC: &[u8] = b"BC\xc0\xde";
@@ -76,7 +77,7 @@ pub fn read<'a>(input: &'a [u8], options: &Options, shared: Option<&Arc<Context>
     let outline = Outline::of(&mut stream)?;
     let mut module = module::start(options, shared, &outline.source_name, &outline.triple, &outline.layout)?;
     let names: Vec<_> = outline.entities.iter().map(|entity| (entity.name, entity.class)).collect();
-    let (symbols, count) = module::number(&names);
+    let (symbols, count) = symbol::number(&names);
     let scope = Scope::new(stream, &outline, &module.context, &symbols, count)?;
 
     let decoded = module::decode_all(&module, options, input.len(), symbols.len(), |workshop, id| {

@@ -6,7 +6,7 @@ use hardie_ir::Error;
 
 use super::stream::{Block, Extent, Fields, Item, Record, Stream, damaged, sound};
 use crate::Result;
-use crate::translate::module::Class;
+use crate::translate::symbol::Class;
 
 const BLOCK_INFO: u64 = 0;
 const MODULE: u64 = 8;

@@ -8,7 +8,8 @@ use super::parser::Parameters;
 use crate::Result;
 use crate::translate::assembly::{assembly_text, refuse_unwinding};
 use crate::translate::attributes::FunctionAttributes;
-use crate::translate::module::{Symbol, apply_attributes};
+use crate::translate::module::apply_attributes;
+use crate::translate::symbol::Symbol;
 use crate::translate::{Call, Callee, Intrinsic, Kind, require};
 
 impl BodyParser<'_, '_> {

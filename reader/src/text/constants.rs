@@ -4,7 +4,7 @@ use hardie_ir::{Error, Flags, IntPredicate, Opcode, Type};
 
 use super::cursor::Name;
 use super::parser::Parser;
-use crate::translate::module::Symbol;
+use crate::translate::symbol::Symbol;
 use crate::translate::{
     Constant, FloatFormat, Form, Intrinsic, Operator, describe, mismatch, refuse_expression, require,
 };

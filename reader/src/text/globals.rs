@@ -9,7 +9,8 @@ use crate::Result;
 use crate::translate::Constant;
 use crate::translate::attributes::{FunctionAttributes, refuse_attribute};
 use crate::translate::metadata::{NodeId, check_global_attachment};
-use crate::translate::module::{Class, Entry, Header, Item, Symbol, Workshop, apply_attributes, refuse_property};
+use crate::translate::module::{Entry, Header, Item, Workshop, apply_attributes, refuse_property};
+use crate::translate::symbol::{Class, Symbol};
 
 /// What loading a body needs from its header.
 pub struct Definition<'a> {

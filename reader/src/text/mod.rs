@@ -37,7 +37,8 @@ use crate::translate::attributes::FunctionAttributes;
 use crate::translate::debug::{NodeMap, UNITS, read_module};
 use crate::translate::membership::member;
 use crate::translate::metadata::{NodeId, Operand, TagCache, apply_named, is_relevant};
-use crate::translate::module::{self, Definitions, Symbol};
+use crate::translate::module::{self, Definitions};
+use crate::translate::symbol::{self, Symbol};
 use crate::{Options, Result};
 
 pub struct Reader<'a> {
@@ -54,7 +55,7 @@ pub fn read<'a>(input: &'a [u8], options: &Options, shared: Option<&Arc<Context>
 
     outline.entities.sort_by_key(|entity| entity.class.order());
     let names: Vec<_> = outline.entities.iter().map(|entity| (entity.name.text(), entity.class)).collect();
-    let (symbols, count) = module::number(&names);
+    let (symbols, count) = symbol::number(&names);
     let mut scope = Scope::new(input, &outline, &symbols)?;
     scope.define_types_and_groups(&module.context, &outline)?;
     let labels = scope.number_labels(&module.context, &outline, &symbols, count)?;

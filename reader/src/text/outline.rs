@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::cursor::{Cursor, Name, closing};
 use crate::Result;
-use crate::translate::module::Class;
+use crate::translate::symbol::Class;
 
 /// Small enough for a piece to stay in the cache between the searches through it.
 const PIECE: usize = 1 << 17;

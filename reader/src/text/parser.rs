@@ -13,7 +13,7 @@ use crate::translate::attributes::FunctionAttributes;
 use crate::translate::debug::NodeMap;
 use crate::translate::membership::TypeKeys;
 use crate::translate::metadata::{NodeId, TagCache};
-use crate::translate::module::Symbol;
+use crate::translate::symbol::Symbol;
 use crate::translate::{Kind, SourceType, TypeCache, check_address_space, refuse_type};
 use crate::{Result, limits};
 

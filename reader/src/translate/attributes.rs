@@ -165,6 +165,13 @@ impl FunctionAttribute {
             b"inaccessiblememonly" => Self::AtMost(ARGUMENT_MEMORY.complement()),
             b"memory" => Self::Memory,
             b"alignstack" => Self::AlignStack,
+            _ => return Self::without_effect(name),
+        })
+    }
+
+    /// Those that are ignored or refused.
+    fn without_effect(name: &[u8]) -> Option<Self> {
+        Some(match name {
             b"allockind"
             | b"allocsize"
             | b"coro_elide_safe"

@@ -2,7 +2,7 @@
 
 use hardie_ir::{Builder, FloatPredicate, IntPredicate, MathFunction, Node, Opcode, Type, Value};
 
-use super::intrinsic::{check_arguments, low_ones, wrong_arguments};
+use super::expand::{check_arguments, low_ones, wrong_arguments};
 use super::{Body, Call, Intrinsic};
 use crate::Result;
 

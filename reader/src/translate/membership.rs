@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use hardie_ir::{Align, Context, Error, Global, Node, Opcode, Type, TypeKey, TypeMember, Value};
 
 use super::Body;
-use super::intrinsic::check_arguments;
+use super::expand::check_arguments;
 use super::metadata::{NodeId, Operand, Source};
 use crate::Result;
 

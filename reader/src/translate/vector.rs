@@ -3,8 +3,8 @@
 use hardie_ir::{Align, Flags, IntPredicate, Node, Opcode, Type, Value};
 
 use super::attributes::alignment;
+use super::expand::{check_arguments, wrong_arguments};
 use super::float::Extreme;
-use super::intrinsic::{check_arguments, wrong_arguments};
 use super::{Body, Call, Intrinsic, require};
 use crate::Result;
 

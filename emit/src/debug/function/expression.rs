@@ -1,6 +1,5 @@
 //! Turns a term into an expression of DWARF, given where its values are.
 
-use gimli::leb128::write::Leb128;
 use gimli::{DwOp, constants as dwarf};
 use hardie_ir::debug::{Term, TermData, Terms};
 use hardie_ir::{Value, mask};
@@ -9,6 +8,7 @@ use hardie_mir::{Address, Base, Class, DebugInfo, Reg, Storage};
 use super::GlobalAddress;
 use super::values::{Label, Place, Values};
 use crate::frame::dwarf_register;
+use crate::leb128::{put_signed, put_unsigned};
 
 /// A longer expression is not worth its room.
 const LONGEST: usize = 200;
@@ -35,12 +35,12 @@ impl Program {
 
     pub fn put_unsigned(&mut self, operation: DwOp, number: u64) {
         self.put(operation);
-        self.bytes.extend_from_slice(Leb128::unsigned(number).bytes());
+        put_unsigned(&mut self.bytes, number);
     }
 
     fn put_signed(&mut self, operation: DwOp, number: i64) {
         self.put(operation);
-        self.bytes.extend_from_slice(Leb128::signed(number).bytes());
+        put_signed(&mut self.bytes, number);
     }
 
     fn put_constant(&mut self, bits: u64) {

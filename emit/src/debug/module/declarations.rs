@@ -6,9 +6,10 @@ use hardie_ir::debug::{DebugNode, Entry, Field, Flag, Key, Kind, SubprogramFlag,
 
 use super::Writer;
 use super::nodes::Role;
-use super::section::{Referent, put_unsigned};
+use super::section::Referent;
 use super::tree::Die;
 use super::types::tag_of;
+use crate::leb128::put_unsigned;
 use crate::section::SectionId;
 
 /// The tag of a local variable or a label.

@@ -1,12 +1,12 @@
 //! The bytes of a debug section, and what they refer to.
 
-use gimli::leb128::write::Leb128;
 use gimli::write::{Address, Writer};
 use gimli::{Encoding, LittleEndian};
 use hardie_ir::{Align, Global};
 use object::elf;
 
 use crate::debug::Point;
+use crate::leb128::put_unsigned;
 use crate::plan::Item;
 
 /// The debug sections, in the order in which they are listed.
@@ -100,11 +100,6 @@ impl Section {
     pub(super) fn put_unsigned(&mut self, number: u64) {
         put_unsigned(&mut self.bytes, number);
     }
-}
-
-#[inline]
-pub fn put_unsigned(bytes: &mut Vec<u8>, number: u64) {
-    if number < 0x80 { bytes.push(number as u8) } else { bytes.extend_from_slice(Leb128::unsigned(number).bytes()) }
 }
 
 /// To gimli, a symbol is the number of a function and its addend a point.

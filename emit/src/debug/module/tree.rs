@@ -3,14 +3,14 @@
 //! gimli's own tree takes 500 bytes for an entry, and a Rust program has a million. Here an entry gets its place in the
 //! tree when it is first referred to, and later its attributes, straight as bytes. Writing is then one walk that copies.
 
-use gimli::leb128::write::Leb128;
 use gimli::{DwAt, DwForm, DwTag, Encoding, constants as dwarf};
 use hardie_ir::{IdVec, define_id};
 use hardie_mir::Span;
 use hashbrown::HashMap;
 
 use super::Unit;
-use super::section::{Name, Referent, Section, put_unsigned};
+use super::section::{Name, Referent, Section};
+use crate::leb128::{put_signed, put_unsigned};
 
 /// A string up to this length takes less room in its entry than its offset and the relocation of that.
 const LONGEST_IN_PLACE: usize = 12;
@@ -140,7 +140,7 @@ impl<'a> Tree<'a> {
 
     pub fn signed(&mut self, name: DwAt, number: i64) {
         self.attribute(name, dwarf::DW_FORM_sdata);
-        self.bytes.extend_from_slice(Leb128::signed(number).bytes());
+        put_signed(&mut self.bytes, number);
     }
 
     /// A number of 1, 2, 4, 8 or 16 bytes, whose sign its type tells.

@@ -4,8 +4,8 @@ use gimli::{DwAt, DwTag, constants as dwarf};
 use hardie_ir::debug::{DebugNode, Entry, Field, Flag, Key, Kind};
 
 use super::Writer;
-use super::section::put_unsigned;
 use super::tree::Die;
+use crate::leb128::put_unsigned;
 
 /// The tag of `entry`, or `default` if it has none that DWARF can hold.
 pub fn tag_of(entry: &Entry, default: DwTag) -> DwTag {
