@@ -14,12 +14,7 @@ pub const MEMBERS: &str = "1000000 1000000 1000000 0100000 1000000 0000000 00000
                            0000000 0000100 0000010 ";
 
 pub fn sandbox() -> Sandbox {
-    let sandbox = Sandbox::new(&[]);
-    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/instrument")).unwrap() {
-        let entry = entry.unwrap();
-        std::fs::copy(entry.path(), sandbox.path(entry.file_name().to_str().unwrap())).unwrap();
-    }
-    sandbox
+    Sandbox::copy_of("instrument")
 }
 
 #[test]
@@ -106,8 +101,8 @@ fn both_work_before_the_optimizer() {
     let compile = |name: &str, chosen: &str| {
         let mut options = Options::default();
         options.optimizer.instrument = vec![Arc::new(Early), instrument::parse(chosen).unwrap()];
-        let output = hardie::compile(&std::fs::read(sandbox.path(&format!("{name}.ll"))).unwrap(), &options);
-        std::fs::write(sandbox.path(&format!("{name}.o")), output.unwrap().bytes).unwrap();
+        let output = hardie::compile(&sandbox.read(&format!("{name}.ll")), &options);
+        sandbox.write(&format!("{name}.o"), output.unwrap().bytes);
     };
     compile("types", "cfi");
     assert_eq!(sandbox.run("cc types.o; ./a.out"), MEMBERS);
@@ -147,7 +142,7 @@ fn mistakes_are_named() {
     let scattered = ["1", "2", "3"].map(|key| scattered.replace('N', key)).join(", ");
     sandbox.write(
         "sparse.ll",
-        &format!("@x = global [1000000000 x i8] zeroinitializer, {scattered}\n!llvm.module.flags = !{{!0}}\n!0 = !{{i32 4, !\"Cross-DSO CFI\", i32 1}}"),
+        format!("@x = global [1000000000 x i8] zeroinitializer, {scattered}\n!llvm.module.flags = !{{!0}}\n!0 = !{{i32 4, !\"Cross-DSO CFI\", i32 1}}"),
     );
     sandbox.write("bare.ll", "declare i32 @twice(i32)\n@start = global ptr no_cfi @twice");
     for (script, message) in [
@@ -160,6 +155,7 @@ fn mistakes_are_named() {
         ("hardie points.ll --instrument=coverage:control-flow", "`control-flow` is not supported"),
         ("hardie points.ll --instrument=coverage:bb,edge", "one of `func`, `bb` and `edge`"),
         ("hardie points.ll --instrument=coverage:trace-pc,pc-table", "`pc-table` needs"),
+        ("hardie types.ll --instrument=variants:loops --instrument=cfi", "must come before `variants`"),
         ("hardie points.ll --instrument=cfi --instrument=cfi", "chosen twice"),
         ("hardie points.ll --instrument=coverage --emit=llvm | hardie - --instrument=coverage", "has coverage already"),
     ] {

@@ -21,7 +21,7 @@ define ptr @leak() {
 fn outcome(ty: &str, body: &str) -> String {
     let text = format!("{DECLARATIONS}define {ty} @f() {{\n{}\n}}", body.replace("; ", "\n"));
     let (module, bodies) = hardie::read(text.as_bytes(), &Default::default()).unwrap();
-    let function = module.globals.ids().find(|&global| module.globals[global].name == "f").unwrap();
+    let function = module.global_named("f").unwrap();
     let mut interpreter = Interpreter::new(&module, &bodies).unwrap();
     interpreter.fuel = 3_000_000;
     match interpreter.call(function, &[]) {

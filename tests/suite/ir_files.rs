@@ -128,7 +128,7 @@ fn with_driver(text: &str, runs: &[&str]) -> String {
         let (call, expected) = run.split_once(" = ").map_or((&*run, None), |(call, result)| (call, Some(result)));
         let parts = call.strip_prefix('@').and_then(|call| call.strip_suffix(')')?.split_once('('));
         let (name, arguments) = parts.unwrap_or_else(|| panic!("`{run}` is not like `@f(1, 2) = 3`"));
-        let function = module.globals.ids().find(|&global| module.globals[global].name == name);
+        let function = module.global_named(name);
         let signature =
             function.and_then(|global| module.signature(global)).unwrap_or_else(|| panic!("no function `@{name}`"));
         let arguments = split_arguments(arguments);

@@ -9,7 +9,7 @@ const CAPPED: &str = "ulimit -v 1000000; hardie -j2 input -o out.o";
 #[track_caller]
 fn assert_refused(input: impl AsRef<[u8]>, cause: &str) {
     let sandbox = Sandbox::new(&[]);
-    fs::write(sandbox.path("input"), input).unwrap();
+    sandbox.write("input", input);
     let printed = sandbox.run(&format!("{CAPPED} || echo status $?; ls"));
     assert!(printed.starts_with("status 1\ninput\nerror: "), "{cause}: {printed}");
     assert_contains(&printed, cause);
@@ -140,7 +140,7 @@ fn bitcode(first: Bits, blocks: u64) -> Vec<u8> {
 #[test]
 fn counts_that_bitcode_claims_are_not_believed() {
     let (new, sandbox) = (Bits::default, Sandbox::new(&[]));
-    fs::write(sandbox.path("input"), bitcode(new(), 1)).unwrap();
+    sandbox.write("input", bitcode(new(), 1));
     sandbox.run(CAPPED);
     for many in [1 << 31, 1 << 60] {
         assert_refused(bitcode(new(), many), "miscounts its blocks");

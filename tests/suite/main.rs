@@ -16,6 +16,7 @@ mod oracles;
 mod outputs;
 mod profiling;
 mod properties;
+mod random;
 mod reducer;
 mod sandbox;
 mod surroundings;

@@ -1,6 +1,5 @@
 //! Writing that goes wrong: a full disk, a kill and a closed pipe leave nothing broken behind.
 
-use std::fs;
 use std::os::unix::process::ExitStatusExt;
 
 use crate::sandbox::{Sandbox, assert_contains};
@@ -12,7 +11,7 @@ const SMALL_FILES: &str = "ulimit -c 0; ulimit -f 16";
 
 fn assert_untouched(sandbox: &Sandbox) {
     assert_eq!(sandbox.run("ls -A"), "in.ll\nolder.o\n");
-    assert_eq!(fs::read(sandbox.path("older.o")).unwrap(), b"older");
+    assert_eq!(sandbox.read("older.o"), b"older");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Command, ExitStatus, Output};
 
 use tempfile::TempDir;
 
@@ -15,13 +15,28 @@ impl Sandbox {
         sandbox
     }
 
+    /// A copy of this folder of `tests/`.
+    pub fn copy_of(folder: &str) -> Self {
+        let sandbox = Self::new(&[]);
+        for entry in
+            fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(folder)).unwrap().map(Result::unwrap)
+        {
+            fs::copy(entry.path(), sandbox.0.path().join(entry.file_name())).unwrap();
+        }
+        sandbox
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
-    pub fn write(&self, name: &str, text: &str) {
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), text).unwrap();
+        fs::write(self.path(name), contents).unwrap();
     }
 
     /// It knows nothing of the build that runs the tests.
@@ -49,10 +64,15 @@ impl Sandbox {
         self.expect(script, false)
     }
 
+    /// How a script ends, and all that it prints.
+    pub fn outcome(&self, script: &str) -> (ExitStatus, String) {
+        let Output { status, stdout, stderr } = self.command(script).output().unwrap();
+        (status, String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned())
+    }
+
     #[track_caller]
     fn expect(&self, script: &str, success: bool) -> String {
-        let Output { status, stdout, stderr } = self.command(script).output().unwrap();
-        let printed = String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned();
+        let (status, printed) = self.outcome(script);
         assert_eq!(status.success(), success, "{script}: {status}\n{printed}");
         printed
     }

@@ -1,4 +1,4 @@
-//! How the program fits into a system: several inputs, the jobserver, the terminal, the shell and the manual.
+//! How the program fits into a system: the jobserver, the terminal, the shell and the manual.
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -9,17 +9,7 @@ use std::time::Duration;
 
 use crate::sandbox::{Sandbox, assert_contains};
 
-const MAIN: &str = "declare i32 @answer()\ndefine i32 @main() {\n  %r = call i32 @answer()\n  ret i32 %r\n}";
 const ANSWER: &str = "define i32 @answer() {\n  ret i32 42\n}";
-
-#[test]
-fn several_inputs_become_one_module() {
-    let sandbox = Sandbox::new(&[("a.ll", MAIN), ("b.ll", ANSWER), ("bad.ll", "define i32 @answer() {\n  oops\n}")]);
-    assert_eq!(sandbox.run("hardie a.ll b.ll -o all.o; cc all.o; ./a.out || echo $?"), "42\n");
-    assert!(!sandbox.run("hardie a.ll b.ll --emit=llvm").contains("call"));
-    assert_contains(&sandbox.fail("hardie a.ll bad.ll -o all.o"), "bad.ll:2:3");
-    assert_contains(&sandbox.fail("hardie a.ll b.ll"), "name it with `-o`");
-}
 
 /// Starts a compilation that waits for its standard input.
 fn start_waiting(sandbox: &Sandbox, setup: &str, stderr: Stdio) -> Child {

@@ -304,7 +304,7 @@ fn single_lanes() {
 #[test]
 fn shuffles() {
     let mut cases = Cases::default();
-    let mut random = random_bytes(crate::properties::setting("HARDIE_SEED", 1), 1 << 20).into_iter().map(u32::from);
+    let mut random = random_bytes(crate::random::setting("HARDIE_SEED", 1), 1 << 20).into_iter().map(u32::from);
     let mut below = move |limit: u32| random.next().unwrap() % limit;
     for (ty, pattern) in INTEGERS.into_iter().flat_map(shapes).flat_map(|ty| (0..42).map(move |kind| (ty, kind % 14))) {
         let (count, half) = (ty.lanes(), 128 / ty.element().bits());

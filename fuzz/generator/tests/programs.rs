@@ -26,7 +26,7 @@ fn programs_are_valid_and_determined() {
         interpreter.fuel = 5_000_000;
         interpreter.run_main(&[b"generated"]).unwrap_or_else(|stop| panic!("program {seed}: {stop}"));
         assert!(interpreter.is_determined(), "program {seed} depends on something that is left open");
-        let hash = module.globals.ids().find(|&global| module.globals[global].name == "hash").unwrap();
+        let hash = module.global_named("hash").unwrap();
         assert_eq!(interpreter.variable(hash).known_bits(), [0xff; 8], "the hash of program {seed} is open");
     }
 }

@@ -41,7 +41,7 @@ fn load(input: impl AsRef<[u8]>) -> Loaded {
 
 impl Loaded {
     fn global(&self, name: &str) -> Global {
-        self.module.globals.entries().find(|(_, data)| data.name == name).expect("the global exists").0
+        self.module.global_named(name).expect("the global exists")
     }
 
     fn printed(&self) -> String {

@@ -3,11 +3,10 @@
 use std::panic;
 
 use hardie::jit::FunctionType;
-use hardie::{Attribute, Builder, Data, Signature, Switch, Type};
-use quickcheck::{Arbitrary, Gen};
+use hardie::{Attribute, Builder, Data, Module, Signature, Switch, Type};
 
 use super::compiled;
-use crate::properties::setting;
+use crate::random::{picker, seeds};
 
 /// A block adds to some variables, and leaves by one of two edges.
 struct Step {
@@ -21,9 +20,8 @@ struct Step {
 fn variables_follow_any_control_flow() {
     const BLOCKS: usize = 9;
     const FUEL: i64 = 40;
-    for seed in (setting("HARDIE_SEED", 1) << 32..).take(setting("HARDIE_CASES", 60) as usize) {
-        let random = &mut Gen::from_size_and_seed(1, seed);
-        let mut below = |limit: usize| usize::from(u16::arbitrary(random) ^ u16::arbitrary(random)) % limit;
+    for seed in seeds(60) {
+        let mut below = picker(seed);
         let step = |_| Step {
             sums: (0..below(4)).map(|_| [below(4), below(4), below(4)]).collect(),
             tested: below(4),
@@ -207,4 +205,11 @@ fn an_exception_of_cpp_is_caught_by_its_type() {
     for f in compiled::<fn(i64) -> i64>(build) {
         assert_eq!(unsafe { f.call(41) }, 41);
     }
+}
+
+#[test]
+fn setjmp_is_known_to_return_twice() {
+    let module = Module::new("test");
+    module.function("_setjmp", &<fn(*mut u8) -> i32>::signature());
+    assert!(module.to_string().contains("returns_twice"));
 }

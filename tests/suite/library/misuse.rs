@@ -7,9 +7,8 @@ use hardie::{
     Access, Atomic, Attribute, Builder, Data, Level, MathFunction, Module, Options, Promise, Signature, Switch, Type,
     Value,
 };
-use quickcheck::{Arbitrary, Gen};
 
-use crate::properties::setting;
+use crate::random::{picker, setting};
 
 type Mistake = fn(&Builder, Value);
 
@@ -96,11 +95,6 @@ fn a_mistake_names_its_call() {
         let error = module.compile(&Options::default()).expect_err(cause).to_string();
         assert!(error.contains(&format!("`{call}` at {}:", file!())) && error.contains(cause), "{call}: {error}");
     }
-}
-
-fn picker(seed: u64) -> impl FnMut(usize) -> usize {
-    let mut random = Gen::from_size_and_seed(1, seed);
-    move |limit| usize::from(u16::arbitrary(&mut random) ^ u16::arbitrary(&mut random)) % limit
 }
 
 /// One call with arguments that are picked blindly.
@@ -262,11 +256,4 @@ fn what_is_huge_is_refused() {
         let error = module.compile(&Options::at(Level::O0)).err();
         assert!(error.as_ref().is_some_and(|error| error.message().contains("not supported")), "{index}: {error:?}");
     }
-}
-
-#[test]
-fn setjmp_is_known_to_return_twice() {
-    let module = Module::new("test");
-    module.function("_setjmp", &<fn(*mut u8) -> i32>::signature());
-    assert!(module.to_string().contains("returns_twice"));
 }

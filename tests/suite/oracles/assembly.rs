@@ -172,7 +172,7 @@ fn statements_of_c_run_in_every_way() {
         for (kind, output, linker) in [("obj", "out.o", "cc"), ("asm", "out.s", "cc"), ("llvm", "out.ll", "clang-22")] {
             run(folder, hardie, &[level, "--verify-each", "--emit", kind, input, "-o", output]);
             run(folder, linker, &[output, "-o", "program"]);
-            assert_eq!(run(folder, folder.join("program").to_str().unwrap(), &[]), "hello\n", "{input} {level} {kind}");
+            assert_eq!(run(folder, "./program", &[]), "hello\n", "{input} {level} {kind}");
         }
     }
 }

@@ -109,7 +109,7 @@ fn without_avx512(intrinsic: Intrinsic, variant: u32) -> String {
 fn link_and_run(folder: &Path, ours: &[u8], level: Level, others: &[&str]) -> String {
     fs::write(folder.join("ours.o"), hardie::compile(ours, &Options::at(level)).unwrap().bytes).unwrap();
     run(folder, "gcc", &[&["ours.o", "-o", "program"], others].concat());
-    run(folder, &folder.join("program").to_string_lossy(), &[])
+    run(folder, "./program", &[])
 }
 
 #[test]
@@ -149,7 +149,7 @@ fn c_with_intrinsics_prints_what_it_prints_with_clang() {
         (tempfile::tempdir().unwrap(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/language/intrinsics.c"));
     let folder = scratch.path();
     run(folder, "clang-22", &["-O2", source, "-o", "expected"]);
-    let expected = run(folder, &folder.join("expected").to_string_lossy(), &[]);
+    let expected = run(folder, "./expected", &[]);
     for (front_end, level) in [("-O0", Level::O0), ("-O0", Level::O2), ("-O2", Level::O2)] {
         run(
             folder,

@@ -65,7 +65,7 @@ impl Case<'_> {
             fs::write(folder.join(name), compile(&self.ir(folder, front_end, form), level, emit)).unwrap();
             let inputs = [name, "-o", "program"].into_iter().chain(self.peer.map(|_| "peer.o"));
             run(folder, "clang++-22", &inputs.chain(self.link_flags.split_whitespace()).collect::<Vec<_>>());
-            run(folder, &folder.join("program").to_string_lossy(), &[]);
+            run(folder, "./program", &[]);
         }
         scratch
     }

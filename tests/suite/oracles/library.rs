@@ -8,7 +8,7 @@ fn the_interpreted_library_is_like_glibc() {
     let (folder, source) = (scratch.path(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interpreter/library.c"));
     run(folder, "gcc", &["-fno-builtin", source, "-lm", "-o", "native"]);
     run(folder, "clang-22", &["-fno-builtin", "-S", "-emit-llvm", source, "-o", "library.ll"]);
-    let native = run(folder, &folder.join("native").to_string_lossy(), &["word"]);
+    let native = run(folder, "./native", &["word"]);
     let interpreted = run(folder, env!("CARGO_BIN_EXE_hardie"), &["run", "--interpret", "library.ll", "word"]);
     native.lines().zip(interpreted.lines()).for_each(|(native, interpreted)| assert_eq!(interpreted, native));
     assert_eq!(interpreted, native);

@@ -7,7 +7,7 @@ use hardie::check::{self, Behavior};
 use hardie_generator::{Program, generate, random_bytes};
 
 use super::run;
-use crate::properties::setting;
+use crate::random::seeds;
 
 const PRINT_HASH: &str = "#include <stdio.h>
 extern unsigned long hash;
@@ -16,11 +16,11 @@ __attribute__((destructor)) static void print(void) { printf(\"0x%016lx\", hash)
 #[test]
 fn llvm_agrees_with_the_interpreter() {
     let scratch = tempfile::tempdir().unwrap();
-    let (folder, first) = (scratch.path(), setting("HARDIE_SEED", 1) << 32);
+    let folder = scratch.path();
     fs::write(folder.join("print.c"), PRINT_HASH).unwrap();
     run(folder, "gcc", &["-c", "print.c"]);
-    let (cases, mut unbuilt) = (setting("HARDIE_CASES", 20), Vec::new());
-    for seed in first..first + cases {
+    let (cases, mut unbuilt) = (Vec::from_iter(seeds(20)), Vec::new());
+    for &seed in &cases {
         let Program { module, bodies } = generate(&random_bytes(seed, 1500));
         fs::write(folder.join("program.ll"), check::text(&module, &bodies, |_| true)).unwrap();
         run(folder, "llvm-as-22", &["program.ll"]);
@@ -35,10 +35,10 @@ fn llvm_agrees_with_the_interpreter() {
             continue;
         }
         let expected = Behavior::of(&module, &bodies, u64::MAX).unwrap().variable("hash").unwrap().to_string();
-        assert_eq!(run(folder, &folder.join("program").to_string_lossy(), &[]), expected, "seed {seed}");
+        assert_eq!(run(folder, "./program", &[]), expected, "seed {seed}");
     }
     eprintln!("LLVM could not build the programs of the seeds {unbuilt:?}");
-    assert!(4 * unbuilt.len() as u64 <= cases, "too few programs were compared");
+    assert!(4 * unbuilt.len() <= cases.len(), "too few programs were compared");
 }
 
 #[test]

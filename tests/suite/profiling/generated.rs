@@ -13,7 +13,7 @@ use hardie::ir::{Block, Dominators, Function, Global, IdVec, Loop, Loops, Opcode
 use hardie::{Level, Options, check};
 
 use super::{Profile, profile};
-use crate::properties::hold;
+use crate::random::hold;
 use crate::sandbox::Sandbox;
 
 const SAVE_HASH: &str = r#"
@@ -46,9 +46,9 @@ fn compare(instrumentation: &'static str, cases: u64, judge: fn(&Sandbox, Progra
 
         options.optimizer.instrument.push(chosen);
         options.optimizer.verify_each = true;
-        std::fs::write(sandbox.path("program.o"), hardie::compile(text.as_bytes(), &options).unwrap().bytes).unwrap();
+        sandbox.write("program.o", hardie::compile(text.as_bytes(), &options).unwrap().bytes);
         sandbox.run("cc program.o save.o -lm -l:libstdc++.so.6 -l:libatomic.so.1");
-        let assert_hash = || assert_eq!(std::fs::read(sandbox.path("hash")).unwrap(), hash);
+        let assert_hash = || assert_eq!(sandbox.read("hash"), hash);
         // Here the samples are mixed with plain entries, and the variants are off.
         sandbox.run("HARDIE_LOOPS_RATE=3 ./a.out");
         assert_hash();
@@ -71,7 +71,7 @@ fn interpret(program: &Program) -> (Vec<Edge>, Vec<u8>) {
 
 fn judge_path(sandbox: &Sandbox, program: Program, edges: &[Edge]) -> usize {
     sandbox.run("HARDIE_VARIANT=trace ./a.out");
-    let bytes = std::fs::read(sandbox.path("hardie.trace")).unwrap();
+    let bytes = sandbox.read("hardie.trace");
     let (log, mut replay, mut path) = (Log::new(&bytes).unwrap(), Replay::default(), Vec::new());
     assert!(replay.add(program, &log.modules()) && log.early_end.is_none());
     let mut note = |step: Step| {

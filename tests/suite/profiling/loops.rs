@@ -1,4 +1,6 @@
-use super::{assert_profile, built, profile, sandbox};
+//! `loops`: exact and sampled counts.
+
+use super::{LINK_SHARED, assert_profile, built, profile, sandbox};
 use crate::sandbox::assert_contains;
 
 #[test]
@@ -45,10 +47,7 @@ fn each_process_and_library_appends_its_own_profile() {
     assert_profile(&printed, &[("sum", 1, 1), ("skip", 1, 1)]);
     assert_eq!(printed.lines().count(), 4, "{printed}");
 
-    let printed = sandbox.run(
-        "cc -shared repeat.o -o librepeat.so; cc driver.o count.o -L. -lrepeat -pthread
-         LD_LIBRARY_PATH=. HARDIE_LOOPS_FILE=absent/file ./a.out modules",
-    );
+    let printed = sandbox.run(&format!("{LINK_SHARED}; HARDIE_LOOPS_FILE=absent/file ./a.out modules"));
     assert_contains(&printed, "hardie: cannot write `absent/file`: No such file");
     assert_profile(&printed, &[("repeat", 1, 2)]);
 }

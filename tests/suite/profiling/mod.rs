@@ -9,18 +9,11 @@ use std::collections::BTreeMap;
 
 use crate::sandbox::{Sandbox, assert_contains};
 
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/profiling");
-
-/// A copy of `tests/profiling`.
 pub fn sandbox() -> Sandbox {
-    let sandbox = Sandbox::new(&[]);
-    for entry in std::fs::read_dir(FOLDER).unwrap().map(Result::unwrap) {
-        std::fs::copy(entry.path(), sandbox.path(entry.file_name().to_str().unwrap())).unwrap();
-    }
-    sandbox
+    Sandbox::copy_of("profiling")
 }
 
-/// The same, in which `a.out` is `driver.c` with two modules that are compiled with `options`.
+/// A sandbox in which `a.out` is `driver.c` with two modules that are compiled with `options`.
 fn built(options: &str) -> Sandbox {
     let sandbox = sandbox();
     sandbox.run(&format!(
@@ -29,6 +22,9 @@ fn built(options: &str) -> Sandbox {
     ));
     sandbox
 }
+
+/// Links `a.out` again, with `repeat.o` as a shared library.
+const LINK_SHARED: &str = "cc -shared repeat.o -o librepeat.so; cc driver.o count.o ./librepeat.so -pthread";
 
 /// The entries and iterations of each loop, by its label.
 pub type Profile = BTreeMap<String, [u64; 2]>;

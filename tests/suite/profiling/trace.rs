@@ -1,13 +1,16 @@
+//! `trace` and `hardie replay`.
+
 use std::ops::ControlFlow;
 
 use expect_test::expect_file;
 use hardie::instrument::Program;
 use hardie::instrument::trace::{Log, Replay, Step};
 
-use super::{FOLDER, built, sandbox};
-use crate::properties::hold;
+use super::{LINK_SHARED, built, sandbox};
+use crate::random::hold;
 use crate::sandbox::assert_contains;
 
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/profiling");
 const REPLAY: &str = "hardie replay hardie.trace count.ll repeat.ll";
 
 fn stored(name: &str) -> Vec<u8> {
@@ -62,14 +65,13 @@ fn each_thread_has_its_own_path() {
 fn one_log_holds_all_modules() {
     let sandbox = built("--instrument=trace:branches");
     let calls = |path: &str| path.lines().filter(|line| !line.contains("block")).collect::<Vec<_>>().join("|");
-    let shared = "cc -shared repeat.o -o librepeat.so; cc driver.o count.o -L. -lrepeat -pthread";
+
     let merged = "hardie --instrument=trace count.ll repeat.ll -o both.o; cc driver.o both.o -pthread";
-    for (build, option) in [("true", ""), (shared, ""), (merged, "--link")] {
-        let path = sandbox.run(&format!("{build}; LD_LIBRARY_PATH=. ./a.out modules; {REPLAY} {option}"));
+    for (build, option) in [("true", ""), (LINK_SHARED, ""), (merged, "--link")] {
+        let path = sandbox.run(&format!("{build}; ./a.out modules; {REPLAY} {option}"));
         assert_eq!(calls(&path), "thread 1|repeat|  tick|    open|  tick|    open", "{build}");
     }
-    let path =
-        sandbox.run(&format!("{shared}; LD_LIBRARY_PATH=. ./a.out modules; hardie replay hardie.trace repeat.ll"));
+    let path = sandbox.run(&format!("{LINK_SHARED}; ./a.out modules; hardie replay hardie.trace repeat.ll"));
     assert_eq!(calls(&path), "thread 1|repeat|  (another module)|  (another module)");
     assert_contains(&sandbox.run(&format!("{REPLAY} version1.ll")), "the log has nothing of `version1.ll`");
 }
@@ -133,7 +135,7 @@ fn damage_is_named() {
     ] {
         let mut log = stored("version1.trace");
         log[offset] = byte;
-        std::fs::write(sandbox.path("bad"), log).unwrap();
+        sandbox.write("bad", log);
         assert_contains(&sandbox.fail("hardie replay bad version1.ll"), message);
     }
     assert_contains(&sandbox.fail(": > empty; hardie replay empty version1.ll"), "not a log");

@@ -1,4 +1,6 @@
-use super::{assert_profile, built, profile, sandbox};
+//! `variants`: instrumentation that the running program switches.
+
+use super::{LINK_SHARED, assert_profile, built, profile, sandbox};
 use crate::sandbox::assert_contains;
 
 #[test]
@@ -31,10 +33,7 @@ fn running_threads_are_switched() {
 #[test]
 fn libraries_are_switched_too() {
     let sandbox = built("--instrument=variants:loops,trace");
-    let printed = sandbox.run(
-        "cc -shared repeat.o -o librepeat.so; cc driver.o count.o -L. -lrepeat -pthread
-         LD_LIBRARY_PATH=. ./a.out switch",
-    );
+    let printed = sandbox.run(&format!("{LINK_SHARED}; ./a.out switch"));
     assert_profile(&printed, &[("sum", 1, 2), ("repeat", 1, 3)]);
 }
 

@@ -33,7 +33,7 @@ impl Program {
     }
 
     fn find(&self, name: &str) -> Global {
-        self.module.globals.entries().find(|(_, data)| data.name == name).expect("the test defines it").0
+        self.module.global_named(name).expect("the test defines it")
     }
 
     fn show(&self, global: Global, function: &Function) -> String {

@@ -8,7 +8,7 @@ use hardie::Level;
 use hardie_generator::random_bytes;
 
 use super::{Subject, sample};
-use crate::properties::setting;
+use crate::random::seeds;
 
 /// Writes a program in which a line has at most one assignment, so that its variables keep their values until it ends.
 struct Author {
@@ -168,8 +168,8 @@ fn trace(text: &str, level: Level) -> BTreeSet<(String, String, String)> {
 
 #[test]
 fn optimized_code_shows_only_true_values() {
-    let (first, mut compared) = (setting("HARDIE_SEED", 1) << 32, 0);
-    for seed in first..first + setting("HARDIE_CASES", 5) {
+    let mut compared = 0;
+    for seed in seeds(5) {
         let text = program(seed);
         let (truth, shown) = (trace(&text, Level::O0), trace(&text, Level::O2));
         // An instruction may run early, for a line that the call then does not reach.

@@ -58,8 +58,7 @@ fn every_instruction_can_be_unwound() {
         for (emit, output) in [(Emit::Object, "subject.o"), (Emit::Assembly, "subject.s")] {
             subject.compile("program.bc", emit, output);
             subject.run("gcc", &["frames.c", output, "-o", "program"]);
-            let steps: u32 =
-                subject.run(subject.scratch.path().join("program").to_str().unwrap(), &[]).trim().parse().unwrap();
+            let steps: u32 = subject.run("./program", &[]).trim().parse().unwrap();
             assert!(steps > 400, "only {steps} instructions were unwound");
         }
     }

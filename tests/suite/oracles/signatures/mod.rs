@@ -9,10 +9,9 @@ use std::fmt::Write;
 use std::fs;
 
 use hardie::{Level, Options, Type};
-use quickcheck::{Arbitrary, Gen};
 
 use super::run;
-use crate::properties::setting;
+use crate::random::{picker, seeds};
 
 const FUNCTIONS: usize = 60;
 
@@ -109,7 +108,7 @@ enum FrontEnd {
 }
 
 struct Sources {
-    random: Gen,
+    random: Box<dyn FnMut(usize) -> usize>,
     header: String,
     callees: String,
     callers: String,
@@ -120,7 +119,7 @@ struct Sources {
 
 impl Sources {
     fn below(&mut self, limit: usize) -> usize {
-        (u16::arbitrary(&mut self.random) ^ u16::arbitrary(&mut self.random)) as usize % limit
+        (self.random)(limit)
     }
 
     fn scalar(&mut self, choices: usize) -> CType {
@@ -247,7 +246,7 @@ impl Sources {
     }
 
     fn new(seed: u64, front_end: FrontEnd) -> Self {
-        let (random, empty) = (Gen::from_size_and_seed(1, seed), String::new);
+        let (random, empty) = (Box::new(picker(seed)), String::new);
         let mut sources = Self {
             random,
             header: PRELUDE.into(),
@@ -265,7 +264,7 @@ impl Sources {
 }
 
 fn cross(front_end: FrontEnd) {
-    for seed in (setting("HARDIE_SEED", 1) << 32..).take(setting("HARDIE_CASES", 2) as usize) {
+    for seed in seeds(2) {
         let (sources, mut scratch) = (Sources::new(seed, front_end), tempfile::tempdir().unwrap());
         // The files stay if the test fails.
         scratch.disable_cleanup(true);
@@ -294,7 +293,7 @@ fn cross(front_end: FrontEnd) {
                 };
                 fs::write(folder.join("ours.o"), object.unwrap().bytes).unwrap();
                 run(folder, "gcc", &["ours.o", theirs, "-o", "program"]);
-                let printed = run(folder, &folder.join("program").to_string_lossy(), &[]);
+                let printed = run(folder, "./program", &[]);
                 assert_eq!(printed, "done\n", "with our {ours} at {level:?}, in {folder:?}");
             }
         }
