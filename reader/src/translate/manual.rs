@@ -1,4 +1,4 @@
-//! Keeps the lists of intrinsics in `docs/ir-support.md` equal to the tables. `UPDATE_EXPECT=1` rewrites them.
+//! Keeps the lists of intrinsics in `docs/intrinsics.md` equal to the tables. `UPDATE_EXPECT=1` rewrites them.
 
 use hardie_ir::DeclaredIntrinsic;
 
@@ -35,7 +35,7 @@ fn the_manual_lists_every_intrinsic() {
     let of_x86 = paragraph("Compiled, after `llvm.x86.`", of_x86);
     let ignored = paragraph("Ignored, as they need no code", expanded(true));
 
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/ir-support.md");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/intrinsics.md");
     let manual = std::fs::read_to_string(path).unwrap();
     let (before, after) = (manual.split_once(START).unwrap().0, manual.split_once(END).unwrap().1);
     expect_test::expect_file![path].assert_eq(&format!("{before}{START}{compiled}{of_x86}{ignored}\n{END}{after}"));
