@@ -3,7 +3,7 @@
 use std::panic;
 
 use hardie::jit::FunctionType;
-use hardie::{Attribute, Builder, Data, Module, Signature, Switch, Type};
+use hardie::{Attribute, Builder, Data, Emit, Module, Options, Signature, Switch, Type};
 
 use super::compiled;
 use crate::random::{picker, seeds};
@@ -212,4 +212,16 @@ fn setjmp_is_known_to_return_twice() {
     let module = Module::new("test");
     module.function("_setjmp", &<fn(*mut u8) -> i32>::signature());
     assert!(module.to_string().contains("returns_twice"));
+}
+
+#[test]
+fn code_goes_on_after_a_breakpoint() {
+    let module = Module::new("test");
+    super::define::<fn()>(&module, "f", |b| {
+        b.breakpoint();
+        b.ret_void();
+    });
+    let assembly = module.compile(&Options { emit: Emit::Assembly, ..Options::default() }).unwrap().bytes;
+    let assembly = String::from_utf8(assembly).unwrap();
+    assert!(assembly.split_once("int3").is_some_and(|(_, rest)| rest.contains("ret")), "{assembly}");
 }

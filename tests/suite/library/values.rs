@@ -150,6 +150,26 @@ fn memory_and_data() {
     ]);
 }
 
+#[test]
+fn the_frame_is_known() {
+    check(&[
+        (|b, _| b.eq(b.load(Type::PTR, b.offset(b.frame_address(), 8)), b.return_address()), 1),
+        (
+            |b, x| {
+                let mut total = x;
+                for slot in [b.slot(Type::I64), b.slot(Type::I64)] {
+                    b.start_lifetime(slot);
+                    b.store_with(slot, total, Access::new().volatile());
+                    total = b.add(b.load_with(Type::I64, slot, Access::new().volatile()), x);
+                    b.end_lifetime(slot);
+                }
+                total
+            },
+            -900,
+        ),
+    ]);
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(C)]
 struct Mixed(f32, u8, f64);
