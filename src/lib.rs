@@ -19,6 +19,7 @@
 //! Functions are compiled in parallel on the current rayon pool, and a [`CustomPass`] can join the pipeline.
 //! The output does not depend on the number of threads.
 
+mod back_end;
 mod build;
 #[cfg(feature = "check")]
 pub mod check;

@@ -340,10 +340,8 @@ pub trait Bodies: Sync {
         Ok(Vec::new())
     }
 
-    /// A cheap guess at the size of that body, in any unit, so that large ones can be started first.
-    fn size(&self, _global: Global) -> usize {
-        0
-    }
+    /// A cheap guess at how many values that body has. Large ones are started first, and small ones together.
+    fn size(&self, global: Global) -> usize;
 }
 
 /// Bodies held in memory.
@@ -351,5 +349,9 @@ impl Bodies for IdVec<Global, Option<Function>> {
     fn load(&self, module: &Module, global: Global) -> Result<Function, Error> {
         let missing = || Error::new("the function has no body").in_function(&module.globals[global].name);
         self.get(global.0 as usize).cloned().flatten().ok_or_else(missing)
+    }
+
+    fn size(&self, global: Global) -> usize {
+        self.get(global.0 as usize).and_then(Option::as_ref).map_or(0, Function::value_count)
     }
 }

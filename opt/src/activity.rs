@@ -1,10 +1,13 @@
 //! What each thread is working on, so that a panic hook can name the function and the stage.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::fmt;
 
+use hardie_ir::GlobalData;
+
+scoped_tls::scoped_thread_local!(static FUNCTION: GlobalData);
+
 thread_local! {
-    static FUNCTION: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
     static STAGE: Cell<Option<&'static str>> = const { Cell::new(None) };
 }
 
@@ -17,11 +20,10 @@ impl<F: FnMut()> Drop for Restore<F> {
     }
 }
 
-/// Runs `work`, which concerns the function called `name`.
-pub fn in_function<T>(name: &[u8], work: impl FnOnce() -> T) -> T {
-    let mut outer = FUNCTION.replace(name.to_vec());
-    let _restore = Restore(|| FUNCTION.set(std::mem::take(&mut outer)));
-    work()
+/// Runs `work`, which concerns `function`.
+#[inline]
+pub fn in_function<T>(function: &GlobalData, work: impl FnOnce() -> T) -> T {
+    FUNCTION.set(function, work)
 }
 
 /// Runs `work`, which is the pass or stage called `name`.
@@ -43,7 +45,7 @@ pub struct Activity {
 impl Activity {
     /// That of this thread. A panic hook runs on the thread that panicked.
     pub fn current() -> Self {
-        let function = FUNCTION.with_borrow(|name| (!name.is_empty()).then(|| String::from_utf8_lossy(name).into()));
+        let function = FUNCTION.is_set().then(|| FUNCTION.with(|function| function.name.to_string()));
         Self { function, stage: STAGE.get() }
     }
 }
@@ -64,7 +66,8 @@ mod tests {
 
     #[test]
     fn the_innermost_activity_counts_until_it_ends() {
-        let inner = in_function(b"main", || in_stage("compile", || in_stage("select", Activity::current)));
+        let (module, _) = hardie_reader::read(b"declare void @main()", &Default::default()).unwrap();
+        let inner = in_function(&module.globals[hardie_ir::Global(0)], || in_stage("compile", || in_stage("select", Activity::current)));
         assert_eq!(inner.to_string(), "in `@main`, during `select`");
         assert_eq!(Activity::current(), Activity::default());
     }

@@ -37,9 +37,7 @@ pub struct Options {
 /// The register allocator. It holds scratch memory, so keep one for each thread.
 #[derive(Default)]
 pub struct Allocator {
-    graph: graph::Graph,
     planner: plan::Planner,
-    passings: plan::Passings,
     input: input::Input,
     context: regalloc2::Ctx,
     rewriter: rewrite::Rewriter,
@@ -47,43 +45,60 @@ pub struct Allocator {
     framer: frame::Framer,
 }
 
+/// What is kept for one function from step to step. It can be used again for another.
+#[derive(Default)]
+pub struct Progress {
+    graph: graph::Graph,
+    passings: plan::Passings,
+    registers: RegSet,
+    /// Those that the plan has not reserved.
+    left: RegSet,
+    first_spill: usize,
+    /// The function as it was selected, if the result is to be proved against it.
+    selected: Option<Function>,
+}
+
+/// One step of allocation. It panics if the function is malformed, or the check fails.
+pub type Step = fn(&mut Allocator, &mut Function, &mut Progress, Options);
+
 impl Allocator {
-    /// Gives `function` physical registers and its frame.
-    ///
-    /// # Panics
-    ///
-    /// If the function is malformed, or the check fails.
-    pub fn allocate(&mut self, function: &mut Function, options: Options) {
+    /// In this order, they give a function physical registers and its frame. Other functions may come between.
+    pub const STEPS: [Step; 3] = [Self::plan, Self::assign, Self::finish];
+
+    fn plan(&mut self, function: &mut Function, progress: &mut Progress, options: Options) {
+        let Progress { graph, passings, registers, left, first_spill, selected } = progress;
         debug::note_values(function);
-        let selected = (options.check && options.optimize).then(|| function.clone());
-        let (registers, first_spill) =
-            (registers::allocatable(function, options), Slot::new(function.frame.slots.len()));
-        self.graph.find_predecessors(function);
-        self.passings.clear();
-        let mut left = registers;
+        *selected = (options.check && options.optimize).then(|| function.clone());
+        (*registers, *first_spill) = (registers::allocatable(function, options), function.frame.slots.len());
+        graph.find_predecessors(function);
+        passings.clear();
+        *left = *registers;
         if options.optimize {
-            self.graph.find_loops(function);
-            left = self.planner.plan(function, &self.graph, registers, &mut self.passings);
+            graph.find_loops(function);
+            *left = self.planner.plan(function, graph, *registers, passings);
         }
-        self.assign(function, left, options);
-        let context = options.optimize.then_some(clean::Context { graph: &self.graph, registers, first_spill });
+    }
+
+    fn finish(&mut self, function: &mut Function, progress: &mut Progress, options: Options) {
+        let (graph, registers, first_spill) = (&progress.graph, progress.registers, Slot::new(progress.first_spill));
+        let context = options.optimize.then_some(clean::Context { graph, registers, first_spill });
         if let Some(context) = context {
             self.cleaner.remove_moves(function, context);
         }
-        if let Some(Err(fault)) = selected.map(|selected| check::check(&selected, function, registers)) {
+        if let Some(Err(fault)) = progress.selected.take().map(|selected| check::check(&selected, function, registers)) {
             panic!("the allocation is wrong {fault}");
         }
         self.cleaner.tidy(function, context);
-        self.framer.add_frame(function, &self.graph, options.optimize);
+        self.framer.add_frame(function, graph, options.optimize);
         if function.vectors == Vectors::Ymm {
             upper::clear_upper_halves(function);
         }
     }
 
     /// Runs regalloc2.
-    fn assign(&mut self, function: &mut Function, registers: RegSet, options: Options) {
-        self.input.describe(function, &self.graph, &self.passings);
-        let environment = registers::environment(registers);
+    fn assign(&mut self, function: &mut Function, progress: &mut Progress, options: Options) {
+        self.input.describe(function, &progress.graph, &progress.passings);
+        let environment = registers::environment(progress.left);
         let algorithm = if options.optimize { Algorithm::Ion } else { Algorithm::Fastalloc };
         let settings = RegallocOptions { verbose_log: false, validate_ssa: options.check, algorithm };
         let output = regalloc2::run_with_ctx(&self.input, &environment, &settings, &mut self.context)
@@ -93,7 +108,7 @@ impl Allocator {
             checker.prepare(output);
             checker.run().unwrap_or_else(|errors| panic!("the allocation is wrong: {errors:?}"));
         }
-        self.rewriter.rewrite(function, &self.passings, output);
+        self.rewriter.rewrite(function, &progress.passings, output);
     }
 }
 

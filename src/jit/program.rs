@@ -15,7 +15,7 @@ use hashbrown::HashMap;
 use super::mapping::Mapping;
 use super::thread_locals::{ThreadLocals, find_thread_local};
 use super::tools::{self, Announcement};
-use crate::pipeline::BackEnd;
+use crate::back_end::BackEnd;
 use crate::timing::{Clock, Stage};
 use crate::{Options, Times};
 

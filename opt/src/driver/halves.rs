@@ -3,7 +3,7 @@
 use hardie_ir::{Bodies, Error, Function, Module};
 
 use super::instrumented::instrument;
-use super::{Finish, Optimized, Part, compile_part, gather, prepare_custom, with_lowered};
+use super::{Finish, Optimized, Part, compile_part, gather, one_by_one, prepare_custom, with_lowered};
 use crate::Options;
 use crate::custom::Prepared;
 use crate::instrument::{Program, Stage};
@@ -44,6 +44,6 @@ fn first_half(
             compile_part(module, bodies, options, &custom, Part::Early, finish)
         })
     };
-    let done = gather(module, |_, _, function| Ok(function), optimize)?;
+    let done = gather(module, one_by_one(|_, _, function| Ok(function)), optimize)?;
     Ok((done, custom))
 }

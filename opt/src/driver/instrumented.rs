@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use hardie_ir::{Bodies, Error, Function, Global, IdVec, Module};
 
-use super::{Finish, Optimized, compile, gather, with_lowered};
+use super::{Finish, Optimized, compile, gather, one_by_one, with_lowered};
 use crate::Options;
 use crate::instrument::{Program, Stage};
 
@@ -26,7 +26,7 @@ pub fn run(
     if options.instrument.iter().any(|chosen| chosen.stage() == Stage::Inlined) {
         return super::halves::run(module, bodies, options, finish);
     }
-    let keep = |_: &Module, _, function| Ok(function);
+    let keep = one_by_one(|_, _, function| Ok(function));
     let optimize = |module: &mut Module, finish: Finish| {
         with_lowered(module, bodies, |module, bodies| compile(module, bodies, options, finish))
     };

@@ -2,11 +2,12 @@
 
 use hardie_ir::{Function, Global, GlobalData, IdVec, Module, Opcode};
 
+use super::batch::Member;
 use super::reach::{Reach, roots};
 use super::runner::Runner;
 use super::{Part, has_body};
 use crate::passes::LONE;
-use crate::{in_function, loops};
+use crate::loops;
 
 /// The only function with a body, if it is exported and no variable could turn out to be constant or unread.
 pub fn find(module: &Module, runner: &Runner) -> Option<Global> {
@@ -23,7 +24,7 @@ pub fn run(
     module: &Module,
     runner: &Runner,
     global: Global,
-    mut function: Function,
+    function: Function,
 ) -> Result<IdVec<Global, bool>, Box<Function>> {
     let mut unit = runner.unit(module, global);
     if function.may_have(&[Opcode::Slot, Opcode::Switch]) || loops::has_loops(&function, &mut unit) {
@@ -31,9 +32,8 @@ pub fn run(
     }
     let reach = Reach::new(module, false);
     reach.mark(roots(module), |_| {});
-    in_function(&module.globals[global].name, || {
-        runner.run(LONE, &mut function, &mut unit);
-        runner.finish(module, global, function, |references| reach.mark(references, |_| {}));
-    });
+    let mut batch = vec![Member { function, unit }];
+    runner.run(LONE, &mut batch);
+    runner.finish(module, batch, |references| reach.mark(references, |_| {}));
     Ok(reach.into_set())
 }

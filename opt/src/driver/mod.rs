@@ -3,6 +3,7 @@
 //! Whatever a task reads was finished before it on every schedule, and results are gathered in module order. So the
 //! output and the reported error do not depend on the number of threads.
 
+mod batch;
 mod graph;
 mod halves;
 mod instrumented;
@@ -22,9 +23,10 @@ use hardie_ir::{Attributes, Bodies, Error, Function, Global, GlobalKind, IdVec, 
 use crate::coroutine::Coroutines;
 use crate::counters::Counters;
 use crate::custom::Prepared;
-use crate::{Level, Options};
+use crate::{Level, Options, in_function};
 pub(crate) use halves::inlined;
 pub(crate) use queue::lock;
+use queue::{Submit, Task};
 use runner::Runner;
 
 /// The result of [`optimize`].
@@ -39,8 +41,8 @@ pub struct Optimized<T> {
     pub printed: String,
 }
 
-/// Turns an optimized body into whatever the caller wants.
-type Finish<'a> = &'a (dyn Fn(&Module, Global, Function) -> Result<(), Error> + Sync);
+/// Turns optimized bodies into whatever the caller wants, and gives those that failed.
+type Finish<'a> = &'a (dyn Fn(&Module, Vec<(Global, Function)>) -> Vec<(Global, Error)> + Sync);
 
 /// Optimizes `module` on the current rayon pool, and calls `finish` for each function that must be emitted.
 ///
@@ -53,23 +55,44 @@ pub fn optimize<T: Send>(
     options: &Options,
     finish: impl Fn(&Module, Global, Function) -> Result<T, Error> + Sync,
 ) -> Result<Optimized<T>, Error> {
+    optimize_in_batches(module, bodies, options, one_by_one(finish))
+}
+
+/// Like [`optimize`], where `finish` gets several small functions at once, and gives a result for each.
+pub fn optimize_in_batches<T: Send>(
+    module: &mut Module,
+    bodies: &dyn Bodies,
+    options: &Options,
+    finish: impl Fn(&Module, Vec<(Global, Function)>) -> Vec<(Global, Result<T, Error>)> + Sync,
+) -> Result<Optimized<T>, Error> {
     gather(module, finish, |module, sink| match options.instrument.is_empty() {
         true => with_lowered(module, bodies, |module, bodies| compile(module, bodies, options, sink)),
         false => instrumented::run(module, bodies, options, sink),
     })
 }
 
+fn one_by_one<T>(
+    finish: impl Fn(&Module, Global, Function) -> Result<T, Error>,
+) -> impl Fn(&Module, Vec<(Global, Function)>) -> Vec<(Global, Result<T, Error>)> {
+    move |module, batch| {
+        let one = |(global, function)| (global, in_function(&module.globals[global], || finish(module, global, function)));
+        batch.into_iter().map(one).collect()
+    }
+}
+
 /// Gives `work` a sink that calls `finish`, and puts the results in module order.
 fn gather<T: Send>(
     module: &mut Module,
-    finish: impl Fn(&Module, Global, Function) -> Result<T, Error> + Sync,
+    finish: impl Fn(&Module, Vec<(Global, Function)>) -> Vec<(Global, Result<T, Error>)> + Sync,
     work: impl FnOnce(&mut Module, Finish) -> Result<Optimized<()>, Error>,
 ) -> Result<Optimized<T>, Error> {
     let functions = std::sync::Mutex::new(Vec::new());
-    let keep = |module: &Module, global, function| {
-        let result = finish(module, global, function)?;
-        queue::lock(&functions).push((global, result));
-        Ok(())
+    let keep = |module: &Module, batch| {
+        let (results, mut functions) = (finish(module, batch), queue::lock(&functions));
+        let failed = |(global, result): (_, Result<_, _>)| {
+            result.map(|done| functions.push((global, done))).err().map(|error| (global, error))
+        };
+        results.into_iter().filter_map(failed).collect()
     };
     let Optimized { live, times, printed, .. } = work(module, &keep)?;
     let mut functions = std::mem::take(&mut *queue::lock(&functions));
@@ -132,7 +155,8 @@ fn compile_part(
 fn run(module: &mut Module, runner: &Runner) -> Result<IdVec<Global, bool>, Error> {
     if runner.options.verify_each && runner.part != Part::Late {
         let defined = module.globals.ids().filter(|&global| has_body(module, global));
-        queue::run(runner.options, |submit| defined.for_each(submit), |global, _| drop(runner.load(module, global)));
+        let load = |tasks: &[Task], _: Submit| tasks.iter().for_each(|task| drop(runner.load(module, task.global)));
+        queue::run(runner.options, |submit| defined.for_each(|global| submit(runner.loading(global))), load);
         runner.first_error()?;
     }
     let live = if streams(runner.options) { stream::run(module, runner) } else { phases::run(module, runner)? };

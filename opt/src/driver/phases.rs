@@ -14,9 +14,10 @@ use std::sync::{Mutex, OnceLock};
 use hardie_ir::{Attributes, Error, Function, Global, GlobalKind, IdVec, Module, Signature};
 use rayon::prelude::*;
 
+use super::batch::{Member, Subset};
 use super::graph::{self, Vertex};
 use super::program::{self, Usages};
-use super::queue::{self, Submit, lock};
+use super::queue::{self, Submit, Task, lock};
 use super::reach::{Reach, roots};
 use super::runner::{Chore, Runner};
 use super::usage::Usage;
@@ -52,7 +53,7 @@ pub fn run(module: &mut Module, runner: &Runner) -> Result<IdVec<Global, bool>, 
     let uses = program::global_uses(module, &usages, &reached);
     let (states, order) = prepare(module, bodies, usages, &uses);
     let schedule = Schedule { module, runner, main, late, states, uses, reach: Reach::new(module, false) };
-    queue::run(runner.options, |submit| schedule.start(submit), |task, submit| schedule.work(task, submit));
+    queue::run(runner.options, |submit| schedule.start(submit), |tasks, submit| schedule.work(tasks, submit));
     let Schedule { mut states, reach, .. } = schedule;
     let live = reach.into_set();
     for &global in &order {
@@ -105,27 +106,26 @@ fn load_and_clean(
     let reach = Reach::new(module, runner.part != Part::Late);
     let (shared, wanting_tables, loaded) = (&*module, Mutex::new(Vec::new()), Mutex::new(loaded));
     let results: IdVec<Global, OnceLock<(Function, Usage)>> = module.globals.ids().map(|_| OnceLock::new()).collect();
-    let task = |global| (runner.bodies.size(global), global);
-    let summarize = |mut function: Function, unit: &mut Unit| {
-        runner.compact(&mut function, unit);
-        let usage = runner.chore(Chore::Summarize, || Usage::new(&function, unit));
-        (function, usage)
-    };
+    let summarize = |function: &Function, unit: &mut Unit| runner.chore(Chore::Summarize, || Usage::new(function, unit));
     queue::run(
         runner.options,
-        |submit| reach.mark(roots(shared), |global| submit(task(global))),
-        |(_, global), submit| {
-            let loaded = lock(&loaded).take();
-            let Some(mut function) = loaded.or_else(|| runner.load(shared, global)) else { return };
-            in_function(&shared.globals[global].name, || {
-                let mut unit = runner.unit(shared, global);
-                runner.run(steps, &mut function, &mut unit);
-                let (_, usage) = results[global].get_or_init(|| summarize(function, &mut unit));
-                reach.mark(usage.references.clone(), |global| submit(task(global)));
+        |submit| reach.mark(roots(shared), |global| submit(runner.loading(global))),
+        |tasks, submit| {
+            let load = |&Task { global, .. }: &Task| {
+                let loaded = lock(&loaded).take();
+                Some(Member { function: loaded.or_else(|| runner.load(shared, global))?, unit: runner.unit(shared, global) })
+            };
+            let mut batch: Vec<_> = tasks.iter().filter_map(load).collect();
+            runner.run(steps, &mut batch);
+            Subset::all(&batch).each(&mut batch, |function, unit| runner.compact(function, unit));
+            for Member { function, mut unit } in batch {
+                let usage = in_function(&shared.globals[unit.global], || summarize(&function, &mut unit));
+                reach.mark(usage.references.clone(), |global| submit(runner.loading(global)));
+                results[unit.global].get_or_init(|| (function, usage));
                 if unit.wants_tables {
-                    lock(&wanting_tables).push(global);
+                    lock(&wanting_tables).push(unit.global);
                 }
-            });
+            }
         },
     );
     let (mut reached, mut wanting_tables) = (reach.into_set(), std::mem::take(&mut *lock(&wanting_tables)));
@@ -134,7 +134,10 @@ fn load_and_clean(
     for global in wanting_tables {
         let (mut function, _) = results[global].take().expect("the function was loaded");
         tables::add_to_module(module, &mut function);
-        results[global] = Some(summarize(function, &mut runner.unit(module, global)));
+        let mut unit = runner.unit(module, global);
+        runner.compact(&mut function, &mut unit);
+        let usage = summarize(&function, &mut unit);
+        results[global] = Some((function, usage));
     }
     results.resize_with(module.globals.len(), || None);
     reached.resize(module.globals.len(), true);
@@ -166,6 +169,7 @@ struct Legacy {
 
 impl State {
     fn new((body, vertex): (Option<Function>, Vertex)) -> Self {
+        let size = body.as_ref().map_or(0, Function::value_count).into();
         let (body, unfinished_callees) = (Mutex::new(body.map(Box::new)), vertex.before.len().into());
         Self {
             vertex,
@@ -175,18 +179,11 @@ impl State {
             has_news: false,
             legacy: OnceLock::new(),
             fingerprint: OnceLock::new(),
-            size: 0.into(),
+            size,
             unfinished_callees,
             unmet: 2.into(),
         }
     }
-}
-
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Task {
-    urgency: u64,
-    global: Global,
-    is_late: bool,
 }
 
 struct Schedule<'a> {
@@ -211,50 +208,79 @@ fn is_last(counter: &AtomicUsize) -> bool {
 }
 
 impl Schedule<'_> {
-    fn start(&self, submit: Submit<Task>) {
+    fn start(&self, submit: Submit) {
         self.reach.mark(roots(self.module), |global| self.meet_condition(global, submit));
         for (global, state) in self.states.entries() {
             if state.vertex.before.is_empty() && lock(&state.body).is_some() {
-                submit(Task { urgency: state.vertex.urgency, global, is_late: false });
+                submit(self.main_task(global));
             }
         }
     }
 
-    fn meet_condition(&self, global: Global, submit: Submit<Task>) {
+    fn main_task(&self, global: Global) -> Task {
+        let size = |global: Global| self.states[global].size.load(Ordering::Relaxed);
+        let vertex = &self.states[global].vertex;
+        let inlined = vertex.before.iter().map(|&callee| size(callee).min(inline::LIKELY_INLINED_SIZE as usize));
+        Task { is_awaited: true, urgency: vertex.urgency, global, values: size(global) + inlined.sum::<usize>() }
+    }
+
+    fn meet_condition(&self, global: Global, submit: Submit) {
         let state = &self.states[global];
         if is_last(&state.unmet) {
-            submit(Task { urgency: state.size.load(Ordering::Relaxed) as u64, global, is_late: true });
+            submit(Task::by_size(global, state.size.load(Ordering::Relaxed)));
         }
     }
 
-    fn work(&self, Task { global, is_late, .. }: Task, submit: Submit<Task>) {
+    fn work(&self, tasks: &[Task], submit: Submit) {
+        let batch = tasks.iter().map(|task| Member { function: self.take_body(task.global), unit: self.unit(task.global) });
+        if tasks[0].is_awaited { self.optimize(batch.collect(), submit) } else { self.finish(batch.collect(), submit) }
+    }
+
+    fn take_body(&self, global: Global) -> Function {
+        let state = &self.states[global];
+        let unshared = lock(&state.body).take().map(|body| *body);
+        let shared = || Some(state.summary.get()?.inlinable.as_ref().ok()?.body.clone());
+        unshared.or_else(shared).expect("a function with a task has a body")
+    }
+
+    fn unit(&self, global: Global) -> Unit<'_> {
         let State { vertex, legacy, .. } = &self.states[global];
-        let unit = Unit {
+        Unit {
             recursive: vertex.recursive,
             has_several_calls: vertex.only_caller.is_none() && !vertex.after.is_empty(),
             visible: legacy.get().map_or(&vertex.before, |legacy| &legacy.visible).clone(),
             global_uses: &self.uses,
             summaries: Some(self),
             ..self.runner.unit(self.module, global)
-        };
-        in_function(&self.module.globals[global].name, || {
-            if is_late { self.finish(unit, submit) } else { self.optimize(unit, submit) }
-        });
+        }
     }
 
-    fn optimize<'u>(&'u self, mut unit: Unit<'u>, submit: Submit<Task>) {
+    /// Phase 3.
+    fn optimize<'u>(&'u self, mut batch: Vec<Member<'u>>, submit: Submit) {
+        let adapted = Subset::all(&batch).filter(&mut batch, |function, unit| self.adapt(function, unit));
+        let changed = self.runner.run(self.main, &mut batch) | adapted;
+        changed.each(&mut batch, |function, unit| self.runner.compact(function, unit));
+        for Member { function, unit } in batch {
+            in_function(&self.module.globals[unit.global], || self.release(function, unit, submit));
+        }
+    }
+
+    /// Tells a body and its unit what has been learned since phase 1, and says whether that changed its calls.
+    fn adapt<'u>(&'u self, function: &mut Function, unit: &mut Unit<'u>) -> bool {
         let state = &self.states[unit.global];
-        let mut function = *lock(&state.body).take().expect("a function is optimized once");
-        self.adopt_declaration(&mut function, unit.global);
+        self.adopt_declaration(function, unit.global);
         unit.simplified_values = if state.has_news { 0 } else { function.value_count() };
-        let is_adapted = self.runner.chore(Chore::Adapt, || reshape::adapt_calls(&mut function, &unit));
+        let is_adapted = self.runner.chore(Chore::Adapt, || reshape::adapt_calls(function, unit));
         if let Some(watch) = self.runner.watch(self.module, unit.global).filter(|_| is_adapted) {
-            watch.record("adapt", self.module, unit.global, &function);
+            watch.record("adapt", self.module, unit.global, function);
         }
         (unit.callers, unit.has_news) = (state.callers.as_ref(), state.has_news || is_adapted);
-        if self.runner.run(self.main, &mut function, &mut unit) || is_adapted {
-            self.runner.compact(&mut function, &mut unit);
-        }
+        is_adapted
+    }
+
+    /// Stores what phase 3 has made of a function, and starts what waits for it.
+    fn release(&self, function: Function, mut unit: Unit, submit: Submit) {
+        let state = &self.states[unit.global];
         if self.runner.options.remarks && !self.main.is_empty() && self.runner.is_enabled(Pass::Inline, &unit) {
             in_stage(Pass::Inline.name(), || inline::explain(&function, &unit));
         }
@@ -267,7 +293,7 @@ impl Schedule<'_> {
         state.legacy.get_or_init(|| Legacy { visible: std::mem::take(&mut unit.visible), may_merge: unit.may_merge });
         for &caller in &state.vertex.after {
             if is_last(&self.states[caller].unfinished_callees) {
-                submit(Task { urgency: self.states[caller].vertex.urgency, global: caller, is_late: false });
+                submit(self.main_task(caller));
             }
         }
         self.meet_condition(unit.global, submit);
@@ -298,20 +324,20 @@ impl Schedule<'_> {
         unshared
     }
 
-    fn finish(&self, mut unit: Unit, submit: Submit<Task>) {
-        let state = &self.states[unit.global];
-        let unshared = lock(&state.body).take().map(|body| *body);
-        let shared = || Some(state.summary.get()?.inlinable.as_ref().ok()?.body.clone());
-        let mut function = unshared.or_else(shared).expect("an optimized function has a body");
-        // The user's passes may yet tell equal functions apart.
-        if state.legacy.get().is_some_and(|legacy| legacy.may_merge)
-            && self.runner.options.custom.is_empty()
-            && let Some(fingerprint) = self.runner.chore(Chore::Summarize, || Fingerprint::new(&function, &unit))
-        {
-            state.fingerprint.get_or_init(|| fingerprint);
-        }
-        self.runner.run(self.late, &mut function, &mut unit);
+    /// Phase 4.
+    fn finish(&self, mut batch: Vec<Member>, submit: Submit) {
+        Subset::all(&batch).each(&mut batch, |function, unit| {
+            let state = &self.states[unit.global];
+            // The user's passes may yet tell equal functions apart.
+            if state.legacy.get().is_some_and(|legacy| legacy.may_merge)
+                && self.runner.options.custom.is_empty()
+                && let Some(fingerprint) = self.runner.chore(Chore::Summarize, || Fingerprint::new(function, unit))
+            {
+                state.fingerprint.get_or_init(|| fingerprint);
+            }
+        });
+        self.runner.run(self.late, &mut batch);
         let mark = |references| self.reach.mark(references, |global| self.meet_condition(global, submit));
-        self.runner.finish(self.module, unit.global, function, mark);
+        self.runner.finish(self.module, batch, mark);
     }
 }

@@ -8,7 +8,8 @@ use hardie_ir::{
     Attributes, Bodies, Error, Function, Global, IdVec, Module, print, verify, verify_definition, verify_structure,
 };
 
-use super::queue::lock;
+use super::batch::{Member, Subset};
+use super::queue::{Task, lock};
 use super::reach::body_references;
 use super::{Finish, Part, is_always_inline};
 use crate::custom::Prepared;
@@ -83,10 +84,15 @@ impl<'a> Runner<'a> {
         }
     }
 
+    /// The task that starts with loading the body of `global`.
+    pub fn loading(&self, global: Global) -> Task {
+        Task::by_size(global, self.bodies.size(global))
+    }
+
     /// The body of `global` without its unreachable blocks. An error is kept for [`Self::first_error`].
     pub fn load(&self, module: &Module, global: Global) -> Option<Function> {
         let load = || self.chore(Chore::Load, || self.bodies.load(module, global));
-        let mut function = self.record(global, in_function(&module.globals[global].name, load))?;
+        let mut function = self.record(global, in_function(&module.globals[global], load))?;
         if function.block_count() > 1 {
             function.remove_unreachable_blocks();
         }
@@ -97,20 +103,17 @@ impl<'a> Runner<'a> {
         Some(function)
     }
 
-    /// Hands a body to the caller, after telling `referenced` what it needs.
-    pub fn finish(
-        &self,
-        module: &Module,
-        global: Global,
-        mut function: Function,
-        referenced: impl FnOnce(Vec<Global>),
-    ) {
-        if self.part != Part::Early {
-            self.run_custom(Place::End, module, global, &mut function);
-        }
-        function.sweep();
-        referenced(body_references(&function));
-        self.record(global, (self.finish)(module, global, function));
+    /// Hands the bodies to the caller, after telling `referenced` what each needs.
+    pub fn finish(&self, module: &Module, mut batch: Vec<Member>, referenced: impl Fn(Vec<Global>)) {
+        Subset::all(&batch).each(&mut batch, |function, unit| {
+            if self.part != Part::Early {
+                self.run_custom(Place::End, module, unit.global, function);
+            }
+            function.sweep();
+            referenced(body_references(function));
+        });
+        let failed = (self.finish)(module, batch.into_iter().map(|member| (member.unit.global, member.function)).collect());
+        lock(&self.errors).extend(failed);
     }
 
     fn record<T>(&self, global: Global, result: Result<T, Error>) -> Option<T> {
@@ -156,43 +159,45 @@ impl<'a> Runner<'a> {
         result
     }
 
-    /// Runs `steps`, and says whether any changed the function.
-    pub fn run(&self, steps: &[Step], function: &mut Function, unit: &mut Unit) -> bool {
-        unit.attributes |= unit.module.context.signature(function.signature).attributes & crate::inline::INHERITED;
-        let mut changed = false;
-        for step in steps {
-            let (pass, after) = match *step {
-                Step::Run(pass) => (pass, &[][..]),
-                Step::Then(pass, after) => (pass, after),
-                Step::Any(steps, after) => {
-                    if self.run(steps, function, unit) {
-                        self.run(after, function, unit);
-                        changed = true;
-                    }
-                    continue;
-                }
+    /// Runs `steps`, and gives the members that any of them changed.
+    pub fn run(&self, steps: &[Step], batch: &mut [Member]) -> Subset {
+        for Member { function, unit } in &mut *batch {
+            unit.attributes |= unit.module.context.signature(function.signature).attributes & crate::inline::INHERITED;
+        }
+        self.run_on(Subset::all(batch), steps, batch)
+    }
+
+    fn run_on(&self, chosen: Subset, steps: &[Step], batch: &mut [Member]) -> Subset {
+        let mut changed = Subset::default();
+        for step in if chosen.is_empty() { &[] } else { steps } {
+            let (fired, after) = match *step {
+                Step::Run(pass) => (self.run_step(chosen, pass, batch, &mut changed), &[][..]),
+                Step::Then(pass, after) => (self.run_step(chosen, pass, batch, &mut changed), after),
+                Step::Any(steps, after) => (self.run_on(chosen, steps, batch), after),
+                Step::All(steps) => (self.run_on(chosen, steps, batch), &[][..]),
                 Step::IfLoops(with, without) => {
-                    let steps = if crate::loops::has_loops(function, unit) { with } else { without };
-                    changed |= self.run(steps, function, unit);
-                    continue;
-                }
-                Step::All(steps) => {
-                    changed |= self.run(steps, function, unit);
-                    continue;
+                    let looping = chosen.filter(batch, |function, unit| crate::loops::has_loops(function, unit));
+                    (self.run_on(looping, with, batch) | self.run_on(chosen.without(looping), without, batch), &[][..])
                 }
             };
-            if !self.admits(pass, unit) {
-                continue;
-            }
-            changed |= self.run_beside(Place::Before(pass), function, unit);
-            let has_fired = self.run_pass(pass, function, unit);
-            changed |= self.run_beside(Place::After(pass), function, unit);
-            if has_fired {
-                self.run(after, function, unit);
-                changed = true;
-            }
+            self.run_on(fired, after, batch);
+            changed = changed | fired;
         }
         changed
+    }
+
+    /// Gives the members that `pass` changed, and adds to `touched` those that a user's pass beside it ran on.
+    fn run_step(&self, chosen: Subset, pass: Pass, batch: &mut [Member], touched: &mut Subset) -> Subset {
+        let admitted = chosen.filter(batch, |_, unit| self.admits(pass, unit));
+        let mut beside = |place, batch: &mut [Member]| {
+            if self.custom.iter().any(|pass| pass.place == place) {
+                *touched = *touched | admitted.filter(batch, |function, unit| self.run_beside(place, function, unit));
+            }
+        };
+        beside(Place::Before(pass), batch);
+        let fired = in_stage(pass.name(), || admitted.filter(batch, |function, unit| self.run_pass(pass, function, unit)));
+        beside(Place::After(pass), batch);
+        fired
     }
 
     fn run_beside(&self, place: Place, function: &mut Function, unit: &mut Unit) -> bool {
@@ -239,7 +244,6 @@ impl<'a> Runner<'a> {
     }
 
     fn run_pass(&self, pass: Pass, function: &mut Function, unit: &mut Unit) -> bool {
-        in_stage(pass.name(), || {
             let changed = self.timed(CHORE_NAMES.len() + pass as usize, || pass.run(function, unit));
             if changed {
                 unit.nest = None;
@@ -261,6 +265,5 @@ impl<'a> Runner<'a> {
                 verdict.unwrap_or_else(|fault| panic!("the pass left invalid IR: {fault}"));
             }
             changed
-        })
     }
 }

@@ -4,10 +4,11 @@ use std::sync::OnceLock;
 
 use hardie_ir::{Global, IdVec, Module};
 
+use super::batch::Member;
+use super::queue::Task;
 use super::reach::{Reach, roots};
 use super::runner::{Chore, Runner};
 use super::{Part, has_body, is_always_inline, queue, share_personality};
-use crate::in_function;
 use crate::inline::Inlinable;
 use crate::passes::UNOPTIMIZED;
 use crate::summary::Summary;
@@ -45,17 +46,17 @@ pub fn run(module: &mut Module, runner: &Runner) -> IdVec<Global, bool> {
     let module = &*module;
     let reach = Reach::new(module, false);
     let mandatory = Mandatory { module, runner, loaded: module.globals.ids().map(|_| OnceLock::new()).collect() };
-    let task = |global| (runner.bodies.size(global), global);
     queue::run(
         runner.options,
-        |submit| reach.mark(roots(module), |global| submit(task(global))),
-        |(_, global), submit| {
-            let Some(mut function) = runner.load(module, global) else { return };
-            in_function(&module.globals[global].name, || {
-                let mut unit = Unit { summaries: Some(&mandatory), ..runner.unit(module, global) };
-                runner.run(steps, &mut function, &mut unit);
-                runner.finish(module, global, function, |next| reach.mark(next, |global| submit(task(global))));
-            });
+        |submit| reach.mark(roots(module), |global| submit(runner.loading(global))),
+        |tasks, submit| {
+            let load = |&Task { global, .. }: &Task| {
+                let unit = Unit { summaries: Some(&mandatory), ..runner.unit(module, global) };
+                Some(Member { function: runner.load(module, global)?, unit })
+            };
+            let mut batch: Vec<_> = tasks.iter().filter_map(load).collect();
+            runner.run(steps, &mut batch);
+            runner.finish(module, batch, |next| reach.mark(next, |global| submit(runner.loading(global))));
         },
     );
     reach.into_set()

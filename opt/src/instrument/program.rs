@@ -86,7 +86,7 @@ impl<'a> Program<'a> {
         let loaded = crate::driver::with_lowered(module, bodies, |module, bodies| {
             let defined = module.globals.entries().filter(|(_, data)| data.function().is_some_and(|info| info.defined));
             in_order(options.single_thread, defined.collect(), |(global, data)| {
-                let mut function = in_function(&data.name, || bodies.load(module, global))?;
+                let mut function = in_function(data, || bodies.load(module, global))?;
                 function.remove_unreachable_blocks();
                 Ok((global, function))
             })
@@ -196,8 +196,8 @@ impl<'a> Program<'a> {
         let bodies = self.bodies.ids().zip(self.bodies.iter_mut());
         let bodies = bodies.filter_map(|(global, body)| Some((global, body.as_mut()?))).collect();
         in_order(self.single_thread, bodies, |(global, body)| {
-            let name = &module.globals[global].name;
-            in_function(name, || work(module, global, body)).map_err(|error| error.in_function(name))
+            let data = &module.globals[global];
+            in_function(data, || work(module, global, body)).map_err(|error| error.in_function(&data.name))
         })
     }
 

@@ -217,7 +217,8 @@ fn likely_blocks(body: &[u8]) -> impl Iterator<Item = (Name<'_>, usize)> {
 impl Reader<'_> {
     /// The length of a body in the input.
     pub fn size(&self, global: Global) -> usize {
-        module::definition(&self.definitions, global).map_or(0, |definition| definition.end - definition.start)
+        const USUAL_BYTES_PER_VALUE: usize = 48;
+        module::definition(&self.definitions, global).map_or(0, |definition| (definition.end - definition.start) / USUAL_BYTES_PER_VALUE)
     }
 
     pub fn load(&self, module: &Module, global: Global) -> Result<Function> {
