@@ -1,61 +1,97 @@
 //! The program's memory.
 //!
-//! Passes make and drop many tables, on which the C library's allocator spends a tenth of all time, so mimalloc serves
-//! them. But it spreads its first blocks over two hundred pages, whose faults would be a third of a small module's time.
-//! So those blocks are cut from one huge page, and never used again.
+//! Passes make and drop many short-lived tables, and Rust tells the size of a block when it is freed. So a list of free
+//! blocks for each size and thread serves them in a few instructions, and hands out the block that is still in the cache.
+//! A general allocator took a twentieth of all time here, and its page faults as much again.
+//!
+//! New blocks are cut from huge pages, which are never given back. Large or strictly aligned blocks are the C library's.
 
 #![allow(unsafe_code, reason = "an allocator")]
 
-use std::alloc::{GlobalAlloc, Layout};
-use std::cell::UnsafeCell;
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicUsize, Ordering};
-
-use mimalloc::MiMalloc;
+use std::ops::Range;
+use std::ptr::null_mut;
+use std::sync::{Mutex, PoisonError};
 
 const HUGE_PAGE: usize = 2 << 20;
-/// A larger block would use up the page, and only a large module asks for one.
-const LARGEST_CUT: usize = HUGE_PAGE / 8;
+/// How much of a page a thread takes at once.
+const SLAB: usize = 64 << 10;
+const LARGEST: usize = 64 << 10;
+const ALIGN: usize = 16;
+const CLASSES: usize = class_of(LARGEST) + 1;
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
 
-/// It holds a whole huge page wherever it lies. Pages that are never touched cost nothing.
-static ROOM: Room = Room(UnsafeCell::new([0; 2 * HUGE_PAGE]));
-/// How much of the page is taken, or would be if it were long enough.
-static TAKEN: AtomicUsize = AtomicUsize::new(0);
+/// The addresses that are left of the newest page.
+static PAGE: Mutex<Range<usize>> = Mutex::new(0..0);
 
-struct Room(UnsafeCell<[u8; 2 * HUGE_PAGE]>);
-
-// SAFETY: `cut` gives each byte to at most one owner.
-unsafe impl Sync for Room {}
+thread_local! {
+    /// For each class, the block that was freed last. Its first word points to the one before.
+    static FREE: [Cell<*mut u8>; CLASSES] = const { [const { Cell::new(null_mut()) }; CLASSES] };
+    /// The start and the length of what is left of this thread's slab.
+    static OWN: Cell<(*mut u8, usize)> = const { Cell::new((null_mut(), 0)) };
+}
 
 struct Allocator;
 
+/// Sizes go up by 16 bytes to 128, and then by four steps to each doubling.
 #[inline]
-fn is_cut(block: *mut u8) -> bool {
-    block.addr().wrapping_sub(ROOM.0.get().addr()) < size_of::<Room>()
+const fn class_of(size: usize) -> usize {
+    let step = ((size - 1) | 64).ilog2() as usize - 2;
+    4 * (step - 4) + ((size - 1) >> step)
 }
 
-/// A block of zeros from the page, while that lasts.
+const fn size_of_class(class: usize) -> usize {
+    if class < 8 { 16 * (class + 1) } else { (5 + class % 4) << (3 + class / 4) }
+}
+
 #[inline]
-fn cut(layout: Layout) -> Option<*mut u8> {
-    if TAKEN.load(Ordering::Relaxed) >= HUGE_PAGE { None } else { try_to_cut(layout) }
+fn is_small(layout: Layout) -> bool {
+    layout.size() <= LARGEST && layout.align() <= ALIGN
 }
 
 #[cold]
-fn try_to_cut(layout: Layout) -> Option<*mut u8> {
-    let length = layout.size().saturating_add(layout.align() - 1);
-    if length > LARGEST_CUT {
-        return None;
+fn cut(class: usize) -> *mut u8 {
+    let size = size_of_class(class);
+    if size > SLAB / 8 {
+        return take(size);
     }
-    let page = ROOM.0.get().cast::<u8>().map_addr(|address| address.next_multiple_of(HUGE_PAGE));
-    let start = TAKEN.fetch_add(length, Ordering::Relaxed);
-    if start == 0 {
-        // SAFETY: the advice changes no byte. Where it is refused, small pages serve.
-        unsafe { libc::madvise(page.cast(), HUGE_PAGE, libc::MADV_HUGEPAGE) };
+    let (start, left) = Some(OWN.get()).filter(|&(_, left)| left >= size).unwrap_or_else(|| (take(SLAB), SLAB));
+    OWN.set((start.wrapping_add(size), left - size));
+    start
+}
+
+/// New bytes from the page that all threads share.
+fn take(size: usize) -> *mut u8 {
+    let mut page = PAGE.lock().unwrap_or_else(PoisonError::into_inner);
+    if page.len() < size {
+        let start = new_page().expose_provenance();
+        *page = start..start + HUGE_PAGE;
     }
-    (start + length <= HUGE_PAGE).then(|| page.wrapping_add(start.next_multiple_of(layout.align())))
+    page.start += size;
+    std::ptr::with_exposed_provenance_mut(page.start - size)
+}
+
+fn new_page() -> *mut u8 {
+    // SAFETY: the size is not zero, and the advice changes no byte. Where it is refused, small pages serve.
+    unsafe {
+        let page = granted(System.alloc(Layout::from_size_align_unchecked(HUGE_PAGE, HUGE_PAGE)), HUGE_PAGE);
+        libc::madvise(page.cast(), HUGE_PAGE, libc::MADV_HUGEPAGE);
+        page
+    }
+}
+
+/// Makes the C library keep large blocks for reuse, or each pass over a large function would fault in its tables again.
+pub fn keep_large_blocks() {
+    // SAFETY: these only set numbers.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 256 << 20);
+    }
 }
 
 #[inline]
@@ -72,25 +108,45 @@ fn run_out(size: usize) -> ! {
     unsafe { libc::_exit(1) }
 }
 
-// SAFETY: a cut block is aligned, large enough, zeroed and given out once. All others are mimalloc's.
+// SAFETY: a small block is aligned to 16, has the size of its class, and is either in use or on one thread's list.
+// All others are the system's. Which kind a block is depends only on its layout.
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promises are passed on.
-        cut(layout).unwrap_or_else(|| granted(unsafe { MiMalloc.alloc(layout) }, layout.size()))
+        if !is_small(layout) {
+            // SAFETY: the caller's promises are passed on.
+            return granted(unsafe { System.alloc(layout) }, layout.size());
+        }
+        let class = class_of(layout.size());
+        let reuse = |free: &[Cell<*mut u8>; CLASSES]| {
+            // SAFETY: `dealloc` wrote the first word of a listed block.
+            let before = unsafe { free[class].get().cast::<*mut u8>().as_ref() }?;
+            Some(free[class].replace(*before))
+        };
+        FREE.with(reuse).unwrap_or_else(|| cut(class))
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promises are passed on.
-        cut(layout).unwrap_or_else(|| granted(unsafe { MiMalloc.alloc_zeroed(layout) }, layout.size()))
+        // SAFETY: the caller's promises are passed on, and the block is long enough.
+        unsafe {
+            if !is_small(layout) {
+                return granted(System.alloc_zeroed(layout), layout.size());
+            }
+            let block = self.alloc(layout);
+            block.write_bytes(0, layout.size());
+            block
+        }
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        if !is_cut(block) {
-            // SAFETY: the block is mimalloc's.
-            unsafe { MiMalloc.dealloc(block, layout) }
+        // SAFETY: the caller gives the block up, and a small one holds an aligned word.
+        unsafe {
+            if !is_small(layout) {
+                return System.dealloc(block, layout);
+            }
+            block.cast::<*mut u8>().write(FREE.with(|free| free[class_of(layout.size())].replace(block)));
         }
     }
 
@@ -98,12 +154,31 @@ unsafe impl GlobalAlloc for Allocator {
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller promises a block of this layout and a valid size, and a new block overlaps no other.
         unsafe {
-            if !is_cut(block) {
-                return granted(MiMalloc.realloc(block, layout, size), size);
+            let wanted = Layout::from_size_align_unchecked(size, layout.align());
+            match (is_small(layout), is_small(wanted)) {
+                (false, false) => granted(System.realloc(block, layout, size), size),
+                (true, true) if class_of(layout.size()) == class_of(size) => block,
+                _ => {
+                    let moved = self.alloc(wanted);
+                    moved.copy_from_nonoverlapping(block, size.min(layout.size()));
+                    self.dealloc(block, layout);
+                    moved
+                }
             }
-            let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
-            moved.copy_from_nonoverlapping(block, size.min(layout.size()));
-            moved
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_size_gets_the_smallest_class_that_holds_it() {
+        for size in 1..=LARGEST {
+            let class = class_of(size);
+            assert!(size <= size_of_class(class) && size_of_class(class).is_multiple_of(ALIGN), "{size}");
+            assert!(class == 0 || size > size_of_class(class - 1), "{size}");
         }
     }
 }

@@ -58,6 +58,7 @@ impl Failure {
 
 fn main() -> ExitCode {
     threads::find_jobserver();
+    allocator::keep_large_blocks();
     std::panic::set_hook(Box::new(report_bug));
     let mut words = std::env::args_os();
     let name = PathBuf::from(words.next().unwrap_or_default());
