@@ -159,7 +159,10 @@ impl<'a> BackEnd<'a> {
             }
             self.options.progress.as_ref().inspect(|count| _ = count.fetch_add(lanes.len(), Ordering::Relaxed));
             let finish = |((global, selected), lane): ((_, Result<(), _>), &Lane)| {
-                (global, selected.map(|()| in_function(&module.globals[global], || emit(self, tools, lane, module, global))))
+                (
+                    global,
+                    selected.map(|()| in_function(&module.globals[global], || emit(self, tools, lane, module, global))),
+                )
             };
             selected.into_iter().zip(&*lanes).map(finish).collect()
         })
@@ -192,7 +195,8 @@ impl<'a> BackEnd<'a> {
             if self.options.emit == Emit::Dag {
                 return Ok(hardie_isel::draw(module, global, &function));
             }
-            let [selected, allocated] = with_lane(|tools, lane| self.print_stages(tools, lane, module, global, &function))?;
+            let [selected, allocated] =
+                with_lane(|tools, lane| self.print_stages(tools, lane, module, global, &function))?;
             Ok(format!("# selected\n{selected}\n# allocated\n{allocated}\n"))
         })
     }
@@ -226,7 +230,14 @@ impl<'a> BackEnd<'a> {
         })
     }
 
-    fn select(&self, tools: &mut Tools, lane: &mut Lane, module: &Module, global: Global, function: &Function) -> Result<(), Error> {
+    fn select(
+        &self,
+        tools: &mut Tools,
+        lane: &mut Lane,
+        module: &Module,
+        global: Global,
+        function: &Function,
+    ) -> Result<(), Error> {
         self.clock.run(Stage::Select, || {
             lane.optimizes = self.emit.optimize && !is_huge(function);
             tools.selector.select(module, global, function, lane.optimizes, &mut lane.code)

@@ -67,7 +67,9 @@ mod tests {
     #[test]
     fn the_innermost_activity_counts_until_it_ends() {
         let (module, _) = hardie_reader::read(b"declare void @main()", &Default::default()).unwrap();
-        let inner = in_function(&module.globals[hardie_ir::Global(0)], || in_stage("compile", || in_stage("select", Activity::current)));
+        let inner = in_function(&module.globals[hardie_ir::Global(0)], || {
+            in_stage("compile", || in_stage("select", Activity::current))
+        });
         assert_eq!(inner.to_string(), "in `@main`, during `select`");
         assert_eq!(Activity::current(), Activity::default());
     }

@@ -85,7 +85,8 @@ impl Allocator {
         if let Some(context) = context {
             self.cleaner.remove_moves(function, context);
         }
-        if let Some(Err(fault)) = progress.selected.take().map(|selected| check::check(&selected, function, registers)) {
+        if let Some(Err(fault)) = progress.selected.take().map(|selected| check::check(&selected, function, registers))
+        {
             panic!("the allocation is wrong {fault}");
         }
         self.cleaner.tidy(function, context);

@@ -31,7 +31,11 @@ impl Subset {
     }
 
     /// Runs `work` on these members, and gives those for which it holds.
-    pub fn filter<'a>(self, batch: &mut [Member<'a>], mut work: impl FnMut(&mut Function, &mut Unit<'a>) -> bool) -> Self {
+    pub fn filter<'a>(
+        self,
+        batch: &mut [Member<'a>],
+        mut work: impl FnMut(&mut Function, &mut Unit<'a>) -> bool,
+    ) -> Self {
         let (mut remaining, mut kept) = (self.0, 0);
         while remaining != 0 {
             let position = remaining.trailing_zeros();

@@ -6,8 +6,8 @@ use super::batch::Member;
 use super::reach::{Reach, roots};
 use super::runner::Runner;
 use super::{Part, has_body};
-use crate::passes::LONE;
 use crate::loops;
+use crate::passes::LONE;
 
 /// The only function with a body, if it is exported and no variable could turn out to be constant or unread.
 pub fn find(module: &Module, runner: &Runner) -> Option<Global> {

@@ -75,7 +75,8 @@ fn one_by_one<T>(
     finish: impl Fn(&Module, Global, Function) -> Result<T, Error>,
 ) -> impl Fn(&Module, Vec<(Global, Function)>) -> Vec<(Global, Result<T, Error>)> {
     move |module, batch| {
-        let one = |(global, function)| (global, in_function(&module.globals[global], || finish(module, global, function)));
+        let one =
+            |(global, function)| (global, in_function(&module.globals[global], || finish(module, global, function)));
         batch.into_iter().map(one).collect()
     }
 }

@@ -106,14 +106,18 @@ fn load_and_clean(
     let reach = Reach::new(module, runner.part != Part::Late);
     let (shared, wanting_tables, loaded) = (&*module, Mutex::new(Vec::new()), Mutex::new(loaded));
     let results: IdVec<Global, OnceLock<(Function, Usage)>> = module.globals.ids().map(|_| OnceLock::new()).collect();
-    let summarize = |function: &Function, unit: &mut Unit| runner.chore(Chore::Summarize, || Usage::new(function, unit));
+    let summarize =
+        |function: &Function, unit: &mut Unit| runner.chore(Chore::Summarize, || Usage::new(function, unit));
     queue::run(
         runner.options,
         |submit| reach.mark(roots(shared), |global| submit(runner.loading(global))),
         |tasks, submit| {
             let load = |&Task { global, .. }: &Task| {
                 let loaded = lock(&loaded).take();
-                Some(Member { function: loaded.or_else(|| runner.load(shared, global))?, unit: runner.unit(shared, global) })
+                Some(Member {
+                    function: loaded.or_else(|| runner.load(shared, global))?,
+                    unit: runner.unit(shared, global),
+                })
             };
             let mut batch: Vec<_> = tasks.iter().filter_map(load).collect();
             runner.run(steps, &mut batch);
@@ -232,7 +236,8 @@ impl Schedule<'_> {
     }
 
     fn work(&self, tasks: &[Task], submit: Submit) {
-        let batch = tasks.iter().map(|task| Member { function: self.take_body(task.global), unit: self.unit(task.global) });
+        let batch =
+            tasks.iter().map(|task| Member { function: self.take_body(task.global), unit: self.unit(task.global) });
         if tasks[0].is_awaited { self.optimize(batch.collect(), submit) } else { self.finish(batch.collect(), submit) }
     }
 

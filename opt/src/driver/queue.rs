@@ -12,8 +12,7 @@ use super::batch::MOST_MEMBERS;
 use crate::Options;
 
 /// The bodies of a batch must stay in the core's cache together.
-static MOST_VALUES: std::sync::LazyLock<usize> =
-    std::sync::LazyLock::new(|| std::env::var("K").ok().and_then(|k| k.parse().ok()).unwrap_or(4000));
+const MOST_VALUES: usize = 12_000;
 
 /// A panic elsewhere is already on its way to the user, so a poisoned lock is no news.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -61,7 +60,7 @@ impl Queue<'_> {
         let (mut batch, mut values) = (vec![first], first.values);
         while let Some(&next) = waiting.peek().filter(|next| next.is_awaited == first.is_awaited) {
             values += next.values;
-            if batch.len() == most || values > *MOST_VALUES {
+            if batch.len() == most || values > MOST_VALUES {
                 break;
             }
             batch.extend(waiting.pop());

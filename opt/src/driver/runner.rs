@@ -112,7 +112,8 @@ impl<'a> Runner<'a> {
             function.sweep();
             referenced(body_references(function));
         });
-        let failed = (self.finish)(module, batch.into_iter().map(|member| (member.unit.global, member.function)).collect());
+        let failed =
+            (self.finish)(module, batch.into_iter().map(|member| (member.unit.global, member.function)).collect());
         lock(&self.errors).extend(failed);
     }
 
@@ -195,7 +196,8 @@ impl<'a> Runner<'a> {
             }
         };
         beside(Place::Before(pass), batch);
-        let fired = in_stage(pass.name(), || admitted.filter(batch, |function, unit| self.run_pass(pass, function, unit)));
+        let fired =
+            in_stage(pass.name(), || admitted.filter(batch, |function, unit| self.run_pass(pass, function, unit)));
         beside(Place::After(pass), batch);
         fired
     }
@@ -244,26 +246,26 @@ impl<'a> Runner<'a> {
     }
 
     fn run_pass(&self, pass: Pass, function: &mut Function, unit: &mut Unit) -> bool {
-            let changed = self.timed(CHORE_NAMES.len() + pass as usize, || pass.run(function, unit));
-            if changed {
-                unit.nest = None;
-            }
-            if changed && !pass.keeps_dominators() {
-                unit.tree = None;
-            }
-            self.watch(unit.module, unit.global)
-                .inspect(|watch| watch.record(pass.name(), unit.module, unit.global, function));
-            if self.options.print_after.contains(&pass) {
-                let mut text = format!("; after {}\n", pass.name());
-                print::function(unit.module, unit.global, function, &mut text);
-                self.printed.add(unit.global, text);
-            }
-            if self.options.verify_each {
-                let verdict = verify_structure(function)
-                    .and_then(|()| verify(unit.module, function))
-                    .and_then(|()| verify_definition(unit.module, unit.global, function));
-                verdict.unwrap_or_else(|fault| panic!("the pass left invalid IR: {fault}"));
-            }
-            changed
+        let changed = self.timed(CHORE_NAMES.len() + pass as usize, || pass.run(function, unit));
+        if changed {
+            unit.nest = None;
+        }
+        if changed && !pass.keeps_dominators() {
+            unit.tree = None;
+        }
+        self.watch(unit.module, unit.global)
+            .inspect(|watch| watch.record(pass.name(), unit.module, unit.global, function));
+        if self.options.print_after.contains(&pass) {
+            let mut text = format!("; after {}\n", pass.name());
+            print::function(unit.module, unit.global, function, &mut text);
+            self.printed.add(unit.global, text);
+        }
+        if self.options.verify_each {
+            let verdict = verify_structure(function)
+                .and_then(|()| verify(unit.module, function))
+                .and_then(|()| verify_definition(unit.module, unit.global, function));
+            verdict.unwrap_or_else(|fault| panic!("the pass left invalid IR: {fault}"));
+        }
+        changed
     }
 }

@@ -199,7 +199,8 @@ impl Reader<'_> {
     /// The length of a body in the input.
     pub fn size(&self, global: Global) -> usize {
         const USUAL_BITS_PER_VALUE: usize = 48;
-        module::definition(&self.definitions, global).map_or(0, |definition| definition.body.bits() / USUAL_BITS_PER_VALUE)
+        module::definition(&self.definitions, global)
+            .map_or(0, |definition| definition.body.bits() / USUAL_BITS_PER_VALUE)
     }
 
     pub fn load(&self, module: &Module, global: Global) -> Result<Function> {

@@ -16,17 +16,19 @@ use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
 
 const HUGE_PAGE: usize = 2 << 20;
-/// How much of a page a thread takes at once.
+/// How much of a region a thread takes at once.
 const SLAB: usize = 64 << 10;
-const LARGEST: usize = 64 << 10;
+/// The C library is asked for this much at once. What is never touched costs nothing.
+const REGION: usize = 8 * HUGE_PAGE;
+const LARGEST: usize = 256 << 10;
 const ALIGN: usize = 16;
 const CLASSES: usize = class_of(LARGEST) + 1;
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
 
-/// The addresses that are left of the newest page.
-static PAGE: Mutex<Range<usize>> = Mutex::new(0..0);
+/// The addresses that are left of the newest region.
+static SHARED: Mutex<Range<usize>> = Mutex::new(0..0);
 
 thread_local! {
     /// For each class, the block that was freed last. Its first word points to the one before.
@@ -64,23 +66,23 @@ fn cut(class: usize) -> *mut u8 {
     start
 }
 
-/// New bytes from the page that all threads share.
+/// New bytes from the region that all threads share.
 fn take(size: usize) -> *mut u8 {
-    let mut page = PAGE.lock().unwrap_or_else(PoisonError::into_inner);
-    if page.len() < size {
-        let start = new_page().expose_provenance();
-        *page = start..start + HUGE_PAGE;
+    let mut region = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+    if region.len() < size {
+        let start = new_region().expose_provenance();
+        *region = start..start + REGION;
     }
-    page.start += size;
-    std::ptr::with_exposed_provenance_mut(page.start - size)
+    region.start += size;
+    std::ptr::with_exposed_provenance_mut(region.start - size)
 }
 
-fn new_page() -> *mut u8 {
+fn new_region() -> *mut u8 {
     // SAFETY: the size is not zero, and the advice changes no byte. Where it is refused, small pages serve.
     unsafe {
-        let page = granted(System.alloc(Layout::from_size_align_unchecked(HUGE_PAGE, HUGE_PAGE)), HUGE_PAGE);
-        libc::madvise(page.cast(), HUGE_PAGE, libc::MADV_HUGEPAGE);
-        page
+        let region = granted(System.alloc(Layout::from_size_align_unchecked(REGION, HUGE_PAGE)), REGION);
+        libc::madvise(region.cast(), REGION, libc::MADV_HUGEPAGE);
+        region
     }
 }
 
