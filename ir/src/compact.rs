@@ -10,7 +10,8 @@ impl Function {
     pub fn compact(&mut self, order: &[Block]) {
         let mut new = Function::empty(self.signature);
         let kept = self.values.iter().filter(|data| is_kept(data)).count();
-        new.reserve(kept + self.params.len(), order.len());
+        // The next pass will add a few, which should not move them all.
+        new.reserve(kept + kept / 8 + self.params.len() + 4, order.len());
         new.reserve_operands(self.pool.len().min(kept), 0, self.constants.len().min(kept / 2));
         let mut blocks = IdVec::filled(self.block_count(), Block::NONE);
         order.iter().zip(0..).for_each(|(&block, number)| blocks[block] = Block(number));

@@ -6,6 +6,7 @@
 use smallvec::SmallVec;
 
 use crate::function::ValueData;
+use crate::scan::pack;
 use crate::{Align, Block, Case, Flags, Function, IdVec, Location, Node, Opcode, SignatureId, Type, Value};
 
 impl Function {
@@ -145,7 +146,8 @@ impl Function {
     pub fn take_body(&mut self, block: Block, body: &mut Vec<Value>) {
         body.clear();
         body.extend_from_slice(&self.blocks[block].body);
-        body.retain(|&value| !self.is_gone(value));
+        let count = pack(body, |value| !self.is_gone(value));
+        body.truncate(count);
         self.blocks[block].body.clear();
     }
 
@@ -198,6 +200,7 @@ impl Function {
         self.note_replacement(old);
         self.count_operands(old, -1);
         self.values[old].node = Node::raw(Opcode::Forward, [new.0, 0, 0]);
+        self.opcodes.insert(Opcode::Forward);
         self.values[new].uses += std::mem::take(&mut self.values[old].uses);
     }
 
@@ -225,25 +228,30 @@ impl Function {
         if self.has_forgotten_values() {
             self.settle_terms();
         }
-        let (values, pool) = (&mut self.values, &mut self.pool);
-        for value in values.ids() {
-            let node = values[value].node;
-            if node.has_list() {
-                for operand in &mut pool[node.words[0].0 as usize..][..node.words[1].0 as usize] {
-                    *operand = shorten_forward(values, *operand);
-                }
-            } else {
-                for (index, &operand) in node.operands().iter().enumerate() {
-                    values[value].node.words[index] = shorten_forward(values, operand);
-                }
-            }
+        if self.may_have(&[Opcode::Forward]) {
+            self.skip_forwards();
         }
-        let present = |value: Value| !matches!(values[value].node.opcode, Opcode::Removed | Opcode::Forward);
+        let present = |value: Value| !self.values[value].node.opcode.is_gone();
         self.slots.retain(|&slot| present(slot));
         for block in self.blocks.iter_mut() {
-            block.phis.retain(|&mut phi| present(phi));
-            block.body.retain(|&mut instruction| present(instruction));
+            let (phis, body) = (pack(&mut block.phis, present), pack(&mut block.body, present));
+            block.phis.truncate(phis);
+            block.body.truncate(body);
         }
+    }
+
+    fn skip_forwards(&mut self) {
+        let is_forward = |found, operand| found | (self.opcode(operand) == Opcode::Forward);
+        let stale = self.values_where(|value, node| {
+            node.opcode.is_instruction() & node.padded_operands(value).into_iter().fold(false, is_forward)
+        });
+        for value in stale {
+            let mut node = self.values[value].node;
+            node.operands_mut().iter_mut().for_each(|operand| *operand = shorten_forward(&mut self.values, *operand));
+            self.values[value].node = node;
+        }
+        // What no list owns any more still names values, so it does no harm here.
+        self.pool.iter_mut().for_each(|operand| *operand = shorten_forward(&mut self.values, *operand));
     }
 
     #[inline]

@@ -187,13 +187,6 @@ impl Function {
         opcodes.iter().any(|&opcode| self.opcodes.contains(opcode))
     }
 
-    /// The values that have one of these opcodes.
-    #[inline]
-    pub fn values_with<const N: usize>(&self, opcodes: [Opcode; N]) -> impl Iterator<Item = Value> {
-        let scanned = if self.may_have(&opcodes) { self.values.as_slice() } else { &[] };
-        (0..).zip(scanned).filter(move |(_, data)| opcodes.contains(&data.node.opcode)).map(|(index, _)| Value(index))
-    }
-
     /// All block ids, removed ones too. The iterator does not borrow the function.
     pub fn block_ids(&self) -> impl DoubleEndedIterator<Item = Block> + use<> {
         self.blocks.ids()
@@ -226,7 +219,7 @@ impl Function {
     /// Whether `value` has been removed or replaced.
     #[inline]
     pub fn is_gone(&self, value: Value) -> bool {
-        matches!(self.opcode(value), Opcode::Removed | Opcode::Forward)
+        self.opcode(value).is_gone()
     }
 
     /// What `value` computes.

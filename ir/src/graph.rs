@@ -110,15 +110,18 @@ impl Function {
     /// Removes the blocks that the entry does not reach, and says whether there were any.
     pub fn remove_unreachable_blocks(&mut self) -> bool {
         let mut reached = crate::IdVec::filled(self.block_count(), false);
-        let mut pending = vec![Block::ENTRY];
+        let (mut queue, mut done, mut queued) = (vec![Block::ENTRY; self.block_count() + 1], 0, 1);
         reached[Block::ENTRY] = true;
-        while let Some(block) = pending.pop() {
-            let unseen = |next: &Block| !std::mem::replace(&mut reached[*next], true);
-            pending.extend(self.successors(block).iter().map(|edge| edge.block).filter(unseen));
+        while done < queued {
+            for edge in self.successors(queue[done]) {
+                queue[queued] = edge.block;
+                queued += usize::from(!std::mem::replace(&mut reached[edge.block], true));
+            }
+            done += 1;
         }
         let mut changed = false;
         for block in self.block_ids() {
-            if !reached[block] && self.is_terminated(block) {
+            if !reached[block] & self.is_terminated(block) {
                 self.remove_block(block);
                 changed = true;
             }

@@ -30,6 +30,7 @@ mod module;
 mod node;
 mod opcode;
 pub mod print;
+mod scan;
 mod scopes;
 mod signature;
 mod target;
@@ -56,7 +57,7 @@ pub use module::{
     Module, Structor, TlsModel, UnnamedAddress, Variable, Visibility,
 };
 pub use node::{Access, Align, Flags, FloatPredicate, IntPredicate, MathFunction, Node, Ordering, RmwOperation};
-pub use opcode::{Opcode, Shape};
+pub use opcode::{Opcode, OpcodeSet, Shape};
 pub use scopes::Scopes;
 pub use signature::{Attributes, Convention, MemoryEffects, Param, ParamFlags, Signature, SignatureId};
 pub use target::{Features, RelocationModel, Target};

@@ -511,7 +511,7 @@ impl Node {
     /// Whether a load or store is neither volatile nor atomic.
     #[inline]
     pub fn is_plain_access(&self) -> bool {
-        self.detail <= ALIGN_MASK && !self.flags.contains(Flags::VOLATILE)
+        (self.detail <= ALIGN_MASK) & !self.flags.contains(Flags::VOLATILE)
     }
 
     /// Of `AtomicRmw`.

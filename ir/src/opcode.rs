@@ -312,6 +312,12 @@ impl Opcode {
         self > Opcode::Forward
     }
 
+    /// Whether it marks a value that has been removed or replaced.
+    #[inline]
+    pub fn is_gone(self) -> bool {
+        matches!(self, Opcode::Removed | Opcode::Forward)
+    }
+
     /// Whether its two operands may be swapped.
     #[inline]
     pub fn commutes(self) -> bool {
@@ -356,14 +362,25 @@ impl Opcode {
 
 /// A set of opcodes.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct OpcodeSet([u64; 4]);
+pub struct OpcodeSet([u64; 4]);
 
 impl OpcodeSet {
+    /// The set of `opcodes`.
+    pub const fn of(opcodes: &[Opcode]) -> Self {
+        let (mut set, mut index) = (Self([0; 4]), 0);
+        while index < opcodes.len() {
+            set.insert(opcodes[index]);
+            index += 1;
+        }
+        set
+    }
+
     #[inline]
-    pub fn insert(&mut self, opcode: Opcode) {
+    pub(crate) const fn insert(&mut self, opcode: Opcode) {
         self.0[opcode as usize / 64] |= 1 << (opcode as u8 % 64);
     }
 
+    /// Whether it has `opcode`. Unlike a `match`, it takes no branch.
     #[inline]
     pub fn contains(&self, opcode: Opcode) -> bool {
         self.0[opcode as usize / 64] & 1 << (opcode as u8 % 64) != 0

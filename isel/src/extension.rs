@@ -75,12 +75,8 @@ impl Extensions {
         // For now this marks what is zero-extended.
         self.dirty.reset(function.value_count(), false);
         self.signed.reset(function.value_count(), false);
-        for value in function.values() {
-            let marks = match function.opcode(value) {
-                Opcode::SExt => &mut self.signed,
-                Opcode::ZExt => &mut self.dirty,
-                _ => continue,
-            };
+        for value in function.values_with([Opcode::SExt, Opcode::ZExt]) {
+            let marks = if function.opcode(value) == Opcode::SExt { &mut self.signed } else { &mut self.dirty };
             let source = function.operand(value, 0);
             marks[source] = function.opcode(source) == Opcode::Load && function.ty(source) == Type::I32;
         }

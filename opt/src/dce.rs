@@ -23,9 +23,9 @@ fn written_slot(function: &Function, instruction: Value) -> Option<Value> {
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     let mut is_live = IdVec::filled(function.value_count(), false);
-    let (mut pending, mut slot_writes) = (Vec::with_capacity(function.value_count() / 2), Vec::new());
-    for value in function.values() {
-        if function.opcode(value).is_instruction() && !is_removable(function, unit, value) {
+    let (mut pending, mut slot_writes) = (Vec::with_capacity(function.value_count() + 1), Vec::new());
+    for value in function.values_where(|_, node| node.opcode.is_instruction() & !node.opcode.is_pure()) {
+        if !is_removable(function, unit, value) {
             match written_slot(function, value) {
                 Some(slot) => slot_writes.push((slot, value)),
                 None => pending.push(value),
@@ -34,25 +34,28 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     }
     slot_writes.sort_unstable();
     pending.iter().for_each(|&root| is_live[root] = true);
-    while let Some(value) = pending.pop() {
+    // A queue that is written whether or not a value is new, as that cannot be predicted.
+    let (mut done, mut queued) = (0, pending.len());
+    pending.resize(function.value_count() + 1, Value::NONE);
+    while done < queued {
+        let value = pending[done];
+        done += 1;
         let mut mark = |value: Value| {
-            if !std::mem::replace(&mut is_live[value], true) {
-                pending.push(value);
-            }
+            pending[queued] = value;
+            queued += usize::from(!std::mem::replace(&mut is_live[value], true));
         };
-        if function.opcode(value) == Opcode::Slot {
+        let node = function.stored(value);
+        if node.has_list() {
+            function.operands(value).for_each(mark);
+        } else if node.opcode == Opcode::Slot {
             let writes = &slot_writes[slot_writes.partition_point(|&(slot, _)| slot < value)..];
             writes.iter().take_while(|&&(slot, _)| slot == value).for_each(|&(_, write)| mark(write));
-        }
-        function.operands(value).for_each(mark);
-    }
-    let mut changed = false;
-    for value in function.values() {
-        let opcode = function.opcode(value);
-        if !is_live[value] && (opcode.is_instruction() || opcode == Opcode::Slot) {
-            function.remove(value);
-            changed = true;
+        } else {
+            node.padded_operands(value).into_iter().for_each(|operand| mark(function.resolve(operand)));
         }
     }
-    changed
+    let dead = function
+        .values_where(|value, node| !is_live[value] & (node.opcode.is_instruction() | (node.opcode == Opcode::Slot)));
+    dead.iter().for_each(|&value| function.remove(value));
+    !dead.is_empty()
 }

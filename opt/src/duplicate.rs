@@ -100,11 +100,10 @@ impl Duplicator {
     /// Each copied value with a user and an operand position where another definition may reach.
     fn outside_uses(&self, function: &Function) -> Vec<(Value, Value, usize)> {
         let mut uses = Vec::new();
-        for user in function.values().filter(|&value| function.opcode(value).is_instruction()) {
+        let is_copied = |value: Value| self.current.get(value.0 as usize).is_some_and(|&copy| copy != Value::NONE);
+        for user in function.possible_users(is_copied) {
             for (index, operand) in function.operands(user).enumerate() {
-                if self.current.get(operand.0 as usize).is_some_and(|&copy| copy != Value::NONE)
-                    && use_block(function, user, index) != function.block_of(operand)
-                {
+                if is_copied(operand) && use_block(function, user, index) != function.block_of(operand) {
                     uses.push((operand, user, index));
                 }
             }

@@ -96,7 +96,7 @@ pub fn allocate(wanted: u64, free: &mut u64) -> impl Fn(u64) -> u64 + use<> {
 }
 
 fn accesses(function: &Function) -> impl Iterator<Item = Value> {
-    function.values().filter(|&value| matches!(function.opcode(value), Opcode::Load | Opcode::Store))
+    function.values_with([Opcode::Load, Opcode::Store])
 }
 
 fn declare(function: &mut Function, unit: &Unit) -> bool {

@@ -18,7 +18,7 @@ use crate::unit::{GlobalUse, Unit};
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     let mut changed = std::mem::take(&mut unit.has_news) | bind_params(function, unit);
     let mut has_known_results = false;
-    for value in function.values() {
+    for value in function.values_where(|_, node| node.opcode.may_write()) {
         match function.opcode(value) {
             Opcode::Call | Opcode::Invoke => {
                 has_known_results |= known_result(function, unit, value).is_some();

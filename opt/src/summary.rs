@@ -1,7 +1,7 @@
 //! What a finished function tells its callers: its inferred attributes and result, and its body if they may want it.
 
 use hardie_ir::{
-    Attributes, Block, Flags, Function, Global, GlobalKind, KnownBits, Linkage, MemoryEffects, Module, Opcode,
+    Attributes, Block, Flags, Function, Global, GlobalKind, KnownBits, Linkage, MemoryEffects, Module, Node, Opcode,
     ParamFlags, Signature, Type, Value,
 };
 use smallvec::SmallVec;
@@ -246,34 +246,32 @@ pub fn catches_everything(function: &Function, unit: &Unit, call: Value) -> bool
 fn infer_behavior(function: &Function, unit: &Unit) -> (Attributes, MemoryEffects) {
     let mut attributes = Attributes::NO_UNWIND | Attributes::NO_RETURN | Attributes::WILL_RETURN;
     let mut memory = MemoryEffects::empty();
-    for block in function.blocks() {
-        if goes_backward(function, block) {
-            attributes -= Attributes::WILL_RETURN;
-        }
-        for instruction in function.instructions(block) {
-            let node = function.stored(instruction);
-            match node.opcode {
-                Opcode::Return => attributes -= Attributes::NO_RETURN,
-                Opcode::Resume => attributes -= Attributes::NO_UNWIND,
-                Opcode::Call | Opcode::Invoke => {
-                    let call = unit.call(function, instruction);
-                    let caught = if catches_everything(function, unit, instruction) {
-                        Attributes::NO_UNWIND
-                    } else {
-                        Attributes::empty()
-                    };
-                    attributes &= call.attributes | caught | Attributes::NO_RETURN;
-                    memory |= call.memory & OTHER;
-                }
-                Opcode::Load | Opcode::Store if node.is_plain_access() => {}
-                Opcode::Memcpy | Opcode::Memmove | Opcode::Memset if !node.flags.contains(Flags::VOLATILE) => {}
-                Opcode::LifetimeStart | Opcode::LifetimeEnd => {}
-                opcode if opcode.may_read() || opcode.may_write() => {
-                    attributes -= Attributes::WILL_RETURN;
-                    memory = MemoryEffects::all();
-                }
-                _ => {}
+    attributes.set(Attributes::WILL_RETURN, !function.blocks().any(|block| goes_backward(function, block)));
+    let is_usual = |node: &Node| matches!(node.opcode, Opcode::Load | Opcode::Store) & node.is_plain_access();
+    for instruction in
+        function.values_where(|_, node| node.opcode.is_instruction() & !node.opcode.is_pure() & !is_usual(node))
+    {
+        let node = function.stored(instruction);
+        match node.opcode {
+            Opcode::Return => attributes -= Attributes::NO_RETURN,
+            Opcode::Resume => attributes -= Attributes::NO_UNWIND,
+            Opcode::Call | Opcode::Invoke => {
+                let call = unit.call(function, instruction);
+                let caught = if catches_everything(function, unit, instruction) {
+                    Attributes::NO_UNWIND
+                } else {
+                    Attributes::empty()
+                };
+                attributes &= call.attributes | caught | Attributes::NO_RETURN;
+                memory |= call.memory & OTHER;
             }
+            Opcode::Memcpy | Opcode::Memmove | Opcode::Memset if !node.flags.contains(Flags::VOLATILE) => {}
+            Opcode::LifetimeStart | Opcode::LifetimeEnd => {}
+            opcode if opcode.may_read() || opcode.may_write() => {
+                attributes -= Attributes::WILL_RETURN;
+                memory = MemoryEffects::all();
+            }
+            _ => {}
         }
     }
     (attributes, memory)
@@ -283,7 +281,7 @@ fn accessed_memory(function: &Function, unit: &Unit, touches: &Touches) -> Memor
     let arguments = MemoryEffects::READ_ARGUMENTS | MemoryEffects::WRITE_ARGUMENTS;
     let is_constant = |global: Global| unit.module.globals[global].variable().is_some_and(|variable| variable.constant);
     let mut memory = MemoryEffects::empty();
-    for root in function.values() {
+    for root in function.values_where(|value, _| touches.of(value).intersects(Touch::READ | Touch::WRITE)) {
         let mut kinds = MemoryEffects::empty();
         kinds.set(MemoryEffects::READ, touches.of(root).contains(Touch::READ));
         kinds.set(MemoryEffects::WRITE, touches.of(root).contains(Touch::WRITE));

@@ -35,8 +35,10 @@ use rules::{Class, Rules, class};
 pub fn legalize(module: &Module, runtime: &Runtime, features: Features, function: &mut Function) -> Result<(), Error> {
     crate::hardening::protect_stack(module, runtime, function);
     let rules = Rules { context: &module.context, features };
-    let is_legal = |value| !function.opcode(value).is_instruction() || rules.accepts(function, value);
-    if rules.accepts_signature(function.signature) && function.values().all(is_legal) {
+    let instructions = function.values_where(|_, node| node.opcode.is_instruction());
+    if rules.accepts_signature(function.signature)
+        && instructions.into_iter().all(|value| rules.accepts(function, value))
+    {
         return Ok(());
     }
     let order = reverse_postorder(function);

@@ -41,18 +41,11 @@ impl Lowering<'_> {
         let function = self.function;
         self.stack.is_addressable =
             self.signature.params.iter().any(|param| param.flags.contains(ParamFlags::BY_VALUE));
-        let mut twice = Vec::new();
-        for value in function.values() {
-            match function.opcode(value) {
-                Opcode::DynamicAlloca | Opcode::StackRestore | Opcode::VaStart | Opcode::FrameAddress => {
-                    self.stack.is_addressable = true;
-                }
-                Opcode::Call | Opcode::Invoke if self.call_attributes(value).contains(Attributes::RETURNS_TWICE) => {
-                    twice.push(function.block_of(value));
-                }
-                _ => {}
-            }
-        }
+        let exposing = [Opcode::DynamicAlloca, Opcode::StackRestore, Opcode::VaStart, Opcode::FrameAddress];
+        self.stack.is_addressable |= function.values_with(exposing).next().is_some();
+        let returns_twice = |&call: &Value| self.call_attributes(call).contains(Attributes::RETURNS_TWICE);
+        let calls = function.values_with([Opcode::Call, Opcode::Invoke]);
+        let twice: Vec<Block> = calls.filter(returns_twice).map(|call| function.block_of(call)).collect();
         if !twice.is_empty() {
             self.give_homes(&twice);
         }

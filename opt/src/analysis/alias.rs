@@ -417,5 +417,5 @@ impl<'a> Aliases<'a> {
 #[inline]
 pub fn is_write(function: &Function, instruction: Value) -> bool {
     let node = function.stored(instruction);
-    node.opcode.may_write() || (node.opcode == Opcode::Load && !node.is_plain_access())
+    node.opcode.may_write() | ((node.opcode == Opcode::Load) & !node.is_plain_access())
 }

@@ -1,5 +1,7 @@
 //! What a function does with each pointer and with the addresses derived from it, wherever in the body that happens.
 
+use std::hint::select_unpredictable;
+
 use bitflags::bitflags;
 use hardie_ir::{Attributes, Flags, Function, IdVec, MemoryEffects, Opcode, ParamFlags, Type, Value};
 
@@ -63,8 +65,7 @@ pub fn is_choice(opcode: Opcode) -> bool {
 }
 
 /// The phis and selects whose pointers all come from one slot, parameter or call, each with that source. Sorted.
-fn find_sources(function: &Function, unit: &Unit) -> Vec<(Value, Value)> {
-    let choices = function.values_with([Opcode::Phi, Opcode::Select]).filter(|&own| function.ty(own) == Type::PTR);
+fn find_sources(function: &Function, unit: &Unit, choices: impl Iterator<Item = Value>) -> Vec<(Value, Value)> {
     // A source is at first unset. It then becomes a value, and finally the choice itself if there are several.
     let mut sources: Vec<(Value, Value)> = choices.map(|own| (own, Value::NONE)).collect();
     let ignores_null = !unit.attributes.contains(Attributes::NULL_POINTER_IS_VALID);
@@ -112,14 +113,35 @@ pub struct Touches {
 
 impl Touches {
     pub fn new(function: &Function, unit: &Unit) -> Self {
-        let (roots, sources) = (IdVec::filled(function.value_count(), Touch::empty()), find_sources(function, unit));
-        let mut touches = Self { roots, sources, returns_twice: false };
-        for value in function.values() {
-            if function.opcode(value).is_instruction() {
-                touches.add_instruction(function, unit, value);
-            } else if function.opcode(value) == Opcode::Compound {
-                function.elements(value).iter().for_each(|&element| touches.roots[element] |= Touch::LOST);
+        let mut roots = IdVec::filled(function.value_count(), Touch::empty());
+        let (mut derived, mut derived_count) = (vec![Value::NONE; function.value_count()], 0);
+        // Most instructions need no branch: their touches go to their operands as stored, and from there to the roots.
+        let others = function.values_where(|value, node| {
+            let ([first, second, _], usual) = (node.padded_operands(value), &USUAL[node.opcode as usize]);
+            let is_usual = usual.is_enough | (usual.is_access & node.is_plain_access());
+            roots[first] |= usual.touches[0];
+            roots[second] |= select_unpredictable(function.ty(second) == Type::PTR, usual.touches[1], Touch::empty());
+            derived[derived_count] = value;
+            let is_pointer = function.ty(value) == Type::PTR;
+            derived_count += usize::from(usual.is_derived & is_pointer);
+            !is_usual
+                & (is_pointer | !usual.needs_pointer_result)
+                & (!usual.is_compare | (function.ty(first) == Type::PTR))
+        });
+        let choices = others.iter().copied().filter(|&value| is_choice(function.opcode(value)));
+        let mut touches = Self { roots, sources: find_sources(function, unit, choices), returns_twice: false };
+        others.into_iter().for_each(|value| touches.add_unusual(function, unit, value));
+        for &value in &derived[..derived_count] {
+            let root = root_of(function, function.resolve(value));
+            let touch = std::mem::take(&mut touches.roots[value]);
+            touches.roots[root] |= touch;
+            if is_derivation(function.opcode(root)) {
+                touches.roots[root_of(function, function.operand(function.resolve(value), 0))] |= Touch::LOST;
             }
+        }
+        for &(choice, source) in &touches.sources {
+            let touch = std::mem::take(&mut touches.roots[choice]);
+            touches.roots[source] |= touch;
         }
         touches
     }
@@ -142,45 +164,76 @@ impl Touches {
     }
 
     #[inline]
-    fn add_instruction(&mut self, function: &Function, unit: &Unit, instruction: Value) {
-        let node = function.stored(instruction);
-        let Self { roots, sources, .. } = self;
+    fn add_unusual(&mut self, function: &Function, unit: &Unit, value: Value) {
         let mut add = |operand: Value, touch: Touch| {
-            if function.ty(operand) == Type::PTR {
-                let root = root_of(function, operand);
-                let source = is_choice(function.opcode(root)).then(|| source_in(sources, root)).flatten();
-                roots[source.unwrap_or(root)] |= touch;
-            }
+            self.roots[operand] |= select_unpredictable(function.ty(operand) == Type::PTR, touch, Touch::empty());
         };
-        let operand = |index| function.operand(instruction, index);
+        let (node, operand) = (function.stored(value), |index| function.operand(value, index));
         match node.opcode {
-            Opcode::Load if node.is_plain_access() => add(operand(0), Touch::READ),
-            Opcode::Store if node.is_plain_access() => {
-                add(operand(0), Touch::WRITE);
-                add(operand(1), Touch::LOST);
+            Opcode::Call | Opcode::Invoke => {
+                let call = unit.call(function, value);
+                self.returns_twice |= call.attributes.contains(Attributes::RETURNS_TWICE);
+                for (index, argument) in function.operands(value).skip(1).enumerate() {
+                    add(argument, argument_touch(&call, index));
+                }
             }
             Opcode::Memcpy | Opcode::Memmove | Opcode::Memset if !node.flags.contains(Flags::VOLATILE) => {
                 add(operand(0), Touch::WRITE);
                 add(operand(1), Touch::READ);
             }
-            // These take no pointers.
-            opcode if (Opcode::Add..Opcode::ICmp).contains(&opcode) || opcode == Opcode::Jump => {}
-            Opcode::Offset | Opcode::Index if !is_derivation(function.opcode(root_of(function, instruction))) => {}
-            Opcode::Phi | Opcode::Select if source_in(sources, instruction).is_some() => {}
-            Opcode::ICmp if !function.is_zero(operand(1)) => (0..2).for_each(|side| add(operand(side), Touch::OBSERVE)),
-            Opcode::ICmp | Opcode::LifetimeStart | Opcode::LifetimeEnd | Opcode::Prefetch => {}
-            Opcode::Call | Opcode::Invoke => {
-                let call = unit.call(function, instruction);
-                self.returns_twice |= call.attributes.contains(Attributes::RETURNS_TWICE);
-                for (index, argument) in function.operands(instruction).skip(1).enumerate() {
-                    add(argument, argument_touch(&call, index));
-                }
-            }
+            Opcode::Phi | Opcode::Select if source_in(&self.sources, value).is_some() => {}
+            Opcode::ICmp if function.is_zero(operand(1)) => {}
+            Opcode::ICmp => (0..2).for_each(|side| add(operand(side), Touch::OBSERVE)),
+            Opcode::Compound => function.elements(value).iter().for_each(|&element| add(element, Touch::LOST)),
             opcode => {
-                let accesses = opcode.may_read() || opcode.may_write();
-                let touch = if accesses { Touch::all() } else { Touch::LOST };
-                function.operands(instruction).for_each(|operand| add(operand, touch));
+                let touch = if opcode.may_read() || opcode.may_write() { Touch::all() } else { Touch::LOST };
+                function.operands(value).for_each(|operand| add(operand, touch));
             }
         }
     }
 }
+
+/// What can be said of an operation from its opcode alone.
+#[derive(Clone, Copy)]
+struct Usual {
+    /// Those of its first two operands.
+    touches: [Touch; 2],
+    /// Whether that is all: always, or if the access is plain.
+    is_enough: bool,
+    is_access: bool,
+    /// Whether it matters only if it gives a pointer, or if it compares pointers.
+    needs_pointer_result: bool,
+    is_compare: bool,
+    /// Whether its own touches belong to another value.
+    is_derived: bool,
+}
+
+static USUAL: [Usual; Opcode::ALL.len()] = {
+    const NOTHING: Usual = Usual {
+        touches: [Touch::empty(); 2],
+        is_enough: false,
+        is_access: false,
+        needs_pointer_result: false,
+        is_compare: false,
+        is_derived: false,
+    };
+    let (mut table, mut index) = ([NOTHING; Opcode::ALL.len()], 0);
+    while index < table.len() {
+        use Opcode::*;
+        table[index] = match Opcode::ALL[index] {
+            Load => Usual { touches: [Touch::READ, Touch::empty()], is_access: true, ..NOTHING },
+            Store => Usual { touches: [Touch::WRITE, Touch::LOST], is_access: true, ..NOTHING },
+            Offset | Index | Forward => Usual { is_enough: true, is_derived: true, ..NOTHING },
+            Phi | Select => Usual { needs_pointer_result: true, ..NOTHING },
+            ICmp => Usual { is_compare: true, ..NOTHING },
+            Compound => NOTHING,
+            LifetimeStart | LifetimeEnd | Prefetch | Assume | ScopeStart | Jump | Branch | Switch | Unreachable => {
+                Usual { is_enough: true, ..NOTHING }
+            }
+            // Leaves, arithmetic, and casts of numbers.
+            _ => Usual { is_enough: index < PtrToInt as usize, ..NOTHING },
+        };
+        index += 1;
+    }
+    table
+};

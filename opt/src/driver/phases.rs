@@ -72,7 +72,7 @@ pub fn run(module: &mut Module, runner: &Runner) -> Result<IdVec<Global, bool>, 
 /// Phase 2. Returns the state of each global, and the functions with their callees first.
 fn prepare(
     module: &mut Module,
-    bodies: Vec<Option<Function>>,
+    bodies: Vec<Option<Box<Function>>>,
     usages: Usages,
     uses: &IdVec<Global, GlobalUse>,
 ) -> (IdVec<Global, State>, Vec<Global>) {
@@ -101,11 +101,12 @@ fn load_and_clean(
     runner: &Runner,
     steps: &[Step],
     loaded: Option<Function>,
-) -> (Vec<Option<Function>>, Usages, IdVec<Global, bool>) {
+) -> (Vec<Option<Box<Function>>>, Usages, IdVec<Global, bool>) {
     // The late part has no use for `available_externally` bodies, and does not get them.
     let reach = Reach::new(module, runner.part != Part::Late);
     let (shared, wanting_tables, loaded) = (&*module, Mutex::new(Vec::new()), Mutex::new(loaded));
-    let results: IdVec<Global, OnceLock<(Function, Usage)>> = module.globals.ids().map(|_| OnceLock::new()).collect();
+    let results: IdVec<Global, OnceLock<(Box<Function>, Usage)>> =
+        module.globals.ids().map(|_| OnceLock::new()).collect();
     let summarize =
         |function: &Function, unit: &mut Unit| runner.chore(Chore::Summarize, || Usage::new(function, unit));
     queue::run(
@@ -125,7 +126,7 @@ fn load_and_clean(
             for Member { function, mut unit } in batch {
                 let usage = in_function(&shared.globals[unit.global], || summarize(&function, &mut unit));
                 reach.mark(usage.references.clone(), |global| submit(runner.loading(global)));
-                results[unit.global].get_or_init(|| (function, usage));
+                results[unit.global].get_or_init(|| (Box::new(function), usage));
                 if unit.wants_tables {
                     lock(&wanting_tables).push(unit.global);
                 }
@@ -172,9 +173,9 @@ struct Legacy {
 }
 
 impl State {
-    fn new((body, vertex): (Option<Function>, Vertex)) -> Self {
-        let size = body.as_ref().map_or(0, Function::value_count).into();
-        let (body, unfinished_callees) = (Mutex::new(body.map(Box::new)), vertex.before.len().into());
+    fn new((body, vertex): (Option<Box<Function>>, Vertex)) -> Self {
+        let size = body.as_deref().map_or(0, Function::value_count).into();
+        let (body, unfinished_callees) = (Mutex::new(body), vertex.before.len().into());
         Self {
             vertex,
             body,

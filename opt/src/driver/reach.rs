@@ -78,8 +78,8 @@ pub fn add_static_references(data: &GlobalData, references: &mut Vec<Global>) {
 pub fn body_references(function: &Function) -> Vec<Global> {
     let mut references = Vec::new();
     let mut elements = Vec::new();
-    for value in function.values() {
-        if matches!(function.opcode(value), Opcode::Global | Opcode::Compound) && function.use_count(value) > 0 {
+    for value in function.values_with([Opcode::Global, Opcode::Compound]) {
+        if function.use_count(value) > 0 {
             elements.push(value);
             while let Some(element) = elements.pop() {
                 references.extend(function.as_global(element).map(|(global, _)| global));

@@ -1,6 +1,6 @@
 //! What one cleaned body does with other globals: all that the whole-module step needs to know of it.
 
-use hardie_ir::{Attributes, Flags, Function, Global, MemoryEffects, Opcode, ParamFlags, Type, Value};
+use hardie_ir::{Attributes, Flags, Function, Global, IdVec, MemoryEffects, Opcode, ParamFlags, Type, Value};
 
 use super::reach::body_references;
 use crate::analysis::alias::is_write;
@@ -62,20 +62,27 @@ impl Usage {
         let has = |opcode| function.blocks().any(|block| function.opcode(function.terminator(block)) == opcode);
         let resumes = has(Opcode::Resume);
         usage.effects.set(Effects::UNWIND, resumes && !has(Opcode::Invoke));
-        for value in function.values() {
+        for value in function.values_where(|value, _| is_write(function, value)) {
             match function.opcode(value) {
                 Opcode::Call | Opcode::Invoke => usage.add_call(function, unit, value, resumes),
                 Opcode::LifetimeStart | Opcode::LifetimeEnd => {}
-                Opcode::Store if function.opcode(root_of(function, function.operand(value, 0))) == Opcode::Slot => {
-                    usage.effects |=
-                        if function.stored(value).is_plain_access() { Effects::empty() } else { Effects::WRITE };
-                }
-                _ if is_write(function, value) => usage.effects |= Effects::WRITE,
-                _ => {}
+                Opcode::Store
+                    if function.stored(value).is_plain_access()
+                        && function.opcode(root_of(function, function.operand(value, 0))) == Opcode::Slot => {}
+                _ => usage.effects |= Effects::WRITE,
             }
-            if names_locals {
-                usage.add_uses(function, unit, value);
-            }
+        }
+        if names_locals {
+            let is_local = |value| local_global(function, unit, value).is_some();
+            let mut is_inside = IdVec::filled(function.value_count(), false);
+            function
+                .values_with([Opcode::Global, Opcode::Offset, Opcode::Index])
+                .for_each(|own| is_inside[own] = is_local(own));
+            let users = function
+                .possible_users(|value| is_inside[value])
+                .into_iter()
+                .chain(function.values_with([Opcode::Compound]));
+            users.for_each(|user| usage.add_uses(function, unit, user));
         }
         usage
     }
@@ -117,10 +124,7 @@ impl Usage {
     }
 
     fn add_uses(&mut self, function: &Function, unit: &Unit, user: Value) {
-        let local = |address| {
-            let (global, _) = function.as_global(root_of(function, address))?;
-            unit.module.globals[global].linkage.is_local().then_some(global)
-        };
+        let local = |address| local_global(function, unit, address);
         if !function.opcode(user).is_instruction() {
             let elements = function.elements(user).iter().filter_map(|&element| local(element));
             return self.uses.extend(elements.map(|global| (global, GlobalUse::all())));
@@ -134,6 +138,12 @@ impl Usage {
             }
         }
     }
+}
+
+/// The local symbol that `address` points into.
+fn local_global(function: &Function, unit: &Unit, address: Value) -> Option<Global> {
+    let (global, _) = function.as_global(root_of(function, address))?;
+    unit.module.globals[global].linkage.is_local().then_some(global)
 }
 
 /// What `user` does with the global that its operand `index` points into.

@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use hardie_ir::{Attributes, Block, Dominators, Function, IdVec, Opcode, Value};
+use hardie_ir::{Attributes, Block, Dominators, Function, IdVec, Opcode, OpcodeSet, Value};
 
 use super::Inlinable;
 use super::simulate::{Simulator, is_local};
@@ -40,8 +40,6 @@ const MAX_RECURSIVE_FRAME_GROWTH: u64 = 1024;
 pub fn instruction_cost(function: &Function, value: Value) -> u32 {
     use Opcode::*;
     match function.opcode(value) {
-        Phi | Jump | Return | Unreachable | Offset | Trunc | PtrToInt | IntToPtr | Bitcast | Freeze | ExtractValue
-        | InsertValue | LifetimeStart | LifetimeEnd | Assume | ScopeStart | Expect | IsConstant | ObjectSize => 0,
         Call | Invoke => CALL_COST + function.operands(value).len() as u32,
         Memcpy | Memmove | Memset => {
             let moves = function.as_bits(function.operand(value, 2)).map_or(u64::MAX, |bytes| 2 * bytes.div_ceil(16));
@@ -49,13 +47,47 @@ pub fn instruction_cost(function: &Function, value: Value) -> u32 {
         }
         // Cases with one target share an edge.
         Switch => 2 + function.successors(function.block_of(value)).len() as u32,
-        opcode => opcode.is_instruction().into(),
+        opcode => (!is_free(opcode)).into(),
     }
+}
+
+#[inline]
+fn is_free(opcode: Opcode) -> bool {
+    use Opcode::*;
+    static FREE: OpcodeSet = OpcodeSet::of(&[
+        Phi,
+        Jump,
+        Return,
+        Unreachable,
+        Offset,
+        Trunc,
+        PtrToInt,
+        IntToPtr,
+        Bitcast,
+        Freeze,
+        ExtractValue,
+        InsertValue,
+        LifetimeStart,
+        LifetimeEnd,
+        Assume,
+        ScopeStart,
+        Expect,
+        IsConstant,
+        ObjectSize,
+    ]);
+    !opcode.is_instruction() | FREE.contains(opcode)
 }
 
 /// The cost of a whole body. Free instructions still take time to compile, so enough of them count too.
 pub fn size(function: &Function) -> u32 {
-    let cost: u32 = function.values().map(|value| instruction_cost(function, value)).sum();
+    use Opcode::*;
+    let mut plain = 0;
+    let others = function.values_where(|_, node| {
+        let is_plain = !const { OpcodeSet::of(&[Call, Invoke, Memcpy, Memmove, Memset, Switch]) }.contains(node.opcode);
+        plain += u32::from(is_plain & !is_free(node.opcode));
+        !is_plain
+    });
+    let cost = plain + others.into_iter().map(|value| instruction_cost(function, value)).sum::<u32>();
     cost.max(function.value_count() as u32 / FREE_VALUES_PER_COST)
 }
 

@@ -88,7 +88,11 @@ impl Inlinable {
     /// Notes what the body holds, and fails if some of it cannot work in another frame.
     fn survey(&mut self, unit: &Unit) -> Result<(), &'static str> {
         let body = &self.body;
-        for value in body.values() {
+        for value in body.values_where(|_, node| {
+            (node.opcode == Opcode::Global)
+                | (node.opcode.may_read() & (node.opcode != Opcode::Load))
+                | matches!(node.opcode, Opcode::IndirectBranch | Opcode::Resume)
+        }) {
             match body.opcode(value) {
                 Opcode::VaStart => return Err("it uses `va_start`"),
                 Opcode::IndirectBranch => return Err(HAS_LABELS),

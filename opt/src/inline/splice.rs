@@ -122,7 +122,7 @@ impl Splicer {
     fn bind_leaves(&mut self, builder: &mut Builder, unit: &Unit, call: Value, body: &Function) -> bool {
         self.values.reset(body.value_count(), Value::NONE);
         if body.slots().next().is_some() {
-            for marker in body.values().filter(|&value| body.opcode(value) == Opcode::LifetimeStart) {
+            for marker in body.values_with([Opcode::LifetimeStart]) {
                 self.bind_slot(builder, body, body.operand(marker, 0));
             }
         }

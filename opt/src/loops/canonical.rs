@@ -173,7 +173,9 @@ fn outside_uses(function: &Function, nest: &Nest) -> Vec<(Value, Value, usize)> 
         owners.resize(function.value_count(), Loop::NONE);
         nest.instructions(function, outline.of).for_each(|value| owners[value] = outline.of);
     }
-    for user in owners.ids().filter(|&value| function.opcode(value).is_instruction()) {
+    for user in
+        if owners.is_empty() { Vec::new() } else { function.possible_users(|value| owners[value] != Loop::NONE) }
+    {
         for (index, operand) in function.operands(user).enumerate() {
             if owners[operand].some().is_some_and(|of| !nest.loops.contains(of, use_block(function, user, index))) {
                 uses.push((operand, user, index));

@@ -53,8 +53,7 @@ struct Census(Vec<u8>);
 impl Census {
     fn new(function: &Function, unit: &Unit) -> Self {
         let mut census = Self(vec![0; function.value_count().next_power_of_two()]);
-        for access in function.values().filter(|&value| matches!(function.opcode(value), Opcode::Load | Opcode::Store))
-        {
+        for access in function.values_with([Opcode::Load, Opcode::Store]) {
             let index = census.index(&Place::of_access(function, unit, access));
             census.0[index] = census.0[index].saturating_add(1);
         }

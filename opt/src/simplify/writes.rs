@@ -31,20 +31,20 @@ pub struct Writes {
 
 impl Writes {
     pub fn new(function: &Function) -> Self {
-        let mut all = Vec::with_capacity(function.value_count() / 4);
+        let (mut all, mut count) = (vec![Value::NONE; function.value_count() + 1], 0);
         let mut starts = Vec::with_capacity(function.block_count() + 1);
         for block in function.block_ids() {
-            starts.push(all.len() as u32);
-            for &instruction in function.stored_body(block) {
-                if is_write(function, instruction) {
-                    all.push(instruction);
-                }
-            }
-            if function.is_terminated(block) && is_write(function, function.terminator(block)) {
-                all.push(function.terminator(block));
-            }
+            starts.push(count as u32);
+            // Without a branch, which could not be predicted.
+            let mut add = |instruction| {
+                all[count] = instruction;
+                count += usize::from(is_write(function, instruction));
+            };
+            function.stored_body(block).iter().copied().for_each(&mut add);
+            function.terminator(block).some().into_iter().for_each(add);
         }
-        starts.push(all.len() as u32);
+        starts.push(count as u32);
+        all.truncate(count);
         let is_store = |&write: &Value| (Opcode::Store..=Opcode::Memset).contains(&function.opcode(write));
         let (has_stores, seen) = (all.iter().any(is_store), IdVec::filled(function.block_count(), 0));
         Self { all, starts, next: 0, has_stores, seen, search: 0, pending: Vec::new() }

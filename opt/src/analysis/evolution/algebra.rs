@@ -48,6 +48,9 @@ impl Evolution<'_> {
 
     /// The difference of two integers, of an address and an `i64`, or of two addresses, which is an `i64`.
     pub fn subtract(&mut self, left: Expr, right: Expr) -> Expr {
+        if let Some(distance) = right.distance_to(left) {
+            return Expr::int(numeric(left.ty), distance);
+        }
         let left = if right.ty == Type::PTR { self.integer(left) } else { left };
         let right = self.integer(right);
         self.add_scaled(left, right, -1)
@@ -61,8 +64,11 @@ impl Evolution<'_> {
     pub(super) fn add_scaled(&mut self, left: Expr, right: Expr, factor: i64) -> Expr {
         debug_assert!(numeric(left.ty) == numeric(right.ty));
         let left = left.plus(right.offset().wrapping_mul(factor));
-        if right.core == Core::NONE {
+        if right.core == Core::NONE || factor == 0 {
             return left;
+        }
+        if left.core == Core::NONE && factor == 1 {
+            return Expr { offset: left.offset, ..right };
         }
         let mut terms = self.terms(left);
         terms.extend(self.terms(right).into_iter().map(|(atom, own)| (atom, own.wrapping_mul(factor as u64))));
@@ -71,6 +77,11 @@ impl Evolution<'_> {
 
     /// The product of two integers of one type.
     pub fn multiply(&mut self, left: Expr, right: Expr) -> Expr {
+        match (left.as_signed(), right.as_signed()) {
+            (_, Some(factor)) => return self.scale(left, factor),
+            (Some(factor), _) => return self.scale(right, factor),
+            _ => {}
+        }
         let mut terms = Terms::new();
         for (first, first_coefficient) in self.terms(left) {
             for (second, second_coefficient) in self.terms(right) {
@@ -131,8 +142,20 @@ impl Evolution<'_> {
         self.intern(Form::Unary(Opcode::Freeze, expr.without_offset()), expr.ty).plus(expr.offset())
     }
 
+    /// The pointer that `expr` is derived from, if it is an address.
+    pub fn pointer(&self, expr: Expr) -> Option<Expr> {
+        let atom = match &self.cores[expr.core.some().filter(|_| expr.ty == Type::PTR)?].form {
+            Form::Sum(terms) => terms.iter().map(|&(atom, _)| atom).find(|&atom| self.cores[atom].ty == Type::PTR)?,
+            _ => expr.core,
+        };
+        Some(self.whole(atom))
+    }
+
     /// An address as the pointer that it is derived from, and an `i64` to add to that.
     pub fn split_address(&mut self, address: Expr) -> (Expr, Expr) {
+        if !matches!(self.cores[address.core].form, Form::Sum(_)) {
+            return (address.without_offset(), Expr::int(Type::I64, address.offset as i64));
+        }
         let mut terms = self.terms(address);
         let position = terms.iter().position(|&(atom, _)| self.cores[atom].ty == Type::PTR);
         let (base, _) = terms.remove(position.expect("an address has a pointer among its terms"));
@@ -198,6 +221,10 @@ impl Evolution<'_> {
         for (atom, coefficient) in self.terms(expr) {
             if self.is_invariant_core(atom, of) {
                 start.push((atom, coefficient));
+                continue;
+            }
+            if matches!(self.cores[atom].form, Form::Iteration(own) if own == of) {
+                step = step.plus(coefficient as i64);
                 continue;
             }
             let mut factors = self.factors(atom);

@@ -193,6 +193,10 @@ impl Chooser<'_, '_> {
         if own.step.ty().bits() < ty.bits() {
             return None;
         }
+        // An address must stay derived from its own pointer.
+        if own.start.ty() == Type::PTR && evolution.pointer(own.start)? != evolution.pointer(wanted.start)? {
+            return None;
+        }
         let step = evolution.truncate(own.step, ty);
         let factor = match (step.as_signed(), wanted.step.as_signed()) {
             _ if step == wanted.step => Expr::int(ty, 1),
@@ -204,10 +208,7 @@ impl Chooser<'_, '_> {
                 .map(|scale| Expr::int(ty, scale))?,
         };
         let base = if own.start.ty() == Type::PTR {
-            // An address must stay derived from its own pointer.
-            let is_kin = wanted.start.ty() == Type::PTR
-                && evolution.split_address(own.start).0 == evolution.split_address(wanted.start).0;
-            (is_kin && factor.as_bits() == Some(1)).then(|| evolution.subtract(wanted.start, own.start))?
+            (factor.as_bits() == Some(1)).then(|| evolution.subtract(wanted.start, own.start))?
         } else {
             let start = evolution.truncate(own.start, ty);
             let scaled = evolution.multiply(start, factor);
