@@ -3,9 +3,8 @@
 #![allow(unsafe_code, reason = "running the user's input")]
 
 use std::ffi::c_void;
-use std::panic::{self, AssertUnwindSafe};
 
-use hardie::{Jit, Options};
+use hardie::{Data, Jit, Module, Options, Signature, Type};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
@@ -15,14 +14,40 @@ use crate::source::Source;
 use crate::syntax::Program;
 use crate::{Failure, find_externs, parser};
 
-/// Unwinds through the compiled frames, back to the prompt.
-extern "C-unwind" fn abandon() {
-    panic::resume_unwind(Box::new(()));
+/// The function that runs an input, and says whether that got to its end.
+const ATTEMPT: &str = "toy_attempt";
+/// C's `jmp_buf` has this many words.
+const JUMP_BUFFER_WORDS: u64 = 25;
+
+/// [`ATTEMPT`], and [`ABANDON`], which leads back into it.
+fn safety_net() -> Result<Module, hardie::Error> {
+    let module = Module::new("prompt");
+    let buffer = module.variable("toy_prompt", Data::new().zeros(Type::array(Type::U64, JUMP_BUFFER_WORDS)));
+    let set_jump = module.function("_setjmp", &Signature::new(&[Type::PTR], Type::I32));
+    let long_jump = module.function("_longjmp", &Signature::new(&[Type::PTR, Type::I32], Type::VOID));
+    let procedure = Signature::new(&[], Type::VOID);
+
+    let b = module.define(module.function(ATTEMPT, &Signature::new(&[Type::PTR], Type::BOOL)));
+    let (start, end) = (b.block(), b.block());
+    let is_first = b.eq(b.call(set_jump, &[b.address(buffer)]), 0);
+    b.branch(is_first, start, end);
+    b.switch_to(start);
+    b.call((b.param(0), &procedure), &[]);
+    b.ret(b.constant(Type::BOOL, 1));
+    b.switch_to(end);
+    b.ret(b.zero(Type::BOOL));
+    b.finish()?;
+
+    let b = module.define(module.function(ABANDON, &procedure));
+    b.call(long_jump, &[b.address(buffer), b.constant(Type::I32, 1)]);
+    b.trap();
+    b.finish()?;
+    Ok(module)
 }
 
 pub fn run(options: Options) -> Result<(), Failure> {
     let (mut editor, mut jit, mut names) = (DefaultEditor::new()?, Jit::new(options), Names::default());
-    jit.provide(ABANDON, abandon as *const c_void);
+    jit.add(safety_net()?)?;
     let mut text = String::new();
     loop {
         let line = match editor.readline(if text.is_empty() { ">>> " } else { "... " }) {
@@ -57,8 +82,9 @@ fn evaluate(source: &Source, program: &Program, names: &mut Names, jit: &mut Jit
         .map_err(|error| Failure(source.render(&error)))?;
     jit.add(module)?;
     let input = jit.function::<fn()>(&input_symbol(&extended))?;
+    let attempt = jit.function::<fn(*const c_void) -> bool>(ATTEMPT)?;
     // SAFETY: the program is checked, and its calls of C are the user's affair.
-    if panic::catch_unwind(AssertUnwindSafe(|| unsafe { input.call() })).is_ok() {
+    if unsafe { attempt.call(input.address()) } {
         *names = extended;
     }
     // SAFETY: a null stream stands for all of them.

@@ -17,7 +17,7 @@ use crate::source::{Result, Source, Span};
 use crate::syntax::{self, Binding, Kind, Name, Program, Statement};
 use places::Place;
 
-/// The host's function that ends an input of the REPL after an error.
+/// The function that ends an input of the REPL after an error.
 pub const ABANDON: &str = "toy_abandon";
 
 /// What a module is for.
