@@ -7,7 +7,7 @@ use hardie_emit::{Code, Emitter, Text};
 use hardie_ir::{Bodies, Error, Function, Global, Module};
 use hardie_isel::{Runtime, Selector};
 use hardie_mir as mir;
-use hardie_opt::{Level, Optimized, Watch, in_function};
+use hardie_opt::{Level, Optimized, Outcomes, Watch, in_function};
 use hardie_regalloc::{Allocator, Progress, Step};
 
 use crate::timing::{Clock, Stage};
@@ -140,9 +140,13 @@ impl<'a> BackEnd<'a> {
     fn lower<T>(
         &self,
         module: &Module,
-        batch: Vec<(Global, Function)>,
+        mut batch: Vec<(Global, Function)>,
         emit: fn(&Self, &mut Tools, &Lane, &Module, Global) -> T,
-    ) -> Vec<(Global, Result<T, Error>)> {
+    ) -> Outcomes<T> {
+        // A lane keeps its memory, so only the first should ever get a large function.
+        if let Some(largest) = (0..batch.len()).max_by_key(|&index| batch[index].1.value_count()) {
+            batch.swap(0, largest);
+        }
         let legalize = |(global, mut function)| {
             (global, attempt(module, global, || self.legalize(module, global, &mut function)).map(|()| function))
         };

@@ -49,7 +49,7 @@ pub use activity::{Activity, in_function, in_stage};
 pub use analysis::evolution;
 pub use analysis::ssa::Ssa;
 pub use custom::{CustomPass, PassContext, Place};
-pub use driver::{Optimized, optimize, optimize_in_batches};
+pub use driver::{Optimized, Outcomes, optimize, optimize_in_batches};
 pub use options::{Bisection, Level, Options};
 pub use passes::{Pass, UnknownPass};
 pub use watch::{Snapshot, Watch};

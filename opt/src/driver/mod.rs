@@ -41,6 +41,9 @@ pub struct Optimized<T> {
     pub printed: String,
 }
 
+/// What has become of each function of a batch.
+pub type Outcomes<T> = Vec<(Global, Result<T, Error>)>;
+
 /// Turns optimized bodies into whatever the caller wants, and gives those that failed.
 type Finish<'a> = &'a (dyn Fn(&Module, Vec<(Global, Function)>) -> Vec<(Global, Error)> + Sync);
 
@@ -63,7 +66,7 @@ pub fn optimize_in_batches<T: Send>(
     module: &mut Module,
     bodies: &dyn Bodies,
     options: &Options,
-    finish: impl Fn(&Module, Vec<(Global, Function)>) -> Vec<(Global, Result<T, Error>)> + Sync,
+    finish: impl Fn(&Module, Vec<(Global, Function)>) -> Outcomes<T> + Sync,
 ) -> Result<Optimized<T>, Error> {
     gather(module, finish, |module, sink| match options.instrument.is_empty() {
         true => with_lowered(module, bodies, |module, bodies| compile(module, bodies, options, sink)),
@@ -73,7 +76,7 @@ pub fn optimize_in_batches<T: Send>(
 
 fn one_by_one<T>(
     finish: impl Fn(&Module, Global, Function) -> Result<T, Error>,
-) -> impl Fn(&Module, Vec<(Global, Function)>) -> Vec<(Global, Result<T, Error>)> {
+) -> impl Fn(&Module, Vec<(Global, Function)>) -> Outcomes<T> {
     move |module, batch| {
         let one =
             |(global, function)| (global, in_function(&module.globals[global], || finish(module, global, function)));
@@ -84,7 +87,7 @@ fn one_by_one<T>(
 /// Gives `work` a sink that calls `finish`, and puts the results in module order.
 fn gather<T: Send>(
     module: &mut Module,
-    finish: impl Fn(&Module, Vec<(Global, Function)>) -> Vec<(Global, Result<T, Error>)> + Sync,
+    finish: impl Fn(&Module, Vec<(Global, Function)>) -> Outcomes<T> + Sync,
     work: impl FnOnce(&mut Module, Finish) -> Result<Optimized<()>, Error>,
 ) -> Result<Optimized<T>, Error> {
     let functions = std::sync::Mutex::new(Vec::new());

@@ -14,6 +14,9 @@ use crate::passes::UNOPTIMIZED;
 use crate::summary::Summary;
 use crate::unit::{Summaries, Unit};
 
+/// A batch goes on once it is this large, which inlining may make it long before its tasks are done.
+const MOST_VALUES: usize = 4000;
+
 /// The `alwaysinline` bodies as they are in the input, each loaded when it is first asked for.
 struct Mandatory<'a> {
     module: &'a Module,
@@ -50,13 +53,22 @@ pub fn run(module: &mut Module, runner: &Runner) -> IdVec<Global, bool> {
         runner.options,
         |submit| reach.mark(roots(module), |global| submit(runner.loading(global))),
         |tasks, submit| {
-            let load = |&Task { global, .. }: &Task| {
-                let unit = Unit { summaries: Some(&mandatory), ..runner.unit(module, global) };
-                Some(Member { function: runner.load(module, global)?, unit })
-            };
-            let mut batch: Vec<_> = tasks.iter().filter_map(load).collect();
-            runner.run(steps, &mut batch);
-            runner.finish(module, batch, |next| reach.mark(next, |global| submit(runner.loading(global))));
+            let finish =
+                |batch| runner.finish(module, batch, |next| reach.mark(next, |global| submit(runner.loading(global))));
+            let (mut batch, mut values) = (Vec::new(), 0);
+            for &Task { global, .. } in tasks {
+                let Some(function) = runner.load(module, global) else { continue };
+                let mut member =
+                    [Member { function, unit: Unit { summaries: Some(&mandatory), ..runner.unit(module, global) } }];
+                runner.run(steps, &mut member);
+                values += member[0].function.value_count();
+                batch.extend(member);
+                if values > MOST_VALUES {
+                    finish(std::mem::take(&mut batch));
+                    values = 0;
+                }
+            }
+            finish(batch);
         },
     );
     reach.into_set()
