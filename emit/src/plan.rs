@@ -21,7 +21,6 @@ use crate::{Job, Options};
 const DATA_LIMIT: u64 = 1 << 31;
 /// The most bytes of zeroed data in a module: a process's whole address space.
 const ZEROED_LIMIT: u64 = 1 << 47;
-const DEFAULT_PRIORITY: u32 = 65535;
 
 /// What a function needs placed besides its instructions.
 #[derive(Clone, Debug, Default)]
@@ -374,7 +373,11 @@ impl<'a> Plan<'a> {
             if key.is_some_and(|key| self.homes[key] == SectionId::NONE) {
                 continue;
             }
-            let name = if priority == DEFAULT_PRIORITY { array.into() } else { format!("{array}.{priority:05}") };
+            let name = if priority == hardie_ir::Structor::DEFAULT_PRIORITY {
+                array.into()
+            } else {
+                format!("{array}.{priority:05}")
+            };
             let group = key.and_then(|key| self.module.globals[key].comdat).map(Group::Comdat);
             let id = self.section(name.into_bytes().into(), Class::Data, group, false);
             self.sections[id].items.push((Item::Structor(function), Align::of(8)));

@@ -101,6 +101,14 @@ impl Function {
         self.splat(ty, lane)
     }
 
+    /// The integer of type `ty` whose low `count` bits are set, in every lane.
+    pub fn low_ones(&mut self, ty: Type, count: u32) -> Value {
+        let mut words = smallvec::SmallVec::<[u64; 4]>::from_elem(u64::MAX, count as usize / 64);
+        words.push((1 << (count % 64)) - 1);
+        let lane = self.wide_constant(ty.element(), &words);
+        self.splat(ty, lane)
+    }
+
     /// The constant `lane` in every lane of `ty`, or itself if `ty` is a scalar.
     pub fn splat(&mut self, ty: Type, lane: Value) -> Value {
         if ty.is_vector() { self.compound(ty, &vec![lane; ty.lanes() as usize]) } else { lane }

@@ -8,7 +8,7 @@ use bstr::BString;
 use crate::debug::DebugInfo;
 use crate::{
     Align, Attributes, Context, Error, Features, Function, IdVec, Membership, Signature, SignatureId, Target,
-    TypeMember, define_id,
+    TypeMember, Value, define_id,
 };
 
 define_id! {
@@ -231,12 +231,17 @@ impl GlobalData {
 /// An entry of `llvm.global_ctors` or `llvm.global_dtors`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Structor {
-    /// Lower runs earlier at start-up; 65535 is the default.
+    /// Lower runs earlier at start-up.
     pub priority: u32,
     /// What to call.
     pub function: Global,
     /// The entry is dropped with this global.
     pub key: Option<Global>,
+}
+
+impl Structor {
+    /// The priority of an entry that asks for none, which is also the highest.
+    pub const DEFAULT_PRIORITY: u32 = 65535;
 }
 
 /// What a module's flags say about hardening.
@@ -290,6 +295,14 @@ impl Module {
     #[inline]
     pub fn signature(&self, global: Global) -> Option<&Signature> {
         self.globals[global].function().map(|function| self.context.signature(function.signature))
+    }
+
+    /// The attributes of a call in `function`, with those of its callee if that is known.
+    #[inline]
+    pub fn call_attributes(&self, function: &Function, call: Value) -> Attributes {
+        let callee = function.direct_callee(call).and_then(|callee| self.signature(callee));
+        let site = self.context.signature(function.stored(call).signature());
+        site.attributes | callee.map_or(Attributes::empty(), |callee| callee.attributes)
     }
 
     /// The global called `name`. This searches all of them.

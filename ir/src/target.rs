@@ -102,11 +102,6 @@ impl Target {
     pub fn integer_registers(&self, across_calls: bool) -> u32 {
         if across_calls { 6 } else { 15 }
     }
-
-    /// Whether arithmetic on integers of `bits` bits takes one instruction.
-    pub fn is_native_int(&self, bits: u32) -> bool {
-        matches!(bits, 8 | 16 | 32 | 64)
-    }
 }
 
 fn strip_version(part: &str) -> &str {

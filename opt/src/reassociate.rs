@@ -79,7 +79,12 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     let has_inner = |&value: &Value| {
         family(function, value).is_some() && function.operands(value).any(|operand| is_inner(function, value, operand))
     };
-    let mut blocks: Vec<Block> = function.values().filter(has_inner).map(|value| function.block_of(value)).collect();
+    let opcodes = {
+        use Opcode::*;
+        [Add, Sub, Mul, And, Or, Xor, FAdd, FMul]
+    };
+    let mut blocks: Vec<Block> =
+        function.values_with(opcodes).filter(has_inner).map(|value| function.block_of(value)).collect();
     blocks.sort_unstable();
     blocks.dedup();
     if blocks.is_empty() {

@@ -5,8 +5,6 @@ use hardie_ir::{self as ir, Align, Attributes, Linkage, Structor, Visibility};
 use super::module::{State, check_name};
 use super::{Call, Checked, Function, Global, Module, Signature, Type, require};
 
-const DEFAULT_PRIORITY: u32 = 65535;
-
 /// Something to say of a symbol, with [`Module::set`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -109,7 +107,7 @@ impl State {
             _ => (&mut self.module.destructors, 1),
         };
         if !std::mem::replace(&mut self.symbols.0[function].is_structor[index], true) {
-            list.push(Structor { priority: DEFAULT_PRIORITY, function, key: None });
+            list.push(Structor { priority: Structor::DEFAULT_PRIORITY, function, key: None });
         }
         Ok(())
     }

@@ -106,6 +106,7 @@ fn bad_input_is_named_and_leaves_older_output_alone() {
 fn wrong_usage_and_missing_files_have_their_status() {
     let sandbox = Sandbox::new(&[("in.ll", HELLO), ("text.o", HELLO)]);
     let cases = [
+        ("in.ll --disable=always-inline", 2, "cannot be switched off"),
         ("", 2, "Usage"),
         ("in.ll -O7", 2, "7"),
         ("in.ll --passes=sroa,magic", 2, "`magic`"),

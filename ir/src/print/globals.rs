@@ -52,7 +52,9 @@ pub fn module<'a>(
             appending(name, "ptr", &entries, ", section \"llvm.metadata\"", out);
         }
     });
-    for text in live().filter_map(|(global, _)| body(global)) {
+    let bodies = || live().filter_map(|(global, _)| body(global));
+    out.reserve(bodies().map(str::len).sum());
+    for text in bodies() {
         let (definition, declarations) = text.rsplit_once("\n}\n").expect("a body ends with a brace");
         out.push('\n');
         metadata.number(definition, out);
@@ -261,7 +263,8 @@ impl Metadata {
     /// Appends `text` with each node that it spells out replaced by its number.
     fn number(&mut self, text: &str, out: &mut String) {
         let (mut open, mut in_string, mut copied) = (Vec::new(), false, 0);
-        for (position, byte) in text.bytes().enumerate() {
+        for position in memchr::memchr3_iter(b'"', b'!', b'}', text.as_bytes()) {
+            let byte = text.as_bytes()[position];
             in_string ^= byte == b'"';
             // After `= ` comes the list of a named node, which stays.
             let opens = byte == b'!' && text[position..].starts_with("!{") && !text[..position].ends_with("= ");

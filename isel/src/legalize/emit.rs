@@ -106,14 +106,6 @@ impl Legalizer<'_> {
         self.code.wide_constant(ty, &words)
     }
 
-    /// The integer of type `ty` in which the low `count` bits are set.
-    pub fn low_bits(&mut self, ty: Type, count: u32) -> Value {
-        let mut words = smallvec::SmallVec::<[u64; 4]>::from_elem(u64::MAX, count as usize / 64);
-        words.push((1 << (count % 64)) - 1);
-        let lane = self.code.wide_constant(ty.element(), &words);
-        self.code.splat(ty, lane)
-    }
-
     /// All ones if `value` is negative, else zero.
     pub fn sign_mask(&mut self, value: Value) -> Value {
         self.apply_int(Opcode::AShr, value, self.ty(value).element().bits() - 1)

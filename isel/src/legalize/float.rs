@@ -40,7 +40,8 @@ impl Legalizer<'_> {
     /// Works on the bits, so that a NaN keeps its payload.
     fn change_sign(&mut self, node: Node, ty: Type) -> Value {
         let bits = self.bits_of(node.operands()[0]);
-        let (sign, rest) = (self.single_bit(self.ty(bits), ty.bits() - 1), self.low_bits(self.ty(bits), ty.bits() - 1));
+        let held = self.ty(bits);
+        let (sign, rest) = (self.single_bit(held, ty.bits() - 1), self.code.low_ones(held, ty.bits() - 1));
         let mut result =
             if node.opcode == FNeg { self.apply(Xor, &[bits, sign]) } else { self.apply(And, &[bits, rest]) };
         if node.opcode == CopySign {

@@ -60,7 +60,8 @@ impl Legalizer<'_> {
         if class(ty) == Class::Odd {
             let mut held = self.resize(value, container(ty.bits()), if opcode == SExt { SExt } else { ZExt });
             if opcode != ZExt {
-                let kept = self.low_bits(self.ty(held), ty.bits());
+                let container = self.ty(held);
+                let kept = self.code.low_ones(container, ty.bits());
                 held = self.apply(And, &[held, kept]);
             }
             return self.join(ty, &[held]);
@@ -118,8 +119,8 @@ impl Legalizer<'_> {
             USubSat => self.int_like(left, 0),
             // A signed result overflows toward the sign of its left operand.
             _ => {
-                let (sign, greatest) =
-                    (self.sign_mask(left), self.low_bits(self.ty(left), self.ty(left).element().bits() - 1));
+                let held = self.ty(left);
+                let (sign, greatest) = (self.sign_mask(left), self.code.low_ones(held, held.element().bits() - 1));
                 self.apply(Xor, &[sign, greatest])
             }
         };

@@ -27,12 +27,6 @@ impl<'a> Lowering<'a> {
         self.module.context.signature(self.function.stored(call).signature())
     }
 
-    /// The attributes of a call and of its callee.
-    pub(super) fn call_attributes(&self, call: Value) -> Attributes {
-        let callee = self.function.direct_callee(call).and_then(|callee| self.module.signature(callee));
-        self.call_signature(call).attributes | callee.map_or(Attributes::empty(), |callee| callee.attributes)
-    }
-
     /// Records a site, and gives the immediate that names it.
     pub(super) fn site(&mut self, uses: &[Binding], defs: &[Binding], clobbers: RegSet) -> i64 {
         let start = self.out.bindings.len();
@@ -49,7 +43,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn call_site(&mut self, call: Value, uses: &[Binding], defs: &[Binding], clobbers: RegSet) -> i64 {
-        let (index, attributes) = (self.site(uses, defs, clobbers), self.call_attributes(call));
+        let (index, attributes) = (self.site(uses, defs, clobbers), self.module.call_attributes(self.function, call));
         self.note_ymm(&self.call_signature(call).params, self.function.ty(call));
         let site = &mut self.out.sites[index as usize];
         site.returns_twice = attributes.contains(Attributes::RETURNS_TWICE);
@@ -97,8 +91,10 @@ impl<'a> Lowering<'a> {
         let signature = self.call_signature(call);
         let arguments = Arguments::new(signature);
         self.reserve_outgoing(arguments.stack_bytes);
-        if let Some(callee) =
-            self.function.direct_callee(call).filter(|_| self.call_attributes(call).contains(Attributes::FORBIDDEN))
+        if let Some(callee) = self
+            .function
+            .direct_callee(call)
+            .filter(|_| self.module.call_attributes(self.function, call).contains(Attributes::FORBIDDEN))
         {
             let name = &self.module.globals[callee].name;
             self.refusal.get_or_insert_with(|| {
@@ -222,7 +218,7 @@ impl<'a> Lowering<'a> {
             && !self.is(Attributes::NO_TAIL_CALLS)
             && convention::allows_jump(self.signature.convention, signature.convention)
             && !self.stack.returns_twice
-            && !self.call_attributes(call).contains(Attributes::NO_RETURN)
+            && !self.module.call_attributes(self.function, call).contains(Attributes::NO_RETURN)
             && self.struct_return().is_none()
             && signature.result.flags.contains(extension)
             && (!leaves_x87_results || signature.result.ty == self.signature.result.ty)

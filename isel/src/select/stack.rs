@@ -43,7 +43,8 @@ impl Lowering<'_> {
             self.signature.params.iter().any(|param| param.flags.contains(ParamFlags::BY_VALUE));
         let exposing = [Opcode::DynamicAlloca, Opcode::StackRestore, Opcode::VaStart, Opcode::FrameAddress];
         self.stack.is_addressable |= function.values_with(exposing).next().is_some();
-        let returns_twice = |&call: &Value| self.call_attributes(call).contains(Attributes::RETURNS_TWICE);
+        let returns_twice =
+            |&call: &Value| self.module.call_attributes(self.function, call).contains(Attributes::RETURNS_TWICE);
         let calls = function.values_with([Opcode::Call, Opcode::Invoke]);
         let twice: Vec<Block> = calls.filter(returns_twice).map(|call| function.block_of(call)).collect();
         if !twice.is_empty() {

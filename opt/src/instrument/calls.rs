@@ -2,20 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use hardie_ir::{Attributes, Function, Global, GlobalData, GlobalKind, Module, Opcode, Value};
+use hardie_ir::{Function, Global, GlobalData, GlobalKind, Opcode, Value};
 
 use super::Program;
 
 /// Whether `value` is a call, with or without a landing pad.
 pub fn is_call(function: &Function, value: Value) -> bool {
     matches!(function.opcode(value), Opcode::Call | Opcode::Invoke)
-}
-
-/// The attributes of `call`, with those of its callee if that is known.
-pub fn call_attributes(module: &Module, function: &Function, call: Value) -> Attributes {
-    let site = module.context.signature(function.stored(call).signature());
-    let callee = function.direct_callee(call).and_then(|callee| module.signature(callee));
-    site.attributes | callee.map_or(Attributes::empty(), |callee| callee.attributes)
 }
 
 /// The resolvers of `ifunc`s and all that they call directly, sorted. These may run before the C library and

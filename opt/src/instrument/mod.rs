@@ -21,7 +21,7 @@ use hardie_ir::{Bodies, Error, Module};
 pub use crate::duplicate::RegionCopier;
 pub use crate::edit::{at_start, duplicate, expand, expand_indirect_branch, is_movable};
 pub use crate::loops::canonical::funnel;
-pub use calls::{call_attributes, is_call, resolvers};
+pub use calls::{is_call, resolvers};
 pub use place::{Printable, SourcePlace};
 pub use program::{Original, Program, Subject};
 

@@ -152,19 +152,11 @@ impl Body<'_> {
         let mut bound = code.int(ty, -1);
         if back == Opcode::AShr {
             let sign = code.apply_int(Opcode::AShr, value, i64::from(ty.element().bits() - 1));
-            let largest = low_ones(code, ty, ty.element().bits() - 1);
+            let largest = code.low_ones(ty, ty.element().bits() - 1);
             bound = code.apply(Opcode::Xor, &[sign, largest]);
         }
         Ok(code.select(exact, shifted, bound))
     }
-}
-
-/// The integer of type `ty` whose low `count` bits are set, in every lane.
-pub(super) fn low_ones(function: &mut hardie_ir::Function, ty: Type, count: u32) -> Value {
-    let mut words = vec![u64::MAX; count as usize / 64];
-    words.push((1 << (count % 64)) - 1);
-    let lane = function.wide_constant(ty.element(), &words);
-    function.splat(ty, lane)
 }
 
 fn arity(opcode: Opcode) -> usize {

@@ -2,7 +2,7 @@
 
 use hardie_ir::{Builder, FloatPredicate, IntPredicate, MathFunction, Node, Opcode, Type, Value};
 
-use super::expand::{check_arguments, low_ones, wrong_arguments};
+use super::expand::{check_arguments, wrong_arguments};
 use super::{Body, Call, Intrinsic};
 use crate::Result;
 
@@ -202,7 +202,7 @@ fn is_class(code: &mut Builder, value: Value, classes: u64) -> Value {
 fn convert_saturating(code: &mut Builder, opcode: Opcode, value: Value, ty: Type) -> Value {
     let format = FloatFormat::of(code.ty(value));
     let digits = ty.element().bits() - u32::from(opcode == Opcode::FpToSi);
-    let (bound, zero, largest) = (format.power_of_two(digits), code.zero(ty), low_ones(code, ty, digits));
+    let (bound, zero, largest) = (format.power_of_two(digits), code.zero(ty), code.low_ones(ty, digits));
     let plain = code.cast(opcode, value, ty);
     let above = compare_pattern(code, FloatPredicate::Oge, value, bound);
     let capped = code.select(above, largest, plain);

@@ -344,7 +344,7 @@ fn structor(fields: &[Constant]) -> Result<Option<Structor>> {
     match (form(0), form(1)) {
         (_, Some(Form::Bits(0))) => Ok(None),
         (Some(&Form::Bits(priority)), Some(&Form::Address(function, 0))) => {
-            Ok(Some(Structor { priority: priority.min(65535) as u32, function, key }))
+            Ok(Some(Structor { priority: priority.min(Structor::DEFAULT_PRIORITY.into()) as u32, function, key }))
         }
         _ => Err(Error::new("a constructor or destructor needs a priority and a function")),
     }

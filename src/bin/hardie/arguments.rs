@@ -223,7 +223,7 @@ pub struct Common {
     passes: Option<std::vec::Vec<Pass>>,
 
     /// Switch these passes off
-    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Inspection")]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = optional_pass, help_heading = "Inspection")]
     disable: Vec<Pass>,
 
     /// Print each function to standard error after these passes
@@ -376,5 +376,12 @@ impl Common {
         let reader =
             ReaderOptions { triple: self.mtriple.clone(), cpu: self.mcpu.clone(), features: self.mattr.clone() };
         Options { optimizer, reader, check_allocation: self.check_allocation, ..Options::default() }
+    }
+}
+
+fn optional_pass(name: &str) -> Result<Pass, String> {
+    match name.parse() {
+        Ok(Pass::AlwaysInline) => Err("programs rely on it, so it cannot be switched off".into()),
+        parsed => parsed.map_err(|unknown| unknown.to_string()),
     }
 }

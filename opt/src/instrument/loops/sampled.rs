@@ -16,7 +16,7 @@ use super::runtime::{ENTRIES, ITERATIONS, Records};
 use super::sampler::Sampler;
 use super::sites::Site;
 use crate::instrument::support::{branch_likely, fetch_add};
-use crate::instrument::{RegionCopier, at_start, call_attributes, is_call};
+use crate::instrument::{RegionCopier, at_start, is_call};
 
 pub fn count(function: &mut Function, module: &Module, sites: &[Site], records: Records, sampler: Sampler) {
     let loops = Loops::new(function, &Dominators::new(function));
@@ -61,7 +61,7 @@ fn worth_copying(function: &Function, module: &Module, loops: &Loops) -> Vec<Loo
 
 fn is_unique(function: &Function, module: &Module, value: Value) -> bool {
     is_call(function, value)
-        && call_attributes(module, function, value).intersects(Attributes::NO_DUPLICATE | Attributes::RETURNS_TWICE)
+        && module.call_attributes(function, value).intersects(Attributes::NO_DUPLICATE | Attributes::RETURNS_TWICE)
 }
 
 struct Probes {

@@ -2,7 +2,7 @@
 
 use hardie_ir::{Attributes, Block, Flags, Function, Global, IdVec, Module, Opcode, Value, reverse_postorder};
 
-use crate::instrument::{Program, call_attributes, resolvers};
+use crate::instrument::{Program, resolvers};
 
 /// The event that lets the path go on from an instruction, once its operands are logged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,7 +89,7 @@ impl Plan {
     fn after_call(&mut self, module: &Module, function: &Function, call: Value) -> After {
         if function.flags(call).contains(Flags::MUST_TAIL) {
             After::Leave
-        } else if call_attributes(module, function, call).contains(Attributes::RETURNS_TWICE) {
+        } else if module.call_attributes(function, call).contains(Attributes::RETURNS_TWICE) {
             self.add_landing()
         } else {
             After::Back

@@ -38,7 +38,7 @@ pub fn apply(
     needs: &Needs,
     choice: &Choice,
 ) {
-    let (nest, location) = (evolution.nest, function.location(function.terminator(outline.latch)));
+    let location = function.location(function.terminator(outline.latch));
     expander.location = function.location(function.terminator(outline.preheader));
     let counters = vec![None; choice.counters.len()];
     let mut rewriter = Rewriter {
@@ -57,37 +57,7 @@ pub fn apply(
         }
     }
     let all = || needs.uses.iter().zip(choice.formulas.iter().copied());
-    // The instructions before which something is built, with the use and a distance from it.
-    let mut sites: Vec<(Value, &Use, Formula, i64)> = Vec::new();
-    for (each, formula) in all() {
-        match &each.site {
-            Site::Addresses(accesses) => {
-                sites.extend(accesses.iter().map(|&(access, distance)| (access, each, formula, distance)))
-            }
-            &Site::Value(member) => sites.push((member, each, formula, 0)),
-            _ => {}
-        }
-    }
-    sites.sort_by_key(|site| site.0);
-    let (mut body, mut replacements) = (Vec::new(), Vec::new());
-    for block in nest.own_blocks(outline.of) {
-        rewriter.block = block;
-        rewriter.function.take_body(block, &mut body);
-        let phis: SmallVec<[Value; 4]> = rewriter.function.phis(block).collect();
-        for (position, &value) in phis.iter().chain(&body).enumerate() {
-            if let Ok(found) = sites.binary_search_by_key(&value, |site| site.0) {
-                let (_, each, formula, distance) = sites[found];
-                rewriter.location = rewriter.function.location(value);
-                match each.site {
-                    Site::Value(_) => replacements.push((value, rewriter.value(formula))),
-                    _ => rewriter.readdress(value, formula, distance),
-                }
-            }
-            if position >= phis.len() {
-                rewriter.function.append(block, value);
-            }
-        }
-    }
+    let mut replacements = rewriter.rebuild_body(all());
     (rewriter.block, rewriter.location) = (outline.latch, location);
     (0..choice.counters.len()).for_each(|counter| _ = rewriter.step(counter));
     for (each, formula) in all() {
@@ -106,6 +76,42 @@ pub fn apply(
 }
 
 impl Rewriter<'_, '_> {
+    /// Serves the addresses and values inside the loop, and gives each old value with its new one.
+    fn rebuild_body<'u>(&mut self, served: impl Iterator<Item = (&'u Use, Formula)>) -> Vec<(Value, Value)> {
+        // The instructions before which something is built, with the use and a distance from it.
+        let mut sites: Vec<(Value, &Use, Formula, i64)> = Vec::new();
+        for (each, formula) in served {
+            match &each.site {
+                Site::Addresses(accesses) => {
+                    sites.extend(accesses.iter().map(|&(access, distance)| (access, each, formula, distance)))
+                }
+                &Site::Value(member) => sites.push((member, each, formula, 0)),
+                _ => {}
+            }
+        }
+        sites.sort_by_key(|site| site.0);
+        let (mut body, mut replacements) = (Vec::new(), Vec::new());
+        for block in self.evolution.nest.own_blocks(self.outline.of) {
+            self.block = block;
+            self.function.take_body(block, &mut body);
+            let phis: SmallVec<[Value; 4]> = self.function.phis(block).collect();
+            for (position, &value) in phis.iter().chain(&body).enumerate() {
+                if let Ok(found) = sites.binary_search_by_key(&value, |site| site.0) {
+                    let (_, each, formula, distance) = sites[found];
+                    self.location = self.function.location(value);
+                    match each.site {
+                        Site::Value(_) => replacements.push((value, self.value(formula))),
+                        _ => self.readdress(value, formula, distance),
+                    }
+                }
+                if position >= phis.len() {
+                    self.function.append(block, value);
+                }
+            }
+        }
+        replacements
+    }
+
     fn builder(&mut self) -> Builder<'_> {
         let mut builder = Builder::new(self.function, self.block);
         builder.location = self.location;
