@@ -35,6 +35,10 @@ impl<B: Bodies> Bodies for Watched<B> {
         self.1.lock().unwrap().push(module.globals[global].name.to_string());
         self.0.load(module, global)
     }
+
+    fn size(&self, global: Global) -> usize {
+        self.0.size(global)
+    }
 }
 
 /// Each finished function's name and text, and the names of those that were loaded.
