@@ -14,6 +14,10 @@ impl Bodies for Only {
     fn load(&self, _: &Module, _: Global) -> Result<Function, Error> {
         Ok(self.0.clone())
     }
+
+    fn size(&self, _: Global) -> usize {
+        self.0.value_count()
+    }
 }
 
 /// `%i` counts from `%a` by `step`. The last lines of `test` define `%stay`, or else end the block.
