@@ -33,9 +33,9 @@ fn safety_net() -> Result<Module, hardie::Error> {
     b.branch(is_first, start, end);
     b.switch_to(start);
     b.call((b.param(0), &procedure), &[]);
-    b.ret(b.constant(Type::BOOL, 1));
+    b.ret(true);
     b.switch_to(end);
-    b.ret(b.zero(Type::BOOL));
+    b.ret(false);
     b.finish()?;
 
     let b = module.define(module.function(ABANDON, &procedure));
