@@ -9,7 +9,7 @@ from statistics import geometric_mean
 
 from corpus import rust_libraries
 from process import CACHE, CLANG, Failed, front_end_flags, llvm_compile, run
-from speed import meets, row
+from speed import verdict
 
 FOLDER = Path(__file__).resolve().parent / "kernels"
 ENTRY_POINT = re.compile(r"^RUN!?\((\w+)", re.MULTILINE)
@@ -69,6 +69,4 @@ def main(options: Namespace) -> bool:
                     failed.append(source.name)
                     print(f"{source.name:18}  FAILED {why}")
     mean = {"run": geometric_mean(ratios), "worst": max(ratios)} if ratios else {}
-    missed = [key for key, bound in options.require if not meets(key, mean.get(key), bound)]
-    print(row("geomean", mean) + "".join(f"; failed {n}" for n in failed) + "".join(f"; misses {k}" for k in missed))
-    return not failed and not missed
+    return verdict(mean, failed, options.require)

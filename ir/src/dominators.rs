@@ -112,6 +112,12 @@ impl Dominators {
         &self.preorder
     }
 
+    /// Where `block` is in [`Self::preorder`]. One that is unreachable, or newer than the tree, comes after all others.
+    #[inline]
+    pub fn position(&self, block: Block) -> u32 {
+        self.places.get(block.0 as usize).map_or(UNREACHED, |place| place.first)
+    }
+
     /// Whether the entry reaches `block`.
     #[inline]
     pub fn is_reachable(&self, block: Block) -> bool {

@@ -27,6 +27,7 @@ mod known_bits;
 mod loops;
 mod membership;
 mod module;
+mod named;
 mod node;
 mod opcode;
 pub mod print;

@@ -4,6 +4,7 @@
 
 use bitflags::bitflags;
 
+use crate::named::named_enum;
 use crate::opcode::LIST;
 use crate::{Global, Opcode, SignatureId, TypeKey, Value};
 
@@ -100,32 +101,6 @@ impl Align {
     pub fn round_up(self, size: u64) -> u64 {
         size.checked_next_multiple_of(self.bytes()).unwrap_or(u64::MAX)
     }
-}
-
-macro_rules! named_enum {
-    ($(#[$doc:meta])* $enum:ident { $($variant:ident $name:literal),* $(,)? }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-        #[repr(u8)]
-        pub enum $enum { $($variant),* }
-
-        impl $enum {
-            /// Every variant, in the order of their numbers.
-            pub const ALL: &[$enum] = &[$($enum::$variant),*];
-
-            /// LLVM's name for it.
-            pub fn name(self) -> &'static str {
-                match self { $($enum::$variant => $name),* }
-            }
-
-            /// The variant that LLVM calls `name`.
-            #[inline]
-            pub fn from_name(name: &[u8]) -> Option<Self> {
-                $(if name == $name.as_bytes() { return Some($enum::$variant); })*
-                None
-            }
-        }
-    };
 }
 
 named_enum! {

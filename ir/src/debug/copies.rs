@@ -15,8 +15,6 @@ const LOOKUPS_EACH: usize = 64;
 /// Which definition of each copied value holds where.
 struct Copies<'a> {
     dominators: &'a Dominators,
-    /// Each block's position in the preorder of the dominator tree.
-    positions: IdVec<Block, u32>,
     /// For each original, sorted: from this position on, this definition holds, or none does.
     reaching: Vec<(Value, u32, Value)>,
     /// Whether `reaching` has an entry for each position.
@@ -84,7 +82,7 @@ impl Function {
         let budget = LOOKUPS_EACH * (self.block_count() + self.source.states.len());
         if (1..=budget).contains(&(mentions.locals.len() * self.block_count())) {
             let dominators = Dominators::new(self);
-            let mut copies = Copies::new(self, &dominators, &mentions);
+            let mut copies = Copies::new(&dominators, &mentions);
             copies.find_reaching(self, definitions.iter().copied().filter(|each| is_named[each.0]).collect());
             self.restate(&dominators, &[], &mut copies);
         }
@@ -110,11 +108,9 @@ fn any_leaf(terms: &Terms, term: Term, depth: u32, test: &mut impl FnMut(Value) 
 }
 
 impl<'a> Copies<'a> {
-    fn new(function: &Function, dominators: &'a Dominators, mentions: &'a Mentions) -> Self {
-        let mut positions = IdVec::filled(function.block_count(), u32::MAX);
-        dominators.preorder().iter().zip(0..).for_each(|(&block, position)| positions[block] = position);
+    fn new(dominators: &'a Dominators, mentions: &'a Mentions) -> Self {
         let is_boundary = vec![false; dominators.preorder().len() + 1];
-        Self { dominators, positions, reaching: Vec::new(), is_boundary, mentions, made: HashMap::new() }
+        Self { dominators, reaching: Vec::new(), is_boundary, mentions, made: HashMap::new() }
     }
 
     fn find_reaching(&mut self, function: &Function, mut definitions: Vec<(Value, Block, Value)>) {
@@ -129,9 +125,9 @@ impl<'a> Copies<'a> {
             let Some(found) = joins.of(defined.clone().map(|(block, _)| block)) else { continue };
             marks.clear();
             marks.extend(found.iter().map(|&block| (block, Value::NONE)).chain(defined));
-            marks.sort_by_key(|&(block, _)| self.positions[block]);
+            marks.sort_by_key(|&(block, _)| self.dominators.position(block));
             for mark in marks.iter().map(Some).chain([None]) {
-                let start = mark.map_or(u32::MAX, |&(block, _)| self.positions[block]);
+                let start = mark.map_or(u32::MAX, |&(block, _)| self.dominators.position(block));
                 while let Some((end, _)) = open.pop_if(|&mut (end, _): &mut (u32, Value)| end <= start) {
                     self.reaching.push((original, end, open.last().map_or(Value::NONE, |outer| outer.1)));
                 }
@@ -170,13 +166,13 @@ impl Revision for Copies<'_> {
     }
 
     fn changes_at(&self, block: Block) -> bool {
-        self.is_boundary[self.positions[block] as usize]
+        self.is_boundary[self.dominators.position(block) as usize]
     }
 
     #[inline]
     fn meaning(&mut self, terms: &mut Terms, term: Term, block: Block) -> Term {
         if self.mentions.has_term(term) {
-            self.revise(terms, term, self.positions[block], Terms::DEEPEST)
+            self.revise(terms, term, self.dominators.position(block), Terms::DEEPEST)
         } else {
             term
         }

@@ -5,6 +5,7 @@
 
 use std::sync::{Mutex, OnceLock, PoisonError, RwLock};
 
+use crate::named::named_enum;
 use crate::{Error, define_id};
 
 define_id! {
@@ -15,61 +16,36 @@ define_id! {
 /// Longer chains of scopes or of derived types are taken for cycles.
 const LONGEST_CHAIN: usize = 1 << 16;
 
-macro_rules! spelled {
-    ($(#[$doc:meta])* $enum:ident { $($variant:ident $name:literal),* $(,)? }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        #[allow(missing_docs)]
-        pub enum $enum { $($variant),* }
-
-        impl $enum {
-            /// Every variant, in the order of their numbers.
-            pub const ALL: &[$enum] = &[$($enum::$variant),*];
-
-            /// LLVM's name for it.
-            pub fn name(self) -> &'static [u8] {
-                match self { $($enum::$variant => $name),* }
-            }
-
-            /// The variant that LLVM calls `name`.
-            #[inline]
-            pub fn from_name(name: &[u8]) -> Option<Self> {
-                match name { $($name => Some($enum::$variant),)* _ => None }
-            }
-        }
-    };
-}
-
-spelled! {
+named_enum! {
     /// What a node describes. `List` and `Expression` have items; all others have fields with keys.
     Kind {
-        List b"", Expression b"DIExpression", File b"DIFile", CompileUnit b"DICompileUnit",
-        BasicType b"DIBasicType", DerivedType b"DIDerivedType", CompositeType b"DICompositeType",
-        SubroutineType b"DISubroutineType", Subrange b"DISubrange", Enumerator b"DIEnumerator",
-        TemplateType b"DITemplateTypeParameter", TemplateValue b"DITemplateValueParameter",
-        Subprogram b"DISubprogram", LexicalBlock b"DILexicalBlock", LexicalBlockFile b"DILexicalBlockFile",
-        Namespace b"DINamespace", Module b"DIModule", ImportedEntity b"DIImportedEntity",
-        LocalVariable b"DILocalVariable", Label b"DILabel", GlobalVariable b"DIGlobalVariable",
-        GlobalExpression b"DIGlobalVariableExpression",
+        List "", Expression "DIExpression", File "DIFile", CompileUnit "DICompileUnit",
+        BasicType "DIBasicType", DerivedType "DIDerivedType", CompositeType "DICompositeType",
+        SubroutineType "DISubroutineType", Subrange "DISubrange", Enumerator "DIEnumerator",
+        TemplateType "DITemplateTypeParameter", TemplateValue "DITemplateValueParameter",
+        Subprogram "DISubprogram", LexicalBlock "DILexicalBlock", LexicalBlockFile "DILexicalBlockFile",
+        Namespace "DINamespace", Module "DIModule", ImportedEntity "DIImportedEntity",
+        LocalVariable "DILocalVariable", Label "DILabel", GlobalVariable "DIGlobalVariable",
+        GlobalExpression "DIGlobalVariableExpression",
     }
 }
 
-spelled! {
+named_enum! {
     /// The name of a field. Sizes, alignments and offsets are in bits. Tags, encodings and languages are DWARF's.
     Key {
-        Tag b"tag", Name b"name", LinkageName b"linkageName", Arg b"arg", Scope b"scope", Entity b"entity",
-        File b"file", Line b"line", Column b"column", Type b"type", BaseType b"baseType", Size b"size",
-        Align b"align", Offset b"offset", Encoding b"encoding", Flags b"flags", SubprogramFlags b"spFlags",
-        ExtraData b"extraData", Elements b"elements", TemplateParams b"templateParams",
-        VtableHolder b"vtableHolder", Identifier b"identifier", Discriminator b"discriminator", Types b"types",
-        Convention b"cc", ScopeLine b"scopeLine", ContainingType b"containingType", VirtualIndex b"virtualIndex",
-        Unit b"unit", Declaration b"declaration", RetainedNodes b"retainedNodes", Value b"value",
-        IsUnsigned b"isUnsigned", Defaulted b"defaulted", Count b"count", LowerBound b"lowerBound",
-        UpperBound b"upperBound", Filename b"filename", Directory b"directory", ChecksumKind b"checksumkind",
-        Checksum b"checksum", Language b"language", Producer b"producer", IsOptimized b"isOptimized",
-        EmissionKind b"emissionKind", Enums b"enums", RetainedTypes b"retainedTypes", Globals b"globals",
-        Imports b"imports", ExportSymbols b"exportSymbols", IsLocal b"isLocal", IsDefinition b"isDefinition",
-        Variable b"var", Expression b"expr",
+        Tag "tag", Name "name", LinkageName "linkageName", Arg "arg", Scope "scope", Entity "entity",
+        File "file", Line "line", Column "column", Type "type", BaseType "baseType", Size "size",
+        Align "align", Offset "offset", Encoding "encoding", Flags "flags", SubprogramFlags "spFlags",
+        ExtraData "extraData", Elements "elements", TemplateParams "templateParams",
+        VtableHolder "vtableHolder", Identifier "identifier", Discriminator "discriminator", Types "types",
+        Convention "cc", ScopeLine "scopeLine", ContainingType "containingType", VirtualIndex "virtualIndex",
+        Unit "unit", Declaration "declaration", RetainedNodes "retainedNodes", Value "value",
+        IsUnsigned "isUnsigned", Defaulted "defaulted", Count "count", LowerBound "lowerBound",
+        UpperBound "upperBound", Filename "filename", Directory "directory", ChecksumKind "checksumkind",
+        Checksum "checksum", Language "language", Producer "producer", IsOptimized "isOptimized",
+        EmissionKind "emissionKind", Enums "enums", RetainedTypes "retainedTypes", Globals "globals",
+        Imports "imports", ExportSymbols "exportSymbols", IsLocal "isLocal", IsDefinition "isDefinition",
+        Variable "var", Expression "expr",
     }
 }
 

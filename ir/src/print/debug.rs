@@ -310,10 +310,10 @@ impl<'a> Nodes<'a> {
             if let Some(field) =
                 Some(entry.get(key)).filter(|&field| field != Field::None).or_else(|| required(kind, key))
             {
-                fields.push(format!("{}: {}", key.name().escape_ascii(), self.value(kind, key, field)));
+                fields.push(format!("{}: {}", key.name(), self.value(kind, key, field)));
             }
         }
-        format!("{}!{}({})", if is_distinct { "distinct " } else { "" }, kind.name().escape_ascii(), commas(&fields))
+        format!("{}!{}({})", if is_distinct { "distinct " } else { "" }, kind.name(), commas(&fields))
     }
 
     fn value(&mut self, kind: Kind, key: Key, field: Field) -> String {

@@ -23,8 +23,6 @@ pub struct Ssa<'a> {
     dominators: &'a Dominators,
     /// Without them, every join within a variable's scope is a candidate for a phi.
     frontiers: Option<Frontiers>,
-    /// Each block's position in the preorder.
-    positions: IdVec<Block, u32>,
     marks: IdVec<Block, Mark>,
     variable: u32,
     ty: Type,
@@ -38,12 +36,9 @@ pub struct Ssa<'a> {
 impl<'a> Ssa<'a> {
     /// Prepares for the variables of `function`.
     pub fn new(function: &Function, dominators: &'a Dominators) -> Self {
-        let mut positions = IdVec::filled(function.block_count(), u32::MAX);
-        dominators.preorder().iter().zip(0..).for_each(|(&block, position)| positions[block] = position);
         Self {
             dominators,
             frontiers: Frontiers::new(function, dominators),
-            positions,
             marks: IdVec::filled(function.block_count(), UNMARKED),
             variable: 0,
             ty: Type::VOID,
@@ -96,13 +91,13 @@ impl<'a> Ssa<'a> {
     }
 
     fn find_regions(&mut self) {
-        self.marked.sort_unstable_by_key(|&block| self.positions[block]);
+        self.marked.sort_unstable_by_key(|&block| self.dominators.position(block));
         self.regions.clear();
         self.regions.push((0, Block::NONE));
         let open = &mut self.unfinished;
-        let end = |block: Block| self.positions[block] + self.dominators.subtree(block).len() as u32;
+        let end = |block: Block| self.dominators.position(block) + self.dominators.subtree(block).len() as u32;
         for block in self.marked.iter().copied().map(Some).chain([None]) {
-            let position = block.map_or(u32::MAX, |block| self.positions[block]);
+            let position = block.map_or(u32::MAX, |block| self.dominators.position(block));
             while let Some(closed) = open.pop_if(|&mut inner| end(inner) <= position) {
                 self.regions.push((end(closed), open.last().copied().unwrap_or(Block::NONE)));
             }
@@ -129,7 +124,7 @@ impl<'a> Ssa<'a> {
 
     /// The variable's value at the end of `block`.
     pub fn on_exit(&mut self, function: &mut Function, block: Block) -> Value {
-        let position = self.positions[block];
+        let position = self.dominators.position(block);
         match self.regions[self.regions.partition_point(|&(start, _)| start <= position) - 1].1.some() {
             Some(owner) => self.marks[owner].definition.some().unwrap_or_else(|| self.on_entry(function, owner)),
             None => function.undef(self.ty),
