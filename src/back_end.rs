@@ -17,6 +17,12 @@ use crate::{Emit, Options, page};
 /// time that is quadratic in the ways into a phi.
 const MAX_OPTIMIZED_INSTRUCTIONS: usize = 100_000;
 
+/// A batch goes on once legalization has made it this large. One wide operation can become thousands.
+const MOST_LEGAL_VALUES: usize = 16_000;
+
+/// The last stage: it makes bytes or text of an allocated function.
+type Finish<'a, T> = fn(&BackEnd<'a>, &mut Tools, &Lane, &Module, Global) -> T;
+
 /// One thread's scratch memory.
 #[derive(Default)]
 struct Tools {
@@ -136,40 +142,55 @@ impl<'a> BackEnd<'a> {
         hardie_opt::optimize_in_batches(module, bodies, &self.options.optimizer, lower)
     }
 
-    /// Each stage takes the whole batch while its code is in the cache.
-    fn lower<T>(
+    /// Each stage takes the whole batch while its code is in the cache, unless legalization has made that too large.
+    fn lower<T>(&self, module: &Module, batch: Vec<(Global, Function)>, emit: Finish<'a, T>) -> Outcomes<T> {
+        let (mut outcomes, mut legal, mut values) = (Vec::with_capacity(batch.len()), Vec::new(), 0);
+        for (global, mut function) in batch {
+            if let Err(error) = attempt(module, global, || self.legalize(module, global, &mut function)) {
+                outcomes.push((global, Err(error)));
+                continue;
+            }
+            values += function.value_count();
+            legal.push((global, function));
+            if values > MOST_LEGAL_VALUES {
+                self.lower_legal(module, std::mem::take(&mut legal), emit, &mut outcomes);
+                values = 0;
+            }
+        }
+        self.lower_legal(module, legal, emit, &mut outcomes);
+        outcomes
+    }
+
+    fn lower_legal<T>(
         &self,
         module: &Module,
         mut batch: Vec<(Global, Function)>,
-        emit: fn(&Self, &mut Tools, &Lane, &Module, Global) -> T,
-    ) -> Outcomes<T> {
+        emit: Finish<'a, T>,
+        outcomes: &mut Outcomes<T>,
+    ) {
         // A lane keeps its memory, so only the first should ever get a large function.
         if let Some(largest) = (0..batch.len()).max_by_key(|&index| batch[index].1.value_count()) {
             batch.swap(0, largest);
         }
-        let legalize = |(global, mut function)| {
-            (global, attempt(module, global, || self.legalize(module, global, &mut function)).map(|()| function))
-        };
-        let legal: Vec<_> = batch.into_iter().map(legalize).collect();
-        with_lanes(legal.len(), |tools, lanes| {
-            let select = |((global, legal), lane): ((_, Result<Function, _>), &mut Lane)| {
-                (global, attempt(module, global, || self.select(tools, lane, module, global, &legal?)))
-            };
-            let selected: Vec<_> = legal.into_iter().zip(&mut *lanes).map(select).collect();
+        with_lanes(batch.len(), |tools, lanes| {
+            let mut selected = Vec::with_capacity(lanes.len());
+            for ((global, function), lane) in batch.into_iter().zip(lanes) {
+                match attempt(module, global, || self.select(tools, lane, module, global, &function)) {
+                    Ok(()) => selected.push((global, lane)),
+                    Err(error) => outcomes.push((global, Err(error))),
+                }
+            }
             for step in Allocator::STEPS {
-                for ((global, _), lane) in selected.iter().zip(&mut *lanes).filter(|((_, result), _)| result.is_ok()) {
+                for (global, lane) in &mut selected {
                     in_function(&module.globals[*global], || self.allocate(tools, lane, step));
                 }
             }
-            self.options.progress.as_ref().inspect(|count| _ = count.fetch_add(lanes.len(), Ordering::Relaxed));
-            let finish = |((global, selected), lane): ((_, Result<(), _>), &Lane)| {
-                (
-                    global,
-                    selected.map(|()| in_function(&module.globals[global], || emit(self, tools, lane, module, global))),
-                )
-            };
-            selected.into_iter().zip(&*lanes).map(finish).collect()
-        })
+            self.options.progress.as_ref().inspect(|count| _ = count.fetch_add(selected.len(), Ordering::Relaxed));
+            for (global, lane) in selected {
+                let output = in_function(&module.globals[global], || emit(self, tools, lane, module, global));
+                outcomes.push((global, Ok(output)));
+            }
+        });
     }
 
     /// Each stage's text of the function that `watch` is on.
