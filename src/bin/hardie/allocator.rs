@@ -5,6 +5,7 @@
 //! A general allocator took a twentieth of all time here, and its page faults as much again.
 //!
 //! New blocks are cut from huge pages, which are never given back. Large or strictly aligned blocks are the C library's.
+//! A thread that ends takes its lists with it, so the program must not start threads again and again.
 
 #![allow(unsafe_code, reason = "an allocator")]
 

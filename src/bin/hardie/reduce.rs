@@ -6,11 +6,13 @@ use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus, Stdio};
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use hardie::check::{self, Behavior};
 use hardie::reduce::{self, Progress, Reducer};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
 
 use crate::arguments::{FUEL, Reduce};
 use crate::check::{STATUS_NATIVE, STATUS_OPTIMIZER};
@@ -172,19 +174,10 @@ impl<'a> Test<'a> {
 /// Runs `command`, and kills it with all that it started if it takes longer than `limit`.
 fn run_within(command: &mut Command, limit: Duration) -> io::Result<ExitStatus> {
     let mut child = command.process_group(0).spawn()?;
-    let (group, (ended, end)) = (child.id() as libc::pid_t, mpsc::channel::<()>());
-    std::thread::scope(|scope| {
-        scope.spawn(move || {
-            if end.recv_timeout(limit) == Err(mpsc::RecvTimeoutError::Timeout) {
-                // SAFETY: this only sends a signal, to the group that was made for the command.
-                #[allow(unsafe_code)]
-                unsafe {
-                    libc::killpg(group, libc::SIGKILL)
-                };
-            }
-        });
-        let status = child.wait();
-        drop(ended);
-        status
-    })
+    let group = Pid::from_child(&child);
+    let (ended, limit) = (pidfd_open(group, PidfdFlags::empty())?, Timespec::try_from(limit).ok());
+    if retry_on_intr(|| poll(&mut [PollFd::new(&ended, PollFlags::IN)], limit.as_ref()))? == 0 {
+        kill_process_group(group, Signal::KILL)?;
+    }
+    child.wait()
 }
