@@ -28,11 +28,31 @@ pub(crate) static UNLOADING: RwLock<()> = RwLock::new(());
 
 type Resolver<'a> = &'a mut dyn FnMut(&[u8]) -> Option<*const c_void>;
 
-/// How glibc calls constructors and `main`.
-type Start = unsafe extern "C-unwind" fn(c_int, *const *const c_char, *const *const c_char) -> c_int;
+type Words = *const *const c_char;
+
+/// Calls a constructor or `main` as glibc does, from a frame that ends the stack. So an exception that leaves it
+/// terminates, and `pthread_exit` unwinds no frame of Rust.
+#[cfg(target_arch = "x86_64")]
+#[unsafe(naked)]
+unsafe extern "C" fn enter(count: c_int, arguments: Words, environment: Words, function: u64) -> c_int {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        ".cfi_undefined rip",
+        "push rax",
+        "call rcx",
+        "pop rcx",
+        "ret",
+        ".cfi_endproc"
+    )
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+unsafe extern "C" fn enter(_: c_int, _: Words, _: Words, _: u64) -> c_int {
+    unreachable!("no program is loaded here")
+}
 
 unsafe extern "C" {
-    static environ: *const *const c_char;
+    static environ: Words;
     fn __register_frame(entries: *const c_void);
     fn __deregister_frame(entries: *const c_void);
     fn __cxa_atexit(function: *const c_void, argument: *const c_void, handle: *const c_void) -> c_int;
@@ -232,7 +252,7 @@ impl Program {
     unsafe fn call(&self, function: u64) -> c_int {
         let (count, arguments) = (self.arguments.len() as c_int, self.argument_pointers.as_ptr().cast());
         // SAFETY: the caller vouches for the code. The arguments end in a null pointer, and live as long as the program.
-        unsafe { std::mem::transmute::<u64, Start>(function)(count, arguments, environ) }
+        unsafe { enter(count, arguments, environ, function) }
     }
 
     /// Its `__dso_handle`.

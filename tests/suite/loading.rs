@@ -4,7 +4,7 @@
 
 use std::ffi::c_void;
 use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::sync::Mutex;
 use std::{fs, panic, thread};
 
@@ -143,6 +143,38 @@ fn what_cannot_be_loaded_is_named() {
     }
 }
 
+fn run(words: &[&str], text: &str) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_hardie"));
+    let mut child = command.arg("run").args(words).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(text.as_bytes()).unwrap();
+    child.wait_with_output().unwrap()
+}
+
+#[test]
+fn a_program_goes_on_after_main_ends_its_own_thread() {
+    let text = r#"
+        @word = constant [5 x i8] c"late\00"
+        declare i32 @puts(ptr)
+        declare i64 @pthread_self()
+        declare i32 @pthread_create(ptr, ptr, ptr, i64)
+        declare i32 @pthread_join(i64, ptr)
+        declare void @pthread_exit(ptr)
+        define ptr @outlive(i64 %first) {
+          call i32 @pthread_join(i64 %first, ptr null)
+          call i32 @puts(ptr @word)
+          ret ptr null
+        }
+        define i32 @main() {
+          %second = alloca i64
+          %first = call i64 @pthread_self()
+          call i32 @pthread_create(ptr %second, ptr null, ptr @outlive, i64 %first)
+          call void @pthread_exit(ptr null)
+          unreachable
+        }"#;
+    let output = run(&["-j3", "-"], text);
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(0), &b"late\n"[..]));
+}
+
 #[test]
 fn run_passes_arguments_and_returns_the_status() {
     let text = "
@@ -154,11 +186,7 @@ fn run_passes_arguments_and_returns_the_status() {
           ret i32 %count
         }";
     for way in ["-O0", "-O2", "--interpret"] {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_hardie"));
-        command.args(["run", way, "-", "-O2", "--help"]).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut child = command.spawn().unwrap();
-        child.stdin.take().unwrap().write_all(text.as_bytes()).unwrap();
-        let output = child.wait_with_output().unwrap();
+        let output = run(&[way, "-", "-O2", "--help"], text);
         assert_eq!((output.status.code(), &output.stdout[..]), (Some(3), &b"--help\n"[..]), "{way}");
     }
 }

@@ -58,11 +58,15 @@ impl Failure {
 
 fn main() -> ExitCode {
     threads::find_jobserver();
-    allocator::keep_large_blocks();
     std::panic::set_hook(Box::new(report_bug));
     let mut words = std::env::args_os();
     let name = PathBuf::from(words.next().unwrap_or_default());
-    let outcome = match drive(&name, words.collect()) {
+    let words: Vec<_> = words.collect();
+    // `run` shares the C library with the user's program.
+    if words.first().is_none_or(|first| first != "run") {
+        allocator::keep_large_blocks();
+    }
+    let outcome = match drive(&name, words) {
         Some(outcome) => outcome.map(|()| ExitCode::SUCCESS),
         None => execute(&Arguments::from_environment()),
     };

@@ -21,7 +21,7 @@ pub fn run(arguments: &Run) -> Result<ExitCode, Failure> {
     if !arguments.interpret {
         let program = jit::load(&input, &options).map_err(refuse)?;
         show_inspection(&program.printed, &program.times, &options);
-        threads::release();
+        threads::stop();
         return Err(refuse(become_program(program, &words)));
     }
     let (module, bodies) = hardie::read(&input, &options.reader).map_err(refuse)?;

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use jobserver::{Acquired, Client, FromEnvErrorKind, HelperThread};
-use rayon::{ThreadBuilder, ThreadPoolBuilder};
+use rayon::{ThreadBuilder, ThreadPool, ThreadPoolBuilder};
 
 use crate::Failure;
 
@@ -16,6 +16,7 @@ enum Jobserver {
 }
 
 static JOBSERVER: OnceLock<Jobserver> = OnceLock::new();
+static POOL: Mutex<Option<ThreadPool>> = Mutex::new(None);
 static HELPER: Mutex<Option<HelperThread>> = Mutex::new(None);
 static TOKENS: Mutex<Vec<Acquired>> = Mutex::new(Vec::new());
 
@@ -50,8 +51,7 @@ pub fn start(jobs: Option<NonZeroUsize>) -> Result<(), Failure> {
         Ok(())
     };
     let pool = ThreadPoolBuilder::new().num_threads(count).use_current_thread().spawn_handler(enlist).build();
-    // It serves until the process ends.
-    std::mem::forget(pool.map_err(cannot_start)?);
+    *lock(&POOL) = Some(pool.map_err(cannot_start)?);
     match jobserver {
         Jobserver::Open(client) if !waiting.is_empty() => spawn_with_tokens(client, waiting),
         _ => waiting.into_iter().try_for_each(spawn),
@@ -85,6 +85,12 @@ fn spawn_with_tokens(client: &Client, mut waiting: Vec<ThreadBuilder>) -> std::i
 pub fn release() {
     drop(lock(&HELPER).take());
     lock(&TOKENS).clear();
+}
+
+/// Like [`release`], and ends the other threads, which would keep the process alive after this one's `pthread_exit`.
+pub fn stop() {
+    release();
+    drop(lock(&POOL).take());
 }
 
 /// Like [`release`], for a process that is about to end and can wait for nothing.
