@@ -86,7 +86,15 @@ helper:	mov	rax, qword ptr fs:[0x28]
 	rep movsq
 	jmp	qword ptr [rax]
 	jne	helper
+	mov	eax, -16 & 0xff
+	mov	eax, 13 + 7 & ~7
+	mov	eax, (1 << 4 - 1) + 1 | 2 ^ 3 & 6
+	mov	rax, -16 >> 1
+	lea	eax, [rax - 6 & 3]
+	.set	SUM, 1 + 2 << 3
+	mov	eax, SUM
 	.att_syntax
+	lock incl .(%rip)
 
 	.section .text.cold, "ax", @progbits
 	.weak	soft
@@ -121,6 +129,16 @@ cases:	.quad	helper, cold + 1
 	.type	counter, @object
 	.size	counter, 8
 counter: .zero	8
+	.subsection 2
+	.byte	2
+	.subsection 1
+	.byte	1
+	.subsection 0
+	.long	twice
+	.set	twice, 1
+	.long	twice
+	.set	twice, 2
+	.long	twice
 	.globl	other_name
 	.set	other_name, counter
 	.comm	shared, 24, 8

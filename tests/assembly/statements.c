@@ -152,6 +152,8 @@ APART void symbols(void) {
                  "lea 2b(%%rip), %0; 1: lea 1b(%%rip), %1"
                  : "=r"(where), "=r"(x));
     CHECK(where + *(int *)where == (char *)x && !strcmp(where + 4, "a;#"));
+    asm volatile("mov $1, %0; .subsection 1; ud2; .subsection 0; inc %0" : "=r"(x));
+    CHECK(x == 2);
 }
 
 asm(".macro twice operation:vararg\n.rept 2\n\\operation\n.endr\n.endm\n"

@@ -23,6 +23,7 @@ fn statements_as_rustc_writes_them_run() {
         (r#"%y = call i64 asm inteldialect "lea ${0:q}, [${1:q} + ${1:q}*2 + ${2:c}]", "=&r,r,i"(i64 %x, i32 -1)"#, 59),
         (r#"%y = call i64 asm inteldialect "mov $0, qword ptr $1", "=r,*m"(ptr elementtype(i64) @seven)"#, 7),
         (r#"%y = call i64 asm inteldialect "mov $0, [rip + ${1:c}]", "=r,s"(ptr @seven)"#, 7),
+        (r#"%y = call i64 asm ".pushsection .text; 1: inc $0; ret; .popsection; call 1b", "=r,0"(i64 %x)"#, 21),
         (r#"%y = call i64 asm "mov $1, $0", "=r,m"(i64 %x)"#, 20),
         (r#"%y = call i64 asm alignstack "call double", "={ax},{di},~{xmm16},~{k1},~{st},~{mm0}"(i64 %x)"#, 40),
         (
@@ -82,6 +83,9 @@ fn what_is_not_understood_is_named() {
         (function("call void asm unwind \"\", \"\"()\nret i64 0"), "may unwind"),
         (module(".set a, b; .set b, a; .long a"), "defined by itself"),
         (module(".macro again; again; .endm; again"), "32 MiB"),
+        (module(".macro strict a:req; .endm; strict"), "needs a value for `a`"),
+        (module(".intel_syntax noprefix; mov eax, 8[rax + 1 << 2]"), "`]`"),
+        (module(".intel_syntax noprefix; mov eax, K; .set K, 5"), "write `offset K`"),
         (module(".zero 1 << 40"), "64 MiB"),
         (module(".bss; .byte 1"), "holds only zeros"),
         (module(".cfi_startproc"), "no `.cfi_endproc`"),

@@ -7,14 +7,18 @@ use crate::relocation::Kind;
 
 const DEPTH_LIMIT: u32 = 64;
 
-/// The binary operators with their precedence, the longer spellings first.
+/// The binary operators, the longer spellings first. Each has GNU's precedence, and the one that it has in an operand of
+/// Intel's syntax, where LLVM follows C. 0 means that it is none there.
 #[rustfmt::skip]
-const OPERATORS: [(&str, u8); 19] = [
-    ("||", 1), ("&&", 2), ("==", 3), ("!=", 3), ("<>", 3), ("<=", 3), (">=", 3), ("<<", 6), (">>", 6), ("<", 3),
-    (">", 3), ("+", 4), ("-", 4), ("|", 5), ("&", 5), ("^", 5), ("*", 6), ("/", 6), ("%", 6),
+const OPERATORS: [(&str, [u8; 2]); 19] = [
+    ("||", [1, 0]), ("&&", [2, 0]), ("==", [3, 0]), ("!=", [3, 0]), ("<>", [3, 0]), ("<=", [3, 0]), (">=", [3, 0]),
+    ("<<", [6, 4]), (">>", [6, 4]), ("<", [3, 0]), (">", [3, 0]), ("+", [4, 5]), ("-", [4, 5]), ("|", [5, 1]),
+    ("&", [5, 3]), ("^", [5, 2]), ("*", [6, 6]), ("/", [6, 6]), ("%", [6, 6]),
 ];
-/// The precedence of the operators that bind tighter than a sum.
-pub const TERM: u8 = 5;
+/// The precedence of all operators.
+pub const ANY: u8 = 1;
+/// In an operand of Intel's syntax, that of those that bind tighter than a sum.
+pub const TERM: u8 = 6;
 
 const MODIFIERS: [(&str, Kind); 7] = [
     ("plt", Kind::Call),
@@ -68,7 +72,7 @@ impl<S: Copy> Value<S> {
 
 impl Parser {
     pub(super) fn expression(&mut self, cursor: &mut Cursor) -> Result<Value> {
-        self.operations(cursor, 0, 0)
+        self.operations(cursor, ANY, 0)
     }
 
     /// An expression that must be known already.
@@ -78,16 +82,32 @@ impl Parser {
 
     /// An expression whose outermost operators have at least the precedence `least`.
     pub(super) fn operations(&mut self, cursor: &mut Cursor, least: u8, depth: u32) -> Result<Value> {
-        let mut left = self.primary(cursor, depth)?;
+        let first = self.primary(cursor, depth)?;
+        self.operations_on(first, cursor, least, depth)
+    }
+
+    /// The rest of such an expression.
+    pub(super) fn operations_on(
+        &mut self,
+        mut left: Value,
+        cursor: &mut Cursor,
+        least: u8,
+        depth: u32,
+    ) -> Result<Value> {
         loop {
             let found = OPERATORS.iter().find(|(spelling, _)| cursor.rest.starts_with(spelling));
-            let Some(&(operator, precedence)) = found.filter(|(_, precedence)| *precedence >= least) else {
+            let found =
+                found.map(|&(operator, precedences)| (operator, precedences[usize::from(self.in_intel_operand)]));
+            let Some((operator, precedence)) = found.filter(|(_, precedence)| *precedence >= least) else {
                 return Ok(left);
             };
             cursor.eat(operator);
             let right = self.operations(cursor, precedence + 1, depth)?;
             left = match (operator, left.constant().zip(right.constant())) {
                 ("+" | "-", _) => self.fold_difference(left.sum(right, operator == "-")?),
+                (">>", Some((left, right))) if self.in_intel_operand => {
+                    Value::number(left.unbounded_shr(u32::try_from(right).unwrap_or(u32::MAX)))
+                }
                 (_, Some((left, right))) => Value::number(apply(operator, left, right)?),
                 _ => return Err(not_known()),
             };
@@ -114,7 +134,7 @@ impl Parser {
         match cursor.rest.chars().next() {
             Some('(') => {
                 cursor.take(1);
-                let inner = self.operations(cursor, 0, depth + 1)?;
+                let inner = self.operations(cursor, ANY, depth + 1)?;
                 cursor.expect(")").map(|()| inner)
             }
             Some(sign @ ('+' | '-' | '~' | '!')) => {
@@ -139,14 +159,19 @@ impl Parser {
             let word = cursor.word();
             let known = MODIFIERS.iter().find(|(name, _)| word.eq_ignore_ascii_case(name));
             let (_, kind) = known.ok_or_else(|| Error::unsupported(format_args!("`@{word}`")))?;
-            return Ok(Value { modifier: Some(*kind), ..Value::symbol(symbol) });
+            return Ok(Value { modifier: Some(*kind), ..self.mention(symbol) });
         }
         Ok(match self.program.symbols[symbol].definition {
             Definition::Value(value) if value.plus.is_none() || value.minus.is_some() => self.fold_difference(value),
             // The linker may put another definition in the place of an exported one.
             Definition::Value(value) if self.program.symbols[symbol].linkage.is_none() => value,
-            _ => Value::symbol(symbol),
+            _ => self.mention(symbol),
         })
+    }
+
+    fn mention(&mut self, symbol: Symbol) -> Value {
+        self.program.symbols[symbol].is_mentioned = true;
+        Value::symbol(symbol)
     }
 
     fn number_or_label(&mut self, word: &str) -> Result<Value> {

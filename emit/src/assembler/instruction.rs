@@ -51,14 +51,17 @@ struct Choice {
 
 impl Parser {
     pub(super) fn instruction(&mut self, mut mnemonic: String, cursor: &mut Cursor) -> Result<()> {
+        let mut prefixes = Vec::new();
         while let Some(&(_, prefix)) = PREFIXES.iter().chain(&SEGMENTS).find(|prefix| prefix.0 == mnemonic) {
-            self.put(&[prefix])?;
+            prefixes.push(prefix);
             if cursor.is_done() {
-                return Ok(());
+                return self.put(&prefixes);
             }
             mnemonic = cursor.name()?.to_ascii_lowercase();
         }
+        // In the operands, `.` is the place before the prefixes.
         let mut operands = self.operands(cursor)?;
+        self.put(&prefixes)?;
         if self.branch(&mnemonic, &operands)? {
             return Ok(());
         }

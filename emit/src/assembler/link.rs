@@ -231,6 +231,12 @@ impl<'a> Linker<'a> {
 
     fn describe(&mut self, unit: &Unit) -> Result<()> {
         for (symbol, global) in unit.symbols() {
+            if symbol.is_bare_operand && self.resolve(Value::symbol(global))?.constant().is_some() {
+                let name = &symbol.name;
+                return Err(Error::new(format!(
+                    "`{name}` is a number that was not known where it is used: write `offset {name}`"
+                )));
+            }
             let size = symbol.size.map(|size| self.resolve(unit.value(size))).transpose()?;
             let size = size.map(|size| {
                 size.constant().ok_or_else(|| Error::new(format!("the size of `{}` is no number", symbol.name)))
@@ -305,7 +311,9 @@ impl<'a> Linker<'a> {
     }
 
     fn place(&mut self, unit: &mut Unit, functions: &mut Vec<(Global, Code)>) -> Result<()> {
-        for id in unit.program.pieces.ids() {
+        let mut order: Vec<PieceId> = unit.program.pieces.ids().collect();
+        order.sort_by_key(|&id| unit.program.pieces[id].subsection);
+        for id in order {
             let (global, piece) = (unit.pieces[id], &mut unit.program.pieces[id]);
             let (header, fields) = (&piece.header, std::mem::take(&mut piece.fields));
             if header.ty == elf::SHT_NOBITS && (!fields.is_empty() || piece.bytes.iter().any(|&byte| byte != 0)) {

@@ -15,6 +15,8 @@ const STATEMENT_COST: usize = 8;
 struct Macro {
     /// Each with its default.
     parameters: Vec<(String, String)>,
+    /// The parameters that must be given.
+    required: Vec<String>,
     /// Whether the last parameter takes all remaining arguments.
     is_variadic: bool,
     body: Vec<String>,
@@ -108,13 +110,20 @@ impl Macros {
 
     fn define(&mut self, cursor: &mut Cursor) -> Result<()> {
         let (name, mut parameters, mut is_variadic) = (cursor.name()?, Vec::new(), false);
+        let mut required = Vec::new();
         while cursor.eat(",") || !cursor.is_done() {
-            let parameter = cursor.name()?;
-            is_variadic = cursor.eat(":") && cursor.word() == "vararg";
-            parameters.push((parameter, if cursor.eat("=") { argument(cursor).into() } else { String::new() }));
+            let (parameter, qualifier) = (cursor.name()?, cursor.eat(":").then(|| cursor.word()));
+            let default = if cursor.eat("=") { argument(cursor) } else { "" };
+            match qualifier {
+                None | Some("vararg") => {}
+                Some("req") => required.push(parameter.clone()),
+                Some(other) => return Err(Error::unsupported(format_args!("the qualifier `{other}`"))),
+            }
+            is_variadic = qualifier == Some("vararg");
+            parameters.push((parameter, if qualifier == Some("req") { "" } else { default }.into()));
         }
         let body = self.block(|name| name == ".macro", ".endm", |name| name == ".endmacro")?.0;
-        match self.defined.insert(name, Rc::new(Macro { parameters, is_variadic, body })) {
+        match self.defined.insert(name, Rc::new(Macro { parameters, required, is_variadic, body })) {
             Some(_) => Err(Error::new("the macro is defined twice")),
             None => Ok(()),
         }
@@ -138,6 +147,9 @@ impl Macros {
                 values.insert(parameter, value);
             }
             cursor.eat(",");
+        }
+        if let Some(missing) = this.required.iter().find(|name| values[name.as_str()].is_empty()) {
+            return Err(Error::new(format!("the macro needs a value for `{missing}`")));
         }
         values.insert("@", &number);
         let mut expansion = Vec::new();

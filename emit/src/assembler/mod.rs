@@ -63,6 +63,10 @@ struct SymbolData {
     is_shared: bool,
     /// Whether `.ifndef` has asked about it. That sees only its own program, so others may have defined it first.
     is_guarded: bool,
+    /// Whether some value holds the symbol itself, and not what was assigned to it.
+    is_mentioned: bool,
+    /// Whether it stands alone as an operand in Intel's syntax, and was taken for an address to read.
+    is_bare_operand: bool,
     definition: Definition,
     linkage: Option<Linkage>,
     visibility: Option<Visibility>,
@@ -84,6 +88,7 @@ pub struct Parser {
     program: Program,
     is_inline: bool,
     intel: bool,
+    in_intel_operand: bool,
     names: HashMap<String, Symbol>,
     /// The last and the next definition of each numeric label.
     numbered: HashMap<u64, [Option<Symbol>; 2]>,
@@ -98,11 +103,12 @@ pub struct Parser {
 impl Parser {
     pub fn new(is_inline: bool) -> Parser {
         let mut program = Program::default();
-        program.pieces.push(Piece::new(Header::named(".text")));
+        program.pieces.push(Piece::new(Header::named(".text"), 0));
         Parser {
             program,
             is_inline,
             intel: false,
+            in_intel_operand: false,
             names: HashMap::new(),
             numbered: HashMap::new(),
             sections: switch::Sections::new(),
@@ -247,7 +253,17 @@ impl Parser {
         if name == "." {
             return Err(Error::unsupported("an assignment to `.`"));
         }
-        let (value, symbol) = (self.expression(cursor)?, self.symbol(name));
+        let (value, mut symbol) = (self.expression(cursor)?, self.symbol(name));
+        if let data @ SymbolData { is_mentioned: true, definition: Definition::Value(_), .. } =
+            &mut self.program.symbols[symbol]
+        {
+            // What came before keeps the old value.
+            let SymbolData { definition, is_bare_operand, .. } = *data;
+            let old = SymbolData { name: name.into(), definition, is_bare_operand, ..Default::default() };
+            let new = SymbolData { is_mentioned: false, is_bare_operand: false, ..std::mem::replace(data, old) };
+            symbol = self.program.symbols.add(new);
+            self.names.insert(name.into(), symbol);
+        }
         self.define(symbol, Definition::Value(value))
     }
 }

@@ -3,7 +3,7 @@
 use hardie_ir::Error;
 use hardie_mir::{Class, Reg};
 
-use super::expression::TERM;
+use super::expression::{ANY, TERM};
 use super::{Cursor, Parser, Result, Value};
 
 /// A register file.
@@ -116,10 +116,12 @@ impl Parser {
     /// The operands in Intel's order.
     pub(super) fn operands(&mut self, cursor: &mut Cursor) -> Result<Vec<Operand>> {
         let mut operands = Vec::new();
+        self.in_intel_operand = self.intel;
         self.list(cursor, |this, cursor| {
             operands.push(if this.intel { this.intel_operand(cursor)? } else { this.att_operand(cursor)? });
             Ok(())
         })?;
+        self.in_intel_operand = false;
         cursor.expect_end()?;
         if !self.intel {
             operands.reverse();
@@ -169,19 +171,23 @@ impl Parser {
         let mut memory =
             Memory { bytes: size.map(|size| size.1), is_bare: size.is_none(), ..Memory::at(Value::number(0)) };
         self.intel_address(cursor, &mut memory)?;
-        let is_number = memory.displacement.plus.is_none() || memory.displacement.minus.is_some();
-        Ok(if memory.is_bare && is_number { Operand::Immediate(memory.displacement) } else { Operand::Memory(memory) })
+        match memory.displacement {
+            _ if !memory.is_bare => {}
+            Value { plus: Some(symbol), minus: None, .. } => self.program.symbols[symbol].is_bare_operand = true,
+            number => return Ok(Operand::Immediate(number)),
+        }
+        Ok(Operand::Memory(memory))
     }
 
-    /// A sum of terms, where a bracket adds as a `+` does.
+    /// A sum of terms, where a bracket adds as a `+` does. A looser operator may follow if no bracket divides the sum.
     fn intel_address(&mut self, cursor: &mut Cursor, memory: &mut Memory) -> Result<()> {
-        let mut is_inside = false;
+        let (mut is_inside, mut has_term, mut is_divided) = (false, false, false);
         loop {
             let segment =
                 |cursor: &mut Cursor| register(cursor).filter(|own| own.file == File::Segment && cursor.eat(":"));
             memory.segment = cursor.attempt(segment).or(memory.segment);
             if !is_inside && cursor.eat("[") {
-                is_inside = true;
+                (is_inside, is_divided) = (true, has_term);
                 continue;
             }
             memory.is_bare &= !is_inside && memory.segment.is_none();
@@ -200,7 +206,13 @@ impl Parser {
                     memory.displacement = self.fold_difference(memory.displacement.sum(term, subtracts)?);
                 }
             }
-            is_inside &= !cursor.eat("]");
+            has_term = true;
+            if !is_divided && !cursor.rest.starts_with(['+', '-']) {
+                memory.displacement = self.operations_on(memory.displacement, cursor, ANY, 0)?;
+            }
+            if is_inside && cursor.eat("]") {
+                (is_inside, is_divided) = (false, true);
+            }
             if !cursor.rest.starts_with(['+', '-']) && (is_inside || !cursor.rest.starts_with('[')) {
                 return if is_inside { Err(cursor.expected("`]`")) } else { Ok(()) };
             }

@@ -93,6 +93,8 @@ pub enum Stretch {
 #[derive(Clone, Debug)]
 pub struct Piece {
     pub header: Header,
+    /// The pieces of a section are laid out in this order.
+    pub subsection: i64,
     pub align: Align,
     pub bytes: Vec<u8>,
     pub fields: Vec<Field>,
@@ -100,8 +102,8 @@ pub struct Piece {
 }
 
 impl Piece {
-    pub fn new(header: Header) -> Piece {
-        Piece { header, align: Align::ONE, bytes: Vec::new(), fields: Vec::new(), gaps: Vec::new() }
+    pub fn new(header: Header, subsection: i64) -> Piece {
+        Piece { header, subsection, align: Align::ONE, bytes: Vec::new(), fields: Vec::new(), gaps: Vec::new() }
     }
 
     pub fn end(&self) -> Position {

@@ -11,6 +11,9 @@ use crate::section::{FLAG_LETTERS, TYPE_NAMES};
 /// What tells pieces apart: the section's name and group, and the subsection or unique number.
 type Key = (String, Group, i64);
 
+/// The number of what inline assembly pushes into `.text`, which is not meant to run as a part of its function.
+const APART: i64 = i64::MIN;
+
 pub struct Sections {
     pub current: PieceId,
     previous: PieceId,
@@ -42,7 +45,8 @@ impl Parser {
             ".section" | ".pushsection" => {
                 self.sections.pushed.extend((name == ".pushsection").then_some([current, previous]));
                 let (header, number) = self.header(cursor)?;
-                self.enter(header, number);
+                let is_apart = self.is_inline && name == ".pushsection" && header.name == ".text" && number == 0;
+                self.enter(header, if is_apart { APART } else { number });
             }
             ".popsection" => {
                 let pushed = self.sections.pushed.pop().ok_or_else(|| Error::new("no section has been pushed"))?;
@@ -55,11 +59,12 @@ impl Parser {
     }
 
     fn enter(&mut self, mut header: Header, number: i64) {
-        let key = (header.name.clone(), header.group.clone(), number);
-        if self.is_inline && header.name == ".text" && header.group == Group::None {
-            header.group = Group::Inherited;
+        let mut key = (header.name.clone(), header.group.clone(), number);
+        if self.is_inline && header.name == ".text" && matches!(header.group, Group::None | Group::Inherited) {
+            (key.1, header.group) = (Group::None, Group::Inherited);
         }
-        let piece = *self.sections.known.entry(key).or_insert_with(|| self.program.pieces.add(Piece::new(header)));
+        let new = || self.program.pieces.add(Piece::new(header, number.max(0)));
+        let piece = *self.sections.known.entry(key).or_insert_with(new);
         self.sections.previous = std::mem::replace(&mut self.sections.current, piece);
     }
 

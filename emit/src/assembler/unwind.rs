@@ -221,7 +221,7 @@ impl Parser {
             .write_eh_frame(&mut section)
             .map_err(|error| Error::new(format!("the `.cfi_*` directives are wrong: {error}")))?;
         let Written { bytes, relocations } = section.0;
-        let mut piece = Piece::new(Header { ty: elf::SHT_X86_64_UNWIND, ..Header::named(".eh_frame") });
+        let mut piece = Piece::new(Header { ty: elf::SHT_X86_64_UNWIND, ..Header::named(".eh_frame") }, 0);
         for relocation in relocations {
             let RelocationTarget::Symbol(symbol) = relocation.target else { continue };
             let is_relative =
