@@ -64,8 +64,28 @@ impl Legalizer<'_> {
         if !ty.is_float() {
             return self.emit(node, ty);
         }
-        let result = self.emit(node, wide);
+        let result = if node.opcode == Fma { self.fuse_halves(node.operands()) } else { self.emit(node, wide) };
         self.cast(FpTrunc, result, ty)
+    }
+
+    /// Their product is exact in a `double`. The sum is rounded to an odd number, so that it is no false tie later.
+    fn fuse_halves(&mut self, operands: &[Value]) -> Value {
+        let (product, addend) = (self.apply(FMul, &operands[..2]), operands[2]);
+        let sum = self.apply(FAdd, &[product, addend]);
+        // Knuth's two-sum.
+        let addend_part = self.apply(FSub, &[sum, product]);
+        let product_part = self.apply(FSub, &[sum, addend_part]);
+        let errors = [[product, product_part], [addend, addend_part]].map(|pair| self.apply(FSub, &pair));
+        let (error, zero) = (self.apply(FAdd, &errors), self.code.zero(Type::F64));
+        let is_inexact = self.fcmp(FloatPredicate::One, error, zero);
+
+        let both = [sum, error].map(|number| self.bits_of(number));
+        let signs = self.apply(Xor, &both);
+        let step_back = self.sign_mask(signs);
+        let toward_zero = self.apply(Add, &[both[0], step_back]);
+        let odd = self.apply_int(Or, toward_zero, 1);
+        let bits = self.select(is_inexact, odd, both[0]);
+        self.reinterpret(bits, Type::F64)
     }
 
     fn extremum(&mut self, node: Node) -> Value {
