@@ -23,7 +23,7 @@ impl Limit {
 }
 
 pub const INPUT: Limit = Limit { most: (1 << 31) - 1, counts: "bytes of input" };
-pub const NESTING: Limit = Limit { most: 256, counts: "levels of nesting in a type or constant" };
+pub const NESTING: Limit = Limit { most: 256, counts: "levels of nesting in a type, a constant or metadata" };
 pub const INT_BITS: Limit = Limit { most: hardie_ir::Type::MAX_INT_BITS as u64, counts: "bits in an integer" };
 pub const LANES: Limit = Limit { most: hardie_ir::Type::MAX_LANES as u64, counts: "lanes in a vector" };
 pub const VECTOR_BITS: Limit = Limit { most: 1 << 20, counts: "bits in a vector" };

@@ -30,7 +30,13 @@ fn text_past_a_limit_is_refused() {
     let nested = format!("{}i8{}", "{".repeat(100_000), "}".repeat(100_000));
     let doubled: String =
         (0..100).map(|level| format!("%t{} = type {{ %t{level}, %t{level} }}\n", level + 1)).collect();
+    let insert = |index| format!("%v{} = insertvalue [20000 x i8] %v{index}, i8 1, {index}\n", index + 1);
+    let inserts: String = (0..20_000).map(insert).collect();
+    let filled = format!(
+        "define void @f(ptr %p) {{\n%v0 = load [20000 x i8], ptr %p\n{inserts}store [20000 x i8] %v20000, ptr %p\nret void\n}}"
+    );
     let cases = [
+        (filled, "splitting wide values"),
         (copy_of(&nested, 1), "256 levels of nesting"),
         (copy_of("i8388608", 1), "65536 bits in an integer"),
         (copy_of("<4000000000 x i8>", 1), "8192 lanes in a vector"),

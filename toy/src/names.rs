@@ -183,10 +183,11 @@ impl Names {
 
     fn define_record(&mut self, &syntax::Record { ref name, is_enum, ref members }: &syntax::Record) -> Result<()> {
         let (index, mut resolved) = (self.records.len(), Vec::<(String, Vec<Ty>)>::new());
+        let mut fields = HashSet::new();
         for (position, (member, types)) in members.iter().enumerate() {
             if is_enum {
                 self.define(member, Item::Variant(index, position))?;
-            } else if resolved.iter().any(|(other, _)| *other == member.text) {
+            } else if !fields.insert(&member.text) {
                 return member.span.error(format!("there are two fields `{}`", member.text));
             }
             resolved

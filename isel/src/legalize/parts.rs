@@ -16,6 +16,8 @@ const MAX_PARTS: u32 = 1 << 17;
 /// How many values a function may come to have: this many, and [`MAX_FACTOR`] for each that it had.
 const MAX_GROWTH: usize = 1 << 21;
 const MAX_FACTOR: usize = 64;
+/// A part that is only listed takes that much less memory than a value.
+const PARTS_FOR_A_VALUE: usize = 16;
 
 pub type Parts = SmallVec<[Value; 4]>;
 
@@ -37,7 +39,8 @@ impl Legalizer<'_> {
 
     /// Refuses a function that has grown out of all proportion.
     pub fn check_growth(&self) -> Result<(), Error> {
-        if self.code.value_count() <= MAX_GROWTH + MAX_FACTOR * self.first_new {
+        let size = self.code.value_count().max(self.parts.pool.len() / PARTS_FOR_A_VALUE);
+        if size <= MAX_GROWTH + MAX_FACTOR * self.first_new {
             return Ok(());
         }
         Err(Error::unsupported(format_args!("splitting wide values into more than {MAX_GROWTH} instructions")))

@@ -10,6 +10,7 @@ use bstr::ByteSlice;
 use hardie_ir::Error;
 
 use crate::Result;
+use crate::limits::NESTING;
 
 /// The name of a value, block, type or global, without its sigil.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -313,10 +314,12 @@ impl<'a> Cursor<'a> {
 
     /// Takes the bracket here and all up to its match, showing `visit` each token.
     pub fn visit_group(&mut self, mut visit: impl FnMut(&Self)) -> Result<()> {
-        let (start, open, mut depth) = (*self, self.peek(), 0usize);
+        let (start, open, mut depth) = (*self, self.peek(), 0);
         loop {
             visit(self);
-            depth = depth + usize::from(self.peek() == open) - usize::from(self.peek() == closing(open));
+            depth = depth + u64::from(self.peek() == open) - u64::from(self.peek() == closing(open));
+            // Each level of a node that is written in place is skipped again for each level around it.
+            NESTING.check(depth.saturating_sub(1)).map_err(|error| error.at(self.span()))?;
             if self.is_done() {
                 return Err(start.error(format!("the file ends before this `{}` is closed", char::from(open))));
             }
@@ -333,13 +336,13 @@ impl<'a> Cursor<'a> {
         let mut depth = 1;
         for (index, &byte) in inside.iter().enumerate() {
             match byte {
-                b'(' => depth += 1,
+                b'(' if depth < NESTING.most => depth += 1,
                 b')' if depth > 1 => depth -= 1,
                 b')' => {
                     self.advance(index + 2);
                     return Ok(());
                 }
-                b'"' | b';' | b'/' => break,
+                b'(' | b'"' | b';' | b'/' => break,
                 _ => {}
             }
         }

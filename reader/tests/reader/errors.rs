@@ -220,6 +220,10 @@ fn limits_stop_small_inputs_that_ask_for_much() {
             (&format!("@x = external global {}", deep("i8 (", "i8", ")*")), "levels of nesting"),
             (&format!("@x = global i8 {}", deep("add (i8 1, i8 ", "1", ")")), "levels of nesting"),
             (&format!("{chain}%t50000 = type i8"), "levels of nesting"),
+            (
+                &format!("@x = global i8 0, !dbg {}", deep("!DIDerivedType(baseType: ", "null", ")")),
+                "levels of nesting",
+            ),
             ("%t = type { %t }", "levels of nesting"),
             ("@x = global i70000 0", "bits in an integer"),
             ("@x = external global <9000 x i1>", "lanes in a vector"),
