@@ -4,7 +4,7 @@ namespace geometry {
 enum class Unit : char { Metre = 1, Foot };
 
 struct Named { int id = 17; virtual int sides() const = 0; };
-struct Polygon : virtual Named { static constexpr int least = 3; protected: double scale = 1.5; };
+struct Polygon : virtual Named { static constexpr int least = 3; static constexpr long double most = 3.5; protected: double scale = 1.5; };
 
 template <typename T, int Sides> struct Regular : Polygon {
   T length;
@@ -25,6 +25,7 @@ template <typename T, int Sides> T Regular<T, Sides>::perimeter(const std::vecto
 } // namespace geometry
 
 thread_local long depth = 3;
+enum class Wide : unsigned __int128 { All = ~(unsigned __int128)0 } wide;
 
 int main(int count, char **) {
   using namespace geometry;

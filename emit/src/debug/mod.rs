@@ -10,6 +10,7 @@ mod module;
 
 use hardie_mir::{Inst, Op};
 
+use crate::leb128::put_unsigned;
 pub use function::{Description, Event, describe};
 pub use module::{Referent, Section, write_sections};
 
@@ -24,4 +25,16 @@ pub fn has_point(inst: &Inst) -> bool {
 /// Whether `inst` is a call, which has a second point at its last byte.
 pub fn is_call(inst: &Inst) -> bool {
     matches!(inst.op, Op::Call | Op::Invoke | Op::TlsAddress | Op::TlsModule)
+}
+
+/// Says that what an expression has since its last piece gives this many bits, if any.
+fn put_piece(expression: &mut Vec<u8>, bits: u64) {
+    if !bits.is_multiple_of(8) {
+        expression.push(gimli::DW_OP_bit_piece.0);
+        put_unsigned(expression, bits);
+        expression.push(0);
+    } else if bits > 0 {
+        expression.push(gimli::DW_OP_piece.0);
+        put_unsigned(expression, bits / 8);
+    }
 }

@@ -281,9 +281,9 @@ impl<'a> Nodes<'a> {
         let is_local = |entry: &Entry| {
             matches!(entry.kind, Kind::LexicalBlock | Kind::LexicalBlockFile | Kind::LocalVariable | Kind::Label)
         };
-        let owner = self.module.context.metadata.chain(node, Key::Scope).find(|(_, entry)| !is_local(entry));
+        let owner = || self.module.context.metadata.chain(node, Key::Scope).find(|(_, entry)| !is_local(entry));
         let number = match &mut self.copies {
-            Some((copied, numbers)) if owner.is_some_and(|owner| owner.0 == *copied) => {
+            Some((copied, numbers)) if owner().is_some_and(|owner| owner.0 == *copied) => {
                 numbers.entry(node).or_insert(usize::MAX)
             }
             _ => &mut self.numbers[node],
@@ -310,7 +310,11 @@ impl<'a> Nodes<'a> {
             if let Some(field) =
                 Some(entry.get(key)).filter(|&field| field != Field::None).or_else(|| required(kind, key))
             {
-                fields.push(format!("{}: {}", key.name(), self.value(kind, key, field)));
+                let value = match field {
+                    Field::Integer(_, number) if entry.number(Key::IsUnsigned) != 0 => (number as u128).to_string(),
+                    _ => self.value(kind, key, field),
+                };
+                fields.push(format!("{}: {value}", key.name()));
             }
         }
         format!("{}!{}({})", if is_distinct { "distinct " } else { "" }, kind.name(), commas(&fields))

@@ -138,7 +138,7 @@ impl View<'_> {
             Ok(Constant { ty, form: Form::Bits(word) }) if ty.is_int() || ty.is_float() => {
                 debug::integer(ty.bits().into(), [word].into_iter())
             }
-            Ok(Constant { ty, form: Form::Wide(words) }) if ty.is_int() => {
+            Ok(Constant { ty, form: Form::Wide(words) }) if ty.is_int() || ty.is_float() => {
                 debug::integer(ty.bits().into(), words.into_iter())
             }
             _ => Field::None,

@@ -84,12 +84,13 @@ impl Parser<'_, '_> {
             }
             ParamAttribute::Captures => {
                 let (mut inside, mut captured) = (self.cursor, Captured::default());
-                while inside.eat(b'(') || inside.eat(b',') || inside.eat(b':') {
+                while inside.eat(b'(') || inside.eat(b',') {
+                    inside.eat_phrase("ret:");
                     if inside.eat_word("address") {
                         captured.address = true;
                     } else if inside.eat_word("read_provenance") {
                         captured.right_to_read = true;
-                    } else if !["none", "address_is_null", "ret"].iter().any(|word| inside.eat_word(word)) {
+                    } else if !["none", "address_is_null"].iter().any(|word| inside.eat_word(word)) {
                         captured.right_to_write = true;
                     }
                 }

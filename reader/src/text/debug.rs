@@ -105,11 +105,7 @@ impl<'a> Parser<'_, 'a> {
     /// A constant after its type. Only the bits of a number are kept.
     fn typed_integer(&mut self) -> Result<Field<'static>> {
         let constant = self.typed_constant()?;
-        let bits = if constant.ty.is_int() || matches!(constant.form, Form::Bits(_)) && constant.ty.is_float() {
-            constant.ty.bits().into()
-        } else {
-            0
-        };
+        let bits = if constant.ty.is_int() || constant.ty.is_float() { constant.ty.bits().into() } else { 0 };
         Ok(match &constant.form {
             Form::Bits(word) => debug::integer(bits, [*word].into_iter()),
             Form::Wide(words) => debug::integer(bits, words.iter().copied()),

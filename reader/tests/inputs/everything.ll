@@ -31,6 +31,7 @@ $grouped = comdat any
 @inner = internal alias i8, getelementptr (i8, ptr @"two words", i64 1)
 @chosen = weak ifunc void (), ptr @resolver
 
+declare ptr @same(ptr captures(ret: address))
 declare i32 @printf(ptr noalias noundef readonly captures(none), ...) nofree
 declare i32 @personality(...)
 declare signext i8 @small()

@@ -72,13 +72,8 @@ impl Program {
         self.put_signed(DwOp(dwarf::DW_OP_breg0.0 + dwarf_register(register).0 as u8), offset);
     }
 
-    /// Says that what has been written since the last piece gives this many bits.
     pub fn put_piece(&mut self, bits: u32) {
-        if bits.is_multiple_of(8) {
-            return self.put_unsigned(dwarf::DW_OP_piece, (bits / 8).into());
-        }
-        self.put_unsigned(dwarf::DW_OP_bit_piece, bits.into());
-        self.bytes.push(0);
+        crate::debug::put_piece(&mut self.bytes, bits.into());
     }
 }
 

@@ -318,9 +318,7 @@ impl Finder<'_> {
                 return self.store.append_to(stay.expression, &mut self.program);
             };
             if offset >= covered {
-                if offset > covered {
-                    self.program.put_piece(offset - covered);
-                }
+                self.program.put_piece(offset - covered);
                 self.store.append_to(stay.expression, &mut self.program);
                 self.program.put_piece(size);
                 covered = offset.saturating_add(size);

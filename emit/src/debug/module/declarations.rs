@@ -9,6 +9,7 @@ use super::nodes::Role;
 use super::section::Referent;
 use super::tree::Die;
 use super::types::tag_of;
+use crate::debug::put_piece;
 use crate::leb128::put_unsigned;
 use crate::section::SectionId;
 
@@ -195,13 +196,6 @@ impl<'a> Writer<'a> {
         if !program.is_empty() {
             self.tree.expression(dwarf::DW_AT_location, &program, fields);
         }
-    }
-}
-
-fn put_piece(program: &mut Vec<u8>, bits: u64) {
-    if bits > 0 {
-        program.push(dwarf::DW_OP_piece.0);
-        put_unsigned(program, bits.div_ceil(8));
     }
 }
 

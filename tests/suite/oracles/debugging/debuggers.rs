@@ -56,13 +56,13 @@ fn gdb_debugs_cpp() {
         #[rustfmt::skip]
         let session = subject.debug("gdb", &[
             "break geometry::observe", "run", "up", "print *this", "print id", "print least", "print depth",
-            "print *extra._M_impl._M_start@3", "whatis total", "backtrace",
+            "print *extra._M_impl._M_start@3", "whatis total", "print most", "backtrace",
         ]);
         #[rustfmt::skip]
         shows(&session, &[
             "geometry::observe (value=35)", "geometry::Regular<long, 5>::perimeter (", &subject.place("perimeter"),
             "<geometry::Polygon> = {<geometry::Named> = {", "id = 17", "scale = 1.5", "length = 7, unit = geometry::Unit::Foot}",
-            "$2 = 17", "$3 = 3", "$4 = 4", "$5 = {10, 20, 30}", "type = long", &subject.place("main"),
+            "$2 = 17", "$3 = 3", "$4 = 4", "$5 = {10, 20, 30}", "type = long", "$6 = 3.5", &subject.place("main"),
         ]);
     }
 }
