@@ -179,6 +179,14 @@ __attribute__((used, noinline)) static int depth(void) {
 
 __attribute__((naked)) static long bare(long a, long b) { asm("lea (%rdi,%rsi,2), %rax; ret"); }
 
+__attribute__((naked, ms_abi)) static long fourth(long a, ...) { asm("mov %r9, %rax; ret"); }
+
+__attribute__((noinline)) long triple(long x) {
+    long sum = x;
+    asm("add %1, %0; add %1, %0" : "+&r"(sum) : "r"(x) : "cc");
+    return sum;
+}
+
 int main(void) {
     long kept[] = {one + 1, one + 2, one + 3, one + 4}, cell = 1;
     registers();
@@ -191,6 +199,7 @@ int main(void) {
     CHECK(classify(one) == 2 && classify(0) == 100 && classify(-one) == -102);
     symbols();
     CHECK(plus_six(1) == 7 && add_six(2) == 8 && bare(1, 2) == 5);
+    CHECK(fourth(1L, 2L, 3L, 4L) == 4 && triple(one + 9) == 30);
     CHECK(relay() == depth() + 1);
     CHECK(kept[0] + kept[1] + kept[2] + kept[3] == 14);
     puts("hello");

@@ -1,6 +1,6 @@
 //! The callee's side of the calling convention: receiving arguments, `va_start`, and returning.
 
-use hardie_ir::{Convention, Opcode, Param, ParamFlags, Type, Value};
+use hardie_ir::{Attributes, Convention, Opcode, Param, ParamFlags, Type, Value};
 use hardie_mir::{Address, Base, Binding, Class, Inst, Op, Reg, RegSet, Slot, Width};
 use smallvec::SmallVec;
 
@@ -47,7 +47,10 @@ impl Lowering<'_> {
 
     /// The registers that may hold variadic arguments, each with its place in the save area, if `va_start` needs them.
     fn unnamed_registers(&self, named: &Arguments) -> SmallVec<[(Reg, Address); 2]> {
-        if self.signature.convention == Convention::Win64 && self.signature.variadic.is_some() {
+        if self.signature.convention == Convention::Win64
+            && self.signature.variadic.is_some()
+            && !self.is(Attributes::NAKED)
+        {
             let homes = WIN64_ARGUMENTS.into_iter().zip((0..).map(|position| incoming(8 * position)));
             return homes.skip(named.int_count.into()).collect();
         }

@@ -195,7 +195,9 @@ pub fn place(
         let mut homes = operands.iter().zip(needs_base).map(choose).collect::<Result<Vec<_>, _>>()?;
         check_ties(operands, &homes)?;
         choose_depths(operands, &mut homes, clobbers)?;
-        if optimize && clobbers.registers == RegSet::default() && is_simple(&homes) {
+        // regalloc2 would let another input with the same value share the register of a tied output.
+        let is_early_tie = |home: &Home| matches!(*home, Home::Tied(output) if operands[output].constraint.early);
+        if optimize && clobbers.registers == RegSet::default() && is_simple(&homes) && !homes.iter().any(is_early_tie) {
             homes.iter_mut().for_each(leave_to_allocator);
         } else {
             choose_registers(operands, &mut homes, clobbers.registers)?;
