@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use bstr::ByteSlice;
 use hardie_ir::assembly::AssemblyId;
-use hardie_ir::{Context, Error, Flags, Node, Opcode, Signature, SignatureId, Type, Value};
+use hardie_ir::{Context, Error, Flags, Node, Opcode, Param, ParamFlags, Signature, SignatureId, Type, Value};
 use hashbrown::{DefaultHashBuilder, HashTable};
 
 use super::control::Exit;
@@ -87,6 +87,21 @@ impl SignatureCache {
     }
 }
 
+/// The signature of a call that leaves it to its callee's declaration how some arguments are passed, as LLVM allows.
+#[inline]
+fn passing_as_declared(own: &Signature, declared: &Signature) -> Option<Signature> {
+    let is_left = |own: &Param, declared: &Param| {
+        declared.flags.intersects(ParamFlags::ABI) && !own.flags.intersects(ParamFlags::ABI) && own.ty == declared.ty
+    };
+    own.params.iter().zip(&declared.params).any(|(own, declared)| is_left(own, declared)).then(|| {
+        let mut completed = own.clone();
+        for (own, declared) in completed.params.iter_mut().zip(&declared.params) {
+            *own = if is_left(own, declared) { *declared } else { *own };
+        }
+        completed
+    })
+}
+
 impl Body<'_> {
     /// A `call` or `invoke`. Without a result, it gives `NONE` or a value of type `void`.
     #[inline]
@@ -107,7 +122,12 @@ impl Body<'_> {
     }
 
     fn call_function(&mut self, callee: Value, call: &Call) -> Value {
-        let signature = self.tables.signatures.intern(&self.module.context, &call.signature);
+        let context = &self.module.context;
+        let declared = self.function.as_global(callee).filter(|&(_, offset)| offset == 0);
+        let declared = declared.and_then(|(global, _)| self.module.globals[global].function());
+        let completed =
+            declared.and_then(|info| passing_as_declared(&call.signature, context.signature(info.signature)));
+        let signature = self.tables.signatures.intern(context, completed.as_ref().unwrap_or(&call.signature));
         let opcode = if call.targets.is_some() { Opcode::Invoke } else { Opcode::Call };
         let (node, ty) =
             (self.function.call_node(opcode, signature, callee, &call.arguments), call.signature.result.ty);

@@ -34,6 +34,11 @@ impl FloatFormat {
         1 << (self.width - 1)
     }
 
+    /// The bit that tells a quiet NaN from a signalling one.
+    fn quiet(self) -> u128 {
+        1 << (self.shift - 1 - u32::from(self.integer_bit != 0))
+    }
+
     /// The exponent of infinity and NaN.
     fn top_exponent(self) -> u32 {
         (1 << (self.width - 1 - self.shift)) - 1
@@ -114,7 +119,6 @@ impl Body<'_> {
         let &[value, ref rest @ ..] = &*call.arguments else { return Err(wrong_arguments()) };
         let (ty, result) = (self.ty(value), call.signature.result.ty);
         check_arguments(ty.element().is_float())?;
-        let format = FloatFormat::of(ty);
         Ok(match (intrinsic, rest) {
             (Intrinsic::Extreme(kind), &[other]) if self.ty(other) == ty => self.extreme(kind, value, other),
             (Intrinsic::IsClass, &[classes]) => {
@@ -124,9 +128,7 @@ impl Body<'_> {
             (Intrinsic::SaturatingConversion(opcode), []) if result.element().is_int() => {
                 convert_saturating(&mut self.build(), opcode, value, result)
             }
-            (Intrinsic::Canonicalize, []) => {
-                apply_pattern(&mut self.build(), Opcode::FMul, value, format.power_of_two(0))
-            }
+            (Intrinsic::Canonicalize, []) => canonicalize(&mut self.build(), value),
             (Intrinsic::SinCos, []) => {
                 let [sine, cosine] = [MathFunction::Sin, MathFunction::Cos]
                     .map(|function| self.push(Node::math(function, &[value]), ty));
@@ -176,8 +178,7 @@ fn is_class(code: &mut Builder, value: Value, classes: u64) -> Value {
         return code.fcmp(FloatPredicate::Uno, value, value);
     }
     let format = FloatFormat::of(code.ty(value));
-    let (infinity, sign) = (format.infinity(), format.sign());
-    let quiet = 1 << (format.shift - 1 - u32::from(format.integer_bit != 0));
+    let (infinity, sign, quiet) = (format.infinity(), format.sign(), format.quiet());
     let starts = [0, 1, 1 << format.shift, infinity, infinity + 1, infinity | quiet, sign];
     let signs = |class: usize| (classes >> POSITIVE[class] & 1 != 0, classes >> NEGATIVE[class] & 1 != 0);
     let (bits, mut result) = (to_bits(code, value), None);
@@ -196,6 +197,14 @@ fn is_class(code: &mut Builder, value: Value, classes: u64) -> Value {
     }
     let ty = code.ty(value).with_element(Type::I1);
     result.unwrap_or_else(|| code.zero(ty))
+}
+
+/// Makes a NaN quiet. A product with 1 would be folded away.
+fn canonicalize(code: &mut Builder, value: Value) -> Value {
+    let (ty, is_nan, bits) = (code.ty(value), code.fcmp(FloatPredicate::Uno, value, value), to_bits(code, value));
+    let quieted = apply_pattern(code, Opcode::Or, bits, FloatFormat::of(ty).quiet());
+    let quieted = code.cast(Opcode::Bitcast, quieted, ty);
+    code.select(is_nan, quieted, value)
 }
 
 /// The plain conversion is poison just where one of the selects passes it over.
