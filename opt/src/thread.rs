@@ -189,6 +189,10 @@ impl Way<'_> {
         if let Some(outside) = self.outside(value) {
             return function.as_bits(outside).or_else(|| self.truth(outside).map(u64::from));
         }
+        // What is worked out below holds only for an operand that is not poison.
+        if function.opcode(value) == Opcode::Freeze && self.outside(function.operand(value, 0)).is_none() {
+            return None;
+        }
         let operand_number = |operand| self.number(operand, depth.checked_sub(1)?);
         fold::evaluate(function, value, operand_number).or_else(|| {
             let node = Some(function.node(value)).filter(|node| node.opcode == Opcode::ICmp)?;

@@ -60,6 +60,7 @@ struct Candidate<'a> {
     dominators: &'a Dominators,
     header: Block,
     preheader: Block,
+    is_innermost: bool,
     exits: SmallVec<[Predecessor; 2]>,
     /// All that touches memory, and the plain stores to invariant addresses.
     accesses: Vec<Value>,
@@ -102,6 +103,7 @@ impl<'a> Candidate<'a> {
             dominators,
             header,
             preheader,
+            is_innermost: loops.blocks(of).iter().all(|&block| loops.innermost(block) == Some(of)),
             exits,
             accesses,
             stores,
@@ -146,12 +148,13 @@ impl<'a> Candidate<'a> {
         Some(Plan { preheader: self.preheader, exits: self.exits.clone(), accesses })
     }
 
-    /// Whether `access` runs in the first iteration of a loop in which every call returns.
+    /// Whether `access` runs in the first iteration of a loop in which every call returns. An inner loop may never end.
     fn is_sure(&self, access: Value) -> bool {
         let home = self.function.block_of(access);
         let mut latches = self.function.predecessors(self.header).iter().filter(|edge| edge.block != self.preheader);
         home == self.header
-            || latches.by_ref().chain(&self.exits).all(|edge| self.dominators.dominates(home, edge.block))
+            || (self.is_innermost
+                && latches.by_ref().chain(&self.exits).all(|edge| self.dominators.dominates(home, edge.block)))
     }
 }
 

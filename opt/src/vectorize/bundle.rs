@@ -99,7 +99,8 @@ impl Bundler<'_> {
         let count =
             |&&model: &&Term| members.iter().filter(|&&own| shape(own).is_some() && shape(own) == shape(model)).count();
         let model = *members.iter().rev().max_by_key(count)?;
-        let (node, model_shape) = (graph.node(model)?, shape(model));
+        // A scalar may stay beside its vector, and two freezes of poison need not agree.
+        let (node, model_shape) = (graph.node(model).filter(|node| node.opcode != Freeze)?, shape(model));
         let opposite =
             [(Add, Sub), (Sub, Add), (FAdd, FSub), (FSub, FAdd)].into_iter().find(|pair| pair.0 == node.opcode);
         let mut other = node;

@@ -17,7 +17,7 @@ mod phis;
 mod plan;
 mod skeleton;
 
-use hardie_ir::{Block, Function, IdVec, Loop, Loops, Opcode, Value, VectorUnit};
+use hardie_ir::{Block, Function, IdVec, Loop, Loops, Opcode, Type, Value, VectorUnit};
 
 use self::plan::Planner;
 use super::graph::Graph;
@@ -119,7 +119,7 @@ fn screen(function: &Function, vectors: VectorUnit, loops: &Loops, of: Loop) -> 
             }
             Phi => {
                 let ty = function.ty(value);
-                require(vectors.has_lanes(ty) || ty.bits() == 1, "it has a variable that no vector holds")?;
+                require(vectors.has_lanes(ty) || ty == Type::I1, "it has a variable that no vector holds")?;
             }
             Jump | Assume => {}
             Call | Invoke | Memcpy | Memmove | Memset => return Err("it makes a call"),

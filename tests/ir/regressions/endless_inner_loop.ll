@@ -1,0 +1,24 @@
+; The load stays behind a loop that may never end.
+; passes: promote
+
+define void @f(ptr %p, i32 %seed, i32 %n) noinline {
+e:
+  br label %h
+h:
+  %i = phi i32 [0, %e], [%i1, %b]
+  br label %w
+w:
+  %x = phi i32 [%seed, %h], [%y, %w]
+  %y = mul i32 %x, %x
+  %c = icmp eq i32 %y, 0
+  br i1 %c, label %b, label %w
+b:
+  %v = load i32, ptr %p
+  %v1 = mul i32 %v, 3
+  store i32 %v1, ptr %p
+  %i1 = add i32 %i, 1
+  %d = icmp eq i32 %i1, %n
+  br i1 %d, label %x1, label %h
+x1:
+  ret void
+}
