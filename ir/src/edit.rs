@@ -187,6 +187,11 @@ impl Function {
         self.values[instruction].node.flags = flags;
     }
 
+    /// Changes what a `Call` or `Invoke` says of itself.
+    pub fn set_signature(&mut self, call: Value, signature: SignatureId) {
+        self.values[call].node.words[2] = Value(signature.0);
+    }
+
     /// Changes the type of an instruction. The caller mends its users.
     pub fn set_type(&mut self, instruction: Value, ty: Type) {
         self.values[instruction].ty = ty;

@@ -164,6 +164,8 @@ bitflags! {
         const OPT_FOR_FUZZING = 1 << 45;
         /// `"cfi-canonical-jump-table"`: its symbol names its entry in the jump table, whatever the module's flag says.
         const CANONICAL_JUMP_TABLE = 1 << 46;
+        /// Of a call that was given memory in place of a copy of it: the types of the callee's accesses may not suit that.
+        const UNTYPED = 1 << 47;
     }
 }
 

@@ -3,9 +3,11 @@
 use std::ops::DerefMut;
 
 use hardie_ir::{
-    Block, Builder, Facts, Flags, Function, IntPredicate, Node, Opcode, Predecessor, Successor, Type, Value,
+    Attributes, Block, Builder, Facts, Flags, Function, IntPredicate, Node, Opcode, Predecessor, Successor, Type, Value,
 };
 use smallvec::SmallVec;
+
+use crate::unit::Unit;
 
 /// A copy of `instruction` that is in no block.
 pub fn duplicate(function: &mut Function, instruction: Value) -> Value {
@@ -217,4 +219,22 @@ pub fn at_start<T>(function: &mut Function, block: Block, build: impl FnOnce(&mu
     let result = build(&mut Builder::new(function, block));
     body[pads..].iter().for_each(|&instruction| function.append(block, instruction));
     result
+}
+
+/// Lets an access reach memory of any type. For a call, that goes for all that inlining makes of it.
+pub fn forget_types(function: &mut Function, unit: &Unit, access: Value) {
+    let (context, node) = (&unit.module.context, function.node(access));
+    let may_be_inlined =
+        || function.direct_callee(access).is_none_or(|callee| unit.module.globals[callee].is_defined());
+    match node.opcode {
+        Opcode::Load | Opcode::Store => {
+            function.set_facts(access, Facts { alias_type: None, ..function.facts(access) });
+        }
+        Opcode::Call | Opcode::Invoke if may_be_inlined() => {
+            let mut signature = context.signature(node.signature()).clone();
+            signature.attributes |= Attributes::UNTYPED;
+            function.set_signature(access, context.intern_signature(&signature));
+        }
+        _ => {}
+    }
 }

@@ -18,7 +18,10 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
         let (node, ty) = (builder.node(instruction), builder.ty(instruction));
         match node.opcode {
             Opcode::Assume => None,
-            Opcode::IsConstant => Some(builder.zero(ty)),
+            Opcode::IsConstant => {
+                let is_number = matches!(builder.opcode(node.operands()[0]), Opcode::Const | Opcode::WideConst);
+                Some(builder.constant(ty, is_number.into()))
+            }
             Opcode::ObjectSize => Some(match object_size::answer(builder, unit, instruction) {
                 Some(size) => builder.constant(ty, size),
                 None => node.operands()[1],

@@ -264,6 +264,12 @@ fn infer_behavior(function: &Function, unit: &Unit) -> (Attributes, MemoryEffect
                 };
                 attributes &= call.attributes | caught | Attributes::NO_RETURN;
                 memory |= call.memory & OTHER;
+                // It hands on arguments that no value here stands for.
+                if node.flags.contains(Flags::MUST_TAIL)
+                    && unit.module.context.signature(node.signature()).variadic.is_some()
+                {
+                    memory = MemoryEffects::all();
+                }
             }
             Opcode::Memcpy | Opcode::Memmove | Opcode::Memset if !node.flags.contains(Flags::VOLATILE) => {}
             Opcode::LifetimeStart | Opcode::LifetimeEnd => {}

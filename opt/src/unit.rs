@@ -209,9 +209,13 @@ impl<'a> Unit<'a> {
                     .map_or(self.module.context.signature(info.signature), |known| &known.signature),
             ),
         });
-        let (attributes, memory) = callee.map_or((site.attributes, site.memory), |callee| {
-            (site.attributes | callee.attributes, site.memory & callee.memory)
+        let attributes = callee.map_or(site.attributes, |callee| site.attributes | callee.attributes);
+        // What a callee does with its parameters says nothing of arguments that are passed otherwise.
+        let callee = callee.filter(|callee| {
+            site.params.len() >= callee.params.len()
+                && site.params.iter().zip(&callee.params).all(|(given, taken)| given.ty == taken.ty)
         });
+        let memory = callee.map_or(site.memory, |callee| site.memory & callee.memory);
         CallFacts { attributes, memory, site, callee }
     }
 }

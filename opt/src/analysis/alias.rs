@@ -80,7 +80,9 @@ impl Place {
 
     /// Any part of the object that `address` points into.
     pub fn around(function: &Function, address: Value) -> Self {
-        Self { offset: -(UNBOUNDED as i64) / 2, ..Self::new(function, root_of(function, address), UNBOUNDED) }
+        // It lies at no constant distance from any access: a tagged pointer may be far from its object.
+        let root = root_of(function, address);
+        Self { variable: (root, 0), offset: -(UNBOUNDED as i64) / 2, ..Self::new(function, root, UNBOUNDED) }
     }
 
     /// All that a `Load` or `Store` may access, however often it runs.

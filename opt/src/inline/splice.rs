@@ -4,11 +4,12 @@
 //! call goes to a new block. No instruction moves twice, however many calls a block has.
 
 use hardie_ir::{
-    Block, Builder, Flags, Function, Id, IdVec, Location, Node, Opcode, ParamFlags, Successor, Type, Value,
+    Attributes, Block, Builder, Flags, Function, Id, IdVec, Location, Node, Opcode, ParamFlags, Successor, Type, Value,
 };
 
 use super::Inlinable;
 use super::unwind::Handler;
+use crate::edit::forget_types;
 use crate::scopes;
 use crate::unit::Unit;
 
@@ -79,6 +80,14 @@ impl Splicer {
         if let Some(renumbering) = renumbering {
             for copy in (first_copy..function.value_count()).map(Value::new) {
                 scopes::renumber(function, &unit.module.context, copy, &renumbering);
+            }
+        }
+        if unit.module.context.signature(function.stored(call).signature()).attributes.contains(Attributes::UNTYPED) {
+            for copy in (first_copy..function.value_count()).map(Value::new) {
+                let is_typed = unit.module.context.split_scopes(function.facts(copy).alias_type).0.is_some();
+                if is_typed || matches!(function.opcode(copy), Opcode::Call | Opcode::Invoke) {
+                    forget_types(function, unit, copy);
+                }
             }
         }
         let mut exits: Vec<_> =

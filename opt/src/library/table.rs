@@ -107,7 +107,9 @@ pub fn lookup(name: &str) -> Option<(Routine, &'static str, Conduct)> {
         "strtol" | "strtoll" | "strtoul" | "strtoull" => (Other, "l:Rwi", Open),
 
         "malloc" => (Allocate(C), "n:l", SetsErrno),
-        "calloc" | "aligned_alloc" => (Allocate(C), "n:ll", SetsErrno),
+        "calloc" => (Allocate(C), "n:ll", SetsErrno),
+        // It must fail on a bad alignment.
+        "aligned_alloc" => (Other, "n:ll", SetsErrno),
         "realloc" => (Other, "n:ml", SetsErrno),
         "strdup" => (Allocate(C), "n:r", SetsErrno),
         "free" => (Release(C), "v:m", SetsErrno),

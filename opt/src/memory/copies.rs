@@ -7,12 +7,13 @@
 //! Rust moves every large value in this way. The copy must cover the whole temporary, and the two must never hold
 //! different contents that are both needed. Each test walks the graph from the copy, within a budget for the function.
 
-use hardie_ir::{Align, Block, Dominators, Facts, Flags, Function, IdVec, Node, Opcode, ParamFlags, Type, Value};
+use hardie_ir::{Align, Block, Dominators, Flags, Function, IdVec, Node, Opcode, ParamFlags, Type, Value};
 use smallvec::SmallVec;
 
 use crate::analysis::alias::{Aliases, Object, Place};
 use crate::analysis::touches::{Touch, is_derivation, root_of};
 use crate::analysis::values::{goes_on, parameter};
+use crate::edit::forget_types;
 use crate::unit::Unit;
 
 /// How many instructions one walk may pass, and all walks for each value of the function.
@@ -292,7 +293,15 @@ impl<'a> Merger<'a> {
         };
         // The temporary may be read on a path where the destination never comes to life.
         *outlives = true;
+        // Nor may it exist at all on a path without a write.
+        let reads: SmallVec<[Value; 8]> =
+            pair.accesses.iter().copied().filter(|own| !pair.writes.contains(own)).collect();
+        let finds_write = |instruction| match pair.writes.contains(&instruction) {
+            true => Verdict::Settled,
+            false => Verdict::Onward,
+        };
         !pair.writes.iter().any(|&write| disturbs(write))
+            && (may_be_left || walker.all(function, &reads, true, finds_write))
             && walker.all(function, &pair.writes, false, judge)
             && is_dead_after(function, unit, aliases, walker, pair.copy, &pair.own)
     }
@@ -306,11 +315,7 @@ impl<'a> Merger<'a> {
         let SlotUse { users, markers, is_observed } = std::mem::take(self.use_of(pair.slot));
         markers.into_iter().for_each(|marker| function.remove(marker));
         // The copy kept accesses of different types apart.
-        for &access in &pair.accesses {
-            if matches!(function.opcode(access), Opcode::Load | Opcode::Store) {
-                function.set_facts(access, Facts { alias_type: None, ..function.facts(access) });
-            }
-        }
+        pair.accesses.iter().for_each(|&access| forget_types(function, self.unit, access));
         function.replace(pair.slot, address);
         let (Some(slot), outlives) = (pair.other_slot, self.outlives) else { return };
         let other = self.use_of(slot);

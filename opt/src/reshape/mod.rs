@@ -10,7 +10,9 @@
 
 mod parts;
 
-use hardie_ir::{Builder, Convention, Flags, Function, MemoryEffects, Opcode, Signature, SignatureId, Type, Value};
+use hardie_ir::{
+    Attributes, Builder, Convention, Flags, Function, MemoryEffects, Opcode, Signature, SignatureId, Type, Value,
+};
 use smallvec::SmallVec;
 
 use crate::summary::{Returned, returned};
@@ -108,12 +110,14 @@ impl Shape {
         let context = &unit.module.context;
         let drops_result = context.signature(self.signature).result.ty == Type::VOID;
         let signature = self.apply(context.signature(builder.stored(call).signature()), drops_result);
-        let mut arguments = SmallVec::new();
+        let (mut arguments, is_typed) = (SmallVec::new(), !signature.attributes.contains(Attributes::UNTYPED));
         for (index, passing) in self.params.iter().enumerate() {
             let argument = builder.operand(call, index + 1);
             match passing {
                 Passing::Kept => arguments.push(argument),
-                Passing::Parts(parts) => arguments.extend(parts.iter().map(|part| part.load(builder, argument))),
+                Passing::Parts(parts) => {
+                    arguments.extend(parts.iter().map(|part| part.load(builder, argument, is_typed)))
+                }
             }
         }
         let result = self.result.map(|returned| returned.at(builder, call));

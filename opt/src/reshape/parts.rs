@@ -32,10 +32,10 @@ pub struct Part {
 }
 
 impl Part {
-    pub fn load(&self, builder: &mut Builder, base: Value) -> Value {
+    pub fn load(&self, builder: &mut Builder, base: Value, is_typed: bool) -> Value {
         let address = builder.offset(base, self.offset);
         let load = builder.push(Node::load(address, self.align.into()).with_flags(self.flags), self.ty);
-        builder.set_facts(load, Facts { alias_type: self.alias_type, range: None });
+        builder.set_facts(load, Facts { alias_type: self.alias_type.filter(|_| is_typed), range: None });
         load
     }
 

@@ -121,6 +121,11 @@ fn conventions() {
 }
 
 #[test]
+fn a_copy_keeps_types_apart() {
+    Case { variants: OPTIMIZED, ..case("punned_copy.c", "") }.check();
+}
+
+#[test]
 fn thunks() {
     case("thunks.cpp", "").check();
 }
