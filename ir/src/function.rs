@@ -319,6 +319,7 @@ impl Function {
     /// The facts of a `Load` or `Store`.
     #[inline]
     pub fn facts(&self, access: Value) -> Facts {
+        debug_assert!(matches!(self.opcode(access), Opcode::Load | Opcode::Store));
         match self.stored(access).words[2] {
             Value::NONE => Facts::default(),
             Value(word) if word & FACTS_IN_TABLE != 0 => self.facts[(word & !FACTS_IN_TABLE) as usize],

@@ -84,8 +84,8 @@ impl Splicer {
         }
         if unit.module.context.signature(function.stored(call).signature()).attributes.contains(Attributes::UNTYPED) {
             for copy in (first_copy..function.value_count()).map(Value::new) {
-                let is_typed = unit.module.context.split_scopes(function.facts(copy).alias_type).0.is_some();
-                if is_typed || matches!(function.opcode(copy), Opcode::Call | Opcode::Invoke) {
+                let is_typed = || unit.module.context.split_scopes(function.facts(copy).alias_type).0.is_some();
+                if !matches!(function.opcode(copy), Opcode::Load | Opcode::Store) || is_typed() {
                     forget_types(function, unit, copy);
                 }
             }
