@@ -91,9 +91,15 @@ impl SignatureCache {
 #[inline]
 fn passing_as_declared(own: &Signature, declared: &Signature) -> Option<Signature> {
     let is_left = |own: &Param, declared: &Param| {
-        declared.flags.intersects(ParamFlags::ABI) && !own.flags.intersects(ParamFlags::ABI) && own.ty == declared.ty
+        declared.flags.intersects(ParamFlags::ABI) && !own.flags.intersects(ParamFlags::ABI)
     };
-    own.params.iter().zip(&declared.params).any(|(own, declared)| is_left(own, declared)).then(|| {
+    let pairs = || own.params.iter().zip(&declared.params);
+    let is_same_type = || {
+        (own.result.ty, own.variadic) == (declared.result.ty, declared.variadic)
+            && (own.variadic.is_some() || own.params.len() == declared.params.len())
+            && pairs().all(|(own, declared)| own.ty == declared.ty)
+    };
+    (pairs().any(|(own, declared)| is_left(own, declared)) && is_same_type()).then(|| {
         let mut completed = own.clone();
         for (own, declared) in completed.params.iter_mut().zip(&declared.params) {
             *own = if is_left(own, declared) { *declared } else { *own };
@@ -123,7 +129,9 @@ impl Body<'_> {
 
     fn call_function(&mut self, callee: Value, call: &Call) -> Value {
         let context = &self.module.context;
-        let declared = self.function.as_global(callee).filter(|&(_, offset)| offset == 0);
+        // A guaranteed tail call must pass its arguments as its caller takes them.
+        let declared =
+            self.function.as_global(callee).filter(|&(_, offset)| offset == 0 && !call.tail.contains(Flags::MUST_TAIL));
         let declared = declared.and_then(|(global, _)| self.module.globals[global].function());
         let completed =
             declared.and_then(|info| passing_as_declared(&call.signature, context.signature(info.signature)));
