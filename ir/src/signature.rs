@@ -164,7 +164,7 @@ bitflags! {
         const OPT_FOR_FUZZING = 1 << 45;
         /// `"cfi-canonical-jump-table"`: its symbol names its entry in the jump table, whatever the module's flag says.
         const CANONICAL_JUMP_TABLE = 1 << 46;
-        /// Of a call that was given memory in place of a copy of it: the types of the callee's accesses may not suit that.
+        /// `"hardie-untyped"`: the call got memory in place of a copy of it, which its callee's access types may not suit.
         const UNTYPED = 1 << 47;
     }
 }

@@ -82,7 +82,10 @@ fn site(function: &Function, unit: &Unit, call: Value) -> Option<Site> {
         let end = function.terminator(block);
         if function.opcode(end) != Opcode::Jump {
             let returns_it = function.opcode(end) == Opcode::Return && function.operands(end).all(|own| own == result);
-            let is_plain = unit.call(function, call).matches_callee() && !function.flags(call).contains(Flags::NO_TAIL);
+            let facts = unit.call(function, call);
+            let is_plain = facts.matches_callee()
+                && !facts.attributes.contains(Attributes::UNTYPED)
+                && !function.flags(call).contains(Flags::NO_TAIL);
             return (returns_it && is_plain && (step.is_none() || function.operands(end).len() == 1))
                 .then_some(Site { call, step });
         }

@@ -42,6 +42,7 @@ const ATTRIBUTES: &[(Attributes, &str)] = &[
     (Attributes::NO_TAIL_CALLS, r#""disable-tail-calls"="true""#),
     (Attributes::FRAME_POINTER_NON_LEAF, r#""frame-pointer"="non-leaf""#),
     (Attributes::FRAME_POINTER, r#""frame-pointer"="all""#),
+    (Attributes::UNTYPED, r#""hardie-untyped""#),
     (Attributes::NO_BUILTINS_INSIDE, r#""no-builtins""#),
     (Attributes::FORBIDDEN, r#""dontcall-error""#),
     (Attributes::NO_JUMP_TABLES, r#""no-jump-tables"="true""#),

@@ -60,7 +60,7 @@ struct Candidate<'a> {
     dominators: &'a Dominators,
     header: Block,
     preheader: Block,
-    is_innermost: bool,
+    has_inner_cycle: bool,
     exits: SmallVec<[Predecessor; 2]>,
     /// All that touches memory, and the plain stores to invariant addresses.
     accesses: Vec<Value>,
@@ -97,13 +97,20 @@ impl<'a> Candidate<'a> {
         let exits: SmallVec<[Predecessor; 2]> = loops.blocks(of).iter().flat_map(leaving).collect();
         let is_small = accesses.len() <= MAX_ACCESSES && (1..=MAX_EXITS).contains(&exits.len());
         let (header, preheader) = (loops.header(of), preheader(function, loops, of)?);
+        let goes_back = |&block: &Block| {
+            let is_inner = |to: Block| to != header && loops.contains(of, to);
+            function
+                .successors(block)
+                .iter()
+                .any(|edge| is_inner(edge.block) && dominators.position(edge.block) <= dominators.position(block))
+        };
         (is_small && exits.iter().all(|&edge| is_movable(function, edge))).then_some(Self {
             function,
             unit,
             dominators,
             header,
             preheader,
-            is_innermost: loops.blocks(of).iter().all(|&block| loops.innermost(block) == Some(of)),
+            has_inner_cycle: loops.blocks(of).iter().any(goes_back),
             exits,
             accesses,
             stores,
@@ -148,12 +155,12 @@ impl<'a> Candidate<'a> {
         Some(Plan { preheader: self.preheader, exits: self.exits.clone(), accesses })
     }
 
-    /// Whether `access` runs in the first iteration of a loop in which every call returns. An inner loop may never end.
+    /// Whether `access` runs in the first iteration of a loop in which every call returns. An inner cycle may never end.
     fn is_sure(&self, access: Value) -> bool {
         let home = self.function.block_of(access);
         let mut latches = self.function.predecessors(self.header).iter().filter(|edge| edge.block != self.preheader);
         home == self.header
-            || (self.is_innermost
+            || (!self.has_inner_cycle
                 && latches.by_ref().chain(&self.exits).all(|edge| self.dominators.dominates(home, edge.block)))
     }
 }

@@ -298,6 +298,7 @@ impl<'a> Merger<'a> {
             pair.accesses.iter().copied().filter(|own| !pair.writes.contains(own)).collect();
         let finds_write = |instruction| match pair.writes.contains(&instruction) {
             true => Verdict::Settled,
+            false if instruction == pair.copy => Verdict::Failed,
             false => Verdict::Onward,
         };
         !pair.writes.iter().any(|&write| disturbs(write))

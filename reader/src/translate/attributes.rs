@@ -267,6 +267,7 @@ impl FunctionAttributes {
             (b"null-pointer-is-valid", b"true") => self.flags |= Attributes::NULL_POINTER_IS_VALID,
             (b"coroutine.presplit", _) => self.flags |= Attributes::COROUTINE,
             (b"dontcall-error", _) => self.flags |= Attributes::FORBIDDEN,
+            (b"hardie-untyped", _) => self.flags |= Attributes::UNTYPED,
             (b"cfi-canonical-jump-table", _) => self.flags |= Attributes::CANONICAL_JUMP_TABLE,
             (b"stackrealign", _) => self.flags |= Attributes::REALIGN_STACK,
             _ if key == b"no-builtins" || key.starts_with(b"no-builtin-") => {

@@ -175,9 +175,12 @@ impl<'a> Test<'a> {
 fn run_within(command: &mut Command, limit: Duration) -> io::Result<ExitStatus> {
     let mut child = command.process_group(0).spawn()?;
     let group = Pid::from_child(&child);
-    let (ended, limit) = (pidfd_open(group, PidfdFlags::empty())?, Timespec::try_from(limit).ok());
-    if retry_on_intr(|| poll(&mut [PollFd::new(&ended, PollFlags::IN)], limit.as_ref()))? == 0 {
+    let limit = Timespec::try_from(limit).ok();
+    let ended = pidfd_open(group, PidfdFlags::empty())
+        .and_then(|end| retry_on_intr(|| poll(&mut [PollFd::new(&end, PollFlags::IN)], limit.as_ref())));
+    if ended != Ok(1) {
         kill_process_group(group, Signal::KILL)?;
     }
+    ended?;
     child.wait()
 }

@@ -22,3 +22,21 @@ b:
 x1:
   ret void
 }
+
+define void @irreducible(ptr %p, i1 %first, i1 %stays, i1 %again) {
+entry:
+  br label %header
+header:
+  br i1 %first, label %left, label %right
+left:
+  br label %right
+right:
+  br i1 %stays, label %left, label %latch
+latch:
+  %old = load i32, ptr %p
+  %new = mul i32 %old, 3
+  store i32 %new, ptr %p
+  br i1 %again, label %header, label %exit
+exit:
+  ret void
+}
