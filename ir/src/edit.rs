@@ -30,6 +30,13 @@ impl Function {
         self.list(opcode, operands, operands.len() as u32)
     }
 
+    /// A node that is like `node`, which has a list, in all but its operands. It is to be used once.
+    #[inline]
+    pub fn with_list(&mut self, node: Node, operands: &[Value]) -> Node {
+        let immediate = if node.opcode == Opcode::Phi { operands.len() as u32 } else { node.immediate() };
+        Node { words: self.list(node.opcode, operands, immediate).words, ..node }
+    }
+
     /// The node of a `Call` or `Invoke`, to be used once.
     #[inline]
     pub fn call_node(&mut self, opcode: Opcode, signature: SignatureId, callee: Value, arguments: &[Value]) -> Node {
@@ -66,8 +73,7 @@ impl Function {
         let mut node = *other.stored(original);
         if node.has_list() {
             let operands: SmallVec<[Value; 8]> = other.operands(original).map(|operand| map(self, operand)).collect();
-            let immediate = if node.opcode == Opcode::Phi { operands.len() as u32 } else { node.immediate() };
-            node.words = self.list(node.opcode, &operands, immediate).words;
+            node = self.with_list(node, &operands);
         } else {
             for operand in node.operands_mut() {
                 *operand = map(self, other.resolve(*operand));

@@ -14,13 +14,7 @@ pub fn duplicate(function: &mut Function, instruction: Value) -> Value {
     let mut node = function.node(instruction);
     if node.has_list() {
         let operands: SmallVec<[Value; 8]> = function.operands(instruction).collect();
-        let list = match node.opcode {
-            Opcode::Call | Opcode::Invoke => {
-                function.call_node(node.opcode, node.signature(), operands[0], &operands[1..])
-            }
-            opcode => function.list_node(opcode, &operands),
-        };
-        node = list.with_flags(node.flags);
+        node = function.with_list(node, &operands);
     }
     let copy = function.create(node, function.ty(instruction));
     function.set_location(copy, function.location(instruction));

@@ -23,6 +23,12 @@ fn a_known_trip_count_is_added_before_the_loop() {
     assert_eq!([early_additions("sum"), early_additions("skip")], [2, 1], "{text}");
 }
 
+#[test]
+fn the_copy_of_a_loop_keeps_its_intrinsics() {
+    let text = sandbox().run("hardie pause.ll --instrument=loops:sampled --passes=none --emit=llvm");
+    assert_eq!(text.matches("call void @llvm.x86.sse2.pause()").count(), 2, "{text}");
+}
+
 /// Each count has a standard deviation of about 1%.
 #[test]
 fn samples_estimate_the_counts() {
