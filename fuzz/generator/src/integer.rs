@@ -151,6 +151,7 @@ impl Body<'_> {
             2 | 3 if let Some((left, right)) = earlier() => {
                 self.icmp(self.predicate(), left, if self.one_in(2) { right } else { self.constant(self.ty(left)) })
             }
+            4 if self.one_in(2) => self.apply(Expect, &[self.comparison(ty), self.constant(Type::I1)]),
             _ => self.comparison(ty),
         }
     }
