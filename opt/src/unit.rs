@@ -171,6 +171,12 @@ impl<'a> Unit<'a> {
         self.level == Level::Os || self.attributes.intersects(Attributes::OPT_SIZE | Attributes::MIN_SIZE)
     }
 
+    /// Whether a loop without side effects is sure to end. One that was inlined may come from a language where it need not.
+    pub fn idle_loops_end(&self) -> bool {
+        self.attributes.contains(Attributes::WILL_RETURN)
+            || (self.attributes.contains(Attributes::MUST_PROGRESS) && self.height == 0)
+    }
+
     pub fn summary(&self, global: Global) -> Option<&'a Summary> {
         self.summaries?.get(global, self.visible.binary_search(&global).is_ok())
     }

@@ -5,12 +5,12 @@
 //! for (i = 0; i < n; i++) sum += i;   =>   sum += n * (n - 1) / 2;
 //! ```
 
-use hardie_ir::{Attributes, Function, Opcode, Predecessor, Value};
+use hardie_ir::{Builder, Function, Node, Opcode, Predecessor, Type, Value};
 use smallvec::SmallVec;
 
 use super::idioms::Idioms;
 use crate::analysis::evolution::{Evolution, Expander, Expr};
-use crate::analysis::nest::{Outline, target};
+use crate::analysis::nest::{Nest, Outline, target};
 use crate::analysis::values::is_removable;
 use crate::edit::redirect_with;
 use crate::unit::Unit;
@@ -22,9 +22,6 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     let Some((nest, _)) = super::canonical::prepare(function, unit) else { return false };
     let (evolution, expander) = (&mut Evolution::new(&nest), &mut Expander::default());
     let (mut changed, mut dead, mut idioms) = (false, Vec::new(), Idioms::new(unit));
-    // A loop that was inlined may come from a language in which it need not end.
-    let must_end = unit.attributes.contains(Attributes::WILL_RETURN)
-        || (unit.attributes.contains(Attributes::MUST_PROGRESS) && unit.height == 0);
     let mut body = Vec::new();
     for outline in nest.outlines().filter(|outline| outline.is_closed) {
         let &[exit] = &outline.exits[..] else { continue };
@@ -48,7 +45,7 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
             changed |= idioms.apply(function, evolution, expander, outline, count);
         }
         let results = results(function, evolution, outline, exit, count);
-        let is_dead = (count.is_some() || must_end)
+        let is_dead = (count.is_some() || unit.idle_loops_end())
             && results.iter().all(|(_, result)| result.is_some())
             && nest.instructions(function, outline.of).all(|value| is_idle(function, value));
         expander.location = function.location(function.terminator(exit.block));
@@ -69,6 +66,7 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     }
     for &(outline, exit) in &dead {
         unit.remark(function, function.terminator(outline.header), || "a loop removed");
+        keep_scope_starts(function, &nest, outline);
         let after = target(function, exit);
         let operands: SmallVec<[Value; 4]> = function.phis(after).map(|phi| function.operand(phi, 0)).collect();
         redirect_with(function, Predecessor { block: outline.preheader, index: 0 }, after, &operands);
@@ -78,6 +76,15 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
         unit.tree = None;
     }
     changed || !dead.is_empty()
+}
+
+/// Accesses outside a loop that goes may be in the scopes that start in it. Two starts say that these had many instances.
+fn keep_scope_starts(function: &mut Function, nest: &Nest, outline: &Outline) {
+    let starts = nest.instructions(function, outline.of).filter(|&value| function.opcode(value) == Opcode::ScopeStart);
+    let set = starts.fold(0, |set, start| set | function.stored(start).bits());
+    for _ in (0..2).filter(|_| set != 0) {
+        Builder::new(function, outline.preheader).push(Node::scope_start(set), Type::VOID);
+    }
 }
 
 /// Each phi that takes a value out of the loop, with that value if it can be computed.

@@ -8,7 +8,8 @@
 //! the memory is a slot that no other thread can see.
 
 use hardie_ir::{
-    Align, Block, Builder, Dominators, Facts, Flags, Function, Loop, Loops, Node, Opcode, Predecessor, Type, Value,
+    AliasType, Align, Block, Builder, Dominators, Facts, Flags, Function, Loop, Loops, Node, Opcode, Predecessor, Type,
+    Value,
 };
 use smallvec::SmallVec;
 
@@ -29,6 +30,8 @@ struct Plan {
     exits: SmallVec<[Predecessor; 2]>,
     /// A store comes first.
     accesses: SmallVec<[Value; 4]>,
+    /// The slot that gets a store on a path that had none. There it may be dead, or hold another type.
+    invented: Option<Value>,
 }
 
 pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
@@ -51,6 +54,14 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     }
     drop(aliases);
     plans.iter().for_each(|plan| apply(function, unit, plan));
+    let mut immortal: Vec<Value> = plans.iter().filter_map(|plan| plan.invented).collect();
+    if !immortal.is_empty() {
+        immortal.sort_unstable();
+        let markers = function.values_with([Opcode::LifetimeStart, Opcode::LifetimeEnd]);
+        let markers: Vec<Value> =
+            markers.filter(|&marker| immortal.binary_search(&function.operand(marker, 0)).is_ok()).collect();
+        markers.into_iter().for_each(|marker| function.remove(marker));
+    }
     !plans.is_empty()
 }
 
@@ -129,30 +140,39 @@ impl<'a> Candidate<'a> {
         };
         let (mut accesses, others): (SmallVec<[Value; 4]>, SmallVec<[Value; 4]>) =
             self.accesses.iter().copied().partition(is_own);
-        if accesses.iter().any(|&access| function.facts(access).alias_type != function.facts(store).alias_type) {
+        let is_store = |access: &&Value| function.opcode(**access) == Opcode::Store;
+        let follows_store = |exit: &Predecessor| {
+            accesses.iter().filter(is_store).any(|&own| self.dominators.dominates(function.block_of(own), exit.block))
+        };
+        let invents = !self.exits.iter().all(follows_store);
+        if invents || shared_type(function, &accesses).is_none() {
             place = place.untyped();
         }
-        let is_in_slot = matches!(place.object, Object::Value(root) if function.opcode(root) == Opcode::Slot);
+        let slot = match place.object {
+            Object::Value(root) if function.opcode(root) == Opcode::Slot => Some(root),
+            _ => None,
+        };
         let is_readable = is_place_dereferenceable(function, unit, &place, function.stored(store).align());
-        let is_hidden = is_in_slot && is_readable && aliases.is_private(function, &place);
+        let is_hidden = slot.is_some() && is_readable && aliases.is_private(function, &place);
         let disturbs = |&other: &Value| {
             aliases.may_read(function, other, &place)
                 || aliases.may_write(function, other, &place)
                 || (!is_hidden && !goes_on(function, unit, other))
         };
-        let is_store = |access: &&Value| function.opcode(**access) == Opcode::Store;
-        let follows_store = |exit: &Predecessor| {
-            accesses.iter().filter(is_store).any(|&own| self.dominators.dominates(function.block_of(own), exit.block))
-        };
         let may_load = is_readable
             || accesses.iter().all(|access| is_store(&access))
             || accesses.iter().any(|&access| self.is_sure(access));
-        if !may_load || !(is_hidden || self.exits.iter().all(follows_store)) || others.iter().any(disturbs) {
+        if !may_load || (invents && !is_hidden) || others.iter().any(disturbs) {
             return None;
         }
         let position = accesses.iter().position(|&access| access == store)?;
         accesses.swap(0, position);
-        Some(Plan { preheader: self.preheader, exits: self.exits.clone(), accesses })
+        Some(Plan {
+            preheader: self.preheader,
+            exits: self.exits.clone(),
+            accesses,
+            invented: slot.filter(|_| invents),
+        })
     }
 
     /// Whether `access` runs in the first iteration of a loop in which every call returns. An inner cycle may never end.
@@ -165,13 +185,16 @@ impl<'a> Candidate<'a> {
     }
 }
 
+fn shared_type(function: &Function, accesses: &[Value]) -> Option<AliasType> {
+    let first = function.facts(accesses[0]).alias_type;
+    first.filter(|_| accesses.iter().all(|&access| function.facts(access).alias_type == first))
+}
+
 fn apply(function: &mut Function, unit: &Unit, plan: &Plan) {
     let store = plan.accesses[0];
     let (address, ty) = (function.operand(store, 0), function.ty(function.operand(store, 1)));
     let align = plan.accesses.iter().map(|&access| function.stored(access).align()).fold(Align::MAX, Align::min);
-    let alias_type = function.facts(store).alias_type;
-    let alias_type =
-        alias_type.filter(|_| plan.accesses.iter().all(|&access| function.facts(access).alias_type == alias_type));
+    let alias_type = shared_type(function, &plan.accesses).filter(|_| plan.invented.is_none());
     let greatest = plan.accesses.iter().map(|&access| function.stored(access).align()).fold(align, Align::max);
     let slot = function.add_slot(unit.module.context.store_size(ty), greatest);
     let copy = |function: &mut Function, block, from, to| {

@@ -64,15 +64,18 @@ enum Verdict {
     Failed,
 }
 
-struct Walker {
+struct Walker<'a> {
+    dominators: &'a Dominators,
     positions: IdVec<Value, u32>,
     /// The last walk that entered each block.
     seen: IdVec<Block, u32>,
     walk: u32,
     budget: usize,
+    /// Whether the last walk forwards may have gone round a cycle.
+    went_back: bool,
 }
 
-impl Walker {
+impl Walker<'_> {
     /// Whether `judge` fails none of the memory operations and exits that follow `starts`, or with `backward` that
     /// precede them. To get back to the entry is to fail.
     fn all(
@@ -82,7 +85,7 @@ impl Walker {
         backward: bool,
         mut judge: impl FnMut(Value) -> Verdict,
     ) -> bool {
-        self.walk += 1;
+        (self.walk, self.went_back) = (self.walk + 1, false);
         let floor = self.budget.saturating_sub(MAX_STEPS);
         let mut pending: SmallVec<[(Block, Option<usize>); 8]> =
             starts.iter().map(|&start| (function.block_of(start), Some(self.positions[start] as usize))).collect();
@@ -109,7 +112,12 @@ impl Walker {
             match backward {
                 true if block == Block::ENTRY => return false,
                 true => function.predecessors(block).iter().for_each(|edge| enter(edge.block)),
-                false => function.successors(block).iter().for_each(|edge| enter(edge.block)),
+                false => {
+                    for edge in function.successors(block) {
+                        self.went_back |= self.dominators.position(edge.block) <= self.dominators.position(block);
+                        enter(edge.block);
+                    }
+                }
             }
         }
         true
@@ -135,7 +143,7 @@ struct Merger<'a> {
     aliases: Aliases<'a>,
     /// Sorted.
     slots: Vec<(Value, SlotUse)>,
-    walker: Walker,
+    walker: Walker<'a>,
     /// New addresses, which go first in the entry block. An earlier one may come to use a later one.
     addresses: Vec<Value>,
     /// Whether the walks for the pair at hand passed a marker of the other slot, which must then live longer.
@@ -165,7 +173,7 @@ impl<'a> Merger<'a> {
         }
         let (seen, budget) =
             (IdVec::filled(function.block_count(), 0), MAX_STEPS + STEPS_PER_VALUE * function.value_count());
-        let walker = Walker { positions, seen, walk: 0, budget };
+        let walker = Walker { dominators, positions, seen, walk: 0, budget, went_back: false };
         Self { unit, dominators, aliases, slots, walker, addresses: Vec::new(), outlives: false }
     }
 
@@ -304,6 +312,7 @@ impl<'a> Merger<'a> {
         !pair.writes.iter().any(|&write| disturbs(write))
             && (may_be_left || walker.all(function, &reads, true, finds_write))
             && walker.all(function, &pair.writes, false, judge)
+            && (may_be_left || !walker.went_back || unit.idle_loops_end())
             && is_dead_after(function, unit, aliases, walker, pair.copy, &pair.own)
     }
 

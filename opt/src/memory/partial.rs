@@ -84,6 +84,8 @@ struct Top {
     block: Block,
     place: Place,
     phi: Value,
+    /// The way in that got a new load. A scan might not recognize its address.
+    added: Option<(usize, Value)>,
 }
 
 struct Search<'a> {
@@ -100,7 +102,7 @@ impl Search<'_> {
         self.ty = function.ty(load);
         let Some((join, is_sure)) = self.climb(function, load, index, &place) else { return false };
         self.tops.clear();
-        self.tops.push(Top { block: join, place, phi: Value::NONE });
+        self.tops.push(Top { block: join, place, phi: Value::NONE, added: None });
         let mut missing = None;
         for position in 0..function.predecessors(join).len() {
             let mark = self.tops.len();
@@ -111,8 +113,9 @@ impl Search<'_> {
                 }
             }
         }
-        if missing.is_some_and(|position| !self.add_load(function, load, join, position, is_sure)) {
-            return false;
+        if let Some(position) = missing {
+            let Some(copy) = self.add_load(function, load, join, position, is_sure) else { return false };
+            self.tops[0].added = Some((position, copy));
         }
         self.steps = u32::MAX;
         let value = self.value_at_top(function, load, join);
@@ -185,7 +188,7 @@ impl Search<'_> {
                 Some(top) => top.place.distance_to(&before) == Some(0),
                 None => {
                     let count = function.predecessors(source).len();
-                    self.tops.push(Top { block: source, place: before, phi: Value::NONE });
+                    self.tops.push(Top { block: source, place: before, phi: Value::NONE, added: None });
                     (1..=MAX_PREDECESSORS).contains(&count)
                         && (0..count).all(|position| self.is_known_along(function, source, position, &before))
                 }
@@ -194,14 +197,21 @@ impl Search<'_> {
     }
 
     /// Copies `load` to the way into `join` at `position`.
-    fn add_load(&mut self, function: &mut Function, load: Value, join: Block, position: usize, is_sure: bool) -> bool {
+    fn add_load(
+        &mut self,
+        function: &mut Function,
+        load: Value,
+        join: Block,
+        position: usize,
+        is_sure: bool,
+    ) -> Option<Value> {
         let (edge, node) = (function.predecessors(join)[position], *function.stored(load));
-        let Some(place) = self.tops[0].place.translated(function, join, position) else { return false };
+        let place = self.tops[0].place.translated(function, join, position)?;
         let is_safe = is_sure || is_place_dereferenceable(function, self.unit, &place, node.align());
         let is_jump = function.opcode(function.terminator(edge.block)) == Opcode::Jump;
         let is_worthwhile = !self.goes_back(edge.block, join) && (is_jump || !self.unit.favors_size());
         if !is_safe || !is_worthwhile || !is_movable(function, edge) {
-            return false;
+            return None;
         }
         let block = if is_jump { edge.block } else { function.split_edge(edge.block, edge.index as usize) };
         let rank = self.positions[edge.block];
@@ -212,7 +222,7 @@ impl Search<'_> {
         let copy = builder.push(hardie_ir::Node::load(address, node.access()).with_flags(flags), self.ty);
         function.set_location(copy, function.location(load));
         function.set_facts(copy, if is_sure { function.facts(load) } else { Facts::default() });
-        true
+        Some(copy)
     }
 
     fn value_at_top(&mut self, function: &mut Function, load: Value, block: Block) -> Value {
@@ -225,6 +235,9 @@ impl Search<'_> {
             self.tops[index].phi = function.add_phi(block, self.ty);
         }
         let along = |position: usize| {
+            if let Some((_, copy)) = self.tops[index].added.filter(|&(at, _)| at == position) {
+                return copy;
+            }
             let source = function.predecessors(block)[position].block;
             let before = place.translated(function, block, position).expect("the search passed this edge");
             match self.scan_block(function, source, &before) {

@@ -391,7 +391,8 @@ impl Evolution<'_> {
         let (one, least) = (Expr::int(ty, 1), greatest.plus(1));
         let rises = low.step.as_bits() != Some(0);
         let speed = self.subtract(low.step, high.step);
-        if speed.as_signed().is_some_and(|speed| speed <= 0) {
+        // One bit holds no positive speed.
+        if ty.bits() == 1 || speed.as_signed().is_some_and(|speed| speed <= 0) {
             return None;
         }
         let both_move = rises && high.step.as_bits() != Some(0);
