@@ -2,7 +2,7 @@
 //!
 //! `plan` decides by frequency what is spilled where. `input` describes the function to regalloc2 from the instruction
 //! table, and `rewrite` applies the answer. `clean` removes moves, `check` can prove all of that right, and `frame` adds the
-//! prologues and epilogues where `wrap` wants them.
+//! prologues and epilogues where `wrap` wants them. In unoptimized code, `local` does the work of the first three.
 
 mod assembly;
 mod check;
@@ -12,6 +12,7 @@ mod frame;
 mod graph;
 mod groups;
 mod input;
+mod local;
 mod operands;
 mod plan;
 mod registers;
@@ -26,7 +27,7 @@ use regalloc2::{Algorithm, RegallocOptions};
 /// How to allocate.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
-    /// Plan the spills, use the backtracking allocator and not the single-pass one, and clean up.
+    /// Plan the spills, use the backtracking allocator and not a single-pass one, and clean up.
     pub optimize: bool,
     /// Check that the input is in SSA form, and prove the allocation. This is slow.
     pub check: bool,
@@ -41,6 +42,7 @@ pub struct Allocator {
     input: input::Input,
     context: regalloc2::Ctx,
     rewriter: rewrite::Rewriter,
+    local: local::LocalAllocator,
     cleaner: clean::Cleaner,
     framer: frame::Framer,
 }
@@ -68,7 +70,7 @@ impl Allocator {
     fn plan(&mut self, function: &mut Function, progress: &mut Progress, options: Options) {
         let Progress { graph, passings, registers, left, first_spill, selected } = progress;
         debug::note_values(function);
-        *selected = (options.check && options.optimize).then(|| function.clone());
+        *selected = options.check.then(|| function.clone());
         (*registers, *first_spill) = (registers::allocatable(function, options), function.frame.slots.len());
         graph.find_predecessors(function);
         passings.clear();
@@ -96,8 +98,10 @@ impl Allocator {
         }
     }
 
-    /// Runs regalloc2.
     fn assign(&mut self, function: &mut Function, progress: &mut Progress, options: Options) {
+        if !options.optimize && local::LocalAllocator::can_allocate(function) {
+            return self.local.allocate(function, &progress.graph, progress.registers);
+        }
         self.input.describe(function, &progress.graph, &progress.passings);
         let environment = registers::environment(progress.left);
         let algorithm = if options.optimize { Algorithm::Ion } else { Algorithm::Fastalloc };

@@ -1,5 +1,6 @@
 //! What instructions do with registers, before or after allocation, and the instructions that only move values.
 
+use hardie_ir::Align;
 use hardie_mir::{
     Address, Base, Class, FlagUse, Function, Inst, Op, Operand, Place, Reference, Reg, RegSet, Role, Vectors, Width,
 };
@@ -159,6 +160,15 @@ impl Effects {
     #[inline]
     pub fn before(self, after: RegSet) -> RegSet {
         after.minus(self.writes).union(self.reads)
+    }
+}
+
+/// The size and alignment of a slot for any register of `class`.
+pub(crate) fn spill_slot(class: Class, vectors: Vectors) -> (u32, Align) {
+    match (class, vectors) {
+        (Class::Int, _) => (8, Align::of(8)),
+        (_, Vectors::Ymm) => (32, Align::of(16)),
+        _ => (16, Align::of(16)),
     }
 }
 

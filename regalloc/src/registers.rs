@@ -48,7 +48,7 @@ pub(crate) fn allocatable(function: &Function, options: Options) -> RegSet {
     if options.few_registers && function.statements.is_empty() {
         registers = (8..16).map(Reg::xmm).fold(registers, RegSet::without);
     }
-    // The single-pass allocator would use, and so have to save, every register that it is given.
+    // regalloc2's single-pass allocator would use, and so have to save, every register that it is given.
     let is_bound = || {
         function.bindings.iter().any(|bound| {
             bound.physical.is_physical() && RegSet::CALLEE_SAVED.without(Reg::RBX).contains(bound.physical)

@@ -276,7 +276,7 @@ impl<'a> Lowering<'a> {
         }
         // The allocator can keep copies anywhere, but what an instruction that ends a block defines only where it is.
         let mut results = defs.clone();
-        if self.optimize && self.function.use_count(invoke) > 0 {
+        if self.function.use_count(invoke) > 0 {
             let used = self.result_registers(invoke);
             for result in
                 results.iter_mut().filter(|def| def.physical.class() == Class::Int && used.contains(&def.physical))

@@ -4,8 +4,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use hardie_ir::{Align, Id};
-use hardie_mir::{Address, Base, Class, Function, Inst, Op, Origin, Reg, Slot, Span, Vectors, Width};
+use hardie_ir::Id;
+use hardie_mir::{Address, Base, Class, Function, Inst, Op, Origin, Reg, Slot, Span, Width};
 
 use super::liveness::Range;
 use super::{Passing, Passings};
@@ -186,11 +186,7 @@ impl Edits {
                     taken.pop();
                     slot
                 }
-                _ => function.frame.slots.add(match (class, function.vectors) {
-                    (Class::Int, _) => (8, Align::of(8)),
-                    (_, Vectors::Ymm) => (32, Align::of(16)),
-                    _ => (16, Align::of(16)),
-                }),
+                _ => function.frame.slots.add(operands::spill_slot(class, function.vectors)),
             };
             taken.push(Reverse((hull.end, slot)));
             self.shared_slots[index] = slot;
