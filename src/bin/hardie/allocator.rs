@@ -4,7 +4,8 @@
 //! blocks for each size and thread serves them in a few instructions, and hands out the block that is still in the cache.
 //! A general allocator took a twentieth of all time here, and its page faults as much again.
 //!
-//! New blocks are cut from huge pages, which are never given back. Large or strictly aligned blocks are the C library's.
+//! New blocks are cut from huge pages while those come quickly, and are never given back. Large or strictly aligned
+//! blocks are the C library's.
 //! A thread that ends takes its lists with it, so the program must not start threads again and again.
 
 #![allow(unsafe_code, reason = "an allocator")]
@@ -15,12 +16,18 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 const HUGE_PAGE: usize = 2 << 20;
 /// How much of a region a thread takes at once.
 const SLAB: usize = 64 << 10;
 /// The C library is asked for this much at once. What is never touched costs nothing.
 const REGION: usize = 8 * HUGE_PAGE;
+/// So much comes from small pages first, which is all that a tiny module needs.
+const FIRST_BYTES: usize = 1 << 20;
+/// Small pages cost less than a huge one that takes this long, because the kernel has to compact memory for it, or a
+/// virtual machine has to get it back from its host.
+const SLOW_PAGE: Duration = Duration::from_millis(1);
 const LARGEST: usize = 256 << 10;
 const ALIGN: usize = 16;
 const CLASSES: usize = class_of(LARGEST) + 1;
@@ -28,8 +35,13 @@ const CLASSES: usize = class_of(LARGEST) + 1;
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
 
-/// The addresses that are left of the newest region.
-static SHARED: Mutex<Range<usize>> = Mutex::new(0..0);
+struct Shared {
+    /// The addresses that are left of the newest region.
+    left: Range<usize>,
+    wants_huge_pages: bool,
+}
+
+static SHARED: Mutex<Shared> = Mutex::new(Shared { left: 0..0, wants_huge_pages: true });
 
 thread_local! {
     /// For each class, the block that was freed last. Its first word points to the one before.
@@ -69,22 +81,30 @@ fn cut(class: usize) -> *mut u8 {
 
 /// New bytes from the region that all threads share.
 fn take(size: usize) -> *mut u8 {
-    let mut region = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-    if region.len() < size {
-        let start = new_region().expose_provenance();
-        *region = start..start + REGION;
+    let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+    if shared.left.len() < size {
+        // SAFETY: the size is not zero.
+        let region = granted(unsafe { System.alloc(Layout::from_size_align_unchecked(REGION, HUGE_PAGE)) }, REGION);
+        let skipped = if shared.left.end == 0 { HUGE_PAGE - FIRST_BYTES } else { 0 };
+        shared.left = region.expose_provenance() + skipped..region.addr() + REGION;
     }
-    region.start += size;
-    std::ptr::with_exposed_provenance_mut(region.start - size)
+    let start = shared.left.start;
+    shared.left.start += size;
+    if shared.wants_huge_pages && start.next_multiple_of(HUGE_PAGE) < start + size {
+        shared.wants_huge_pages = fetch_huge_page(start.next_multiple_of(HUGE_PAGE)) < SLOW_PAGE;
+    }
+    std::ptr::with_exposed_provenance_mut(start)
 }
 
-fn new_region() -> *mut u8 {
-    // SAFETY: the size is not zero, and the advice changes no byte. Where it is refused, small pages serve.
+/// Faults in the page at `address`, which is in a region and not yet in use, and says how long that took.
+fn fetch_huge_page(address: usize) -> Duration {
+    let (page, start) = (std::ptr::with_exposed_provenance_mut::<u8>(address), Instant::now());
+    // SAFETY: nobody else has the page. Where the advice is refused, small pages serve.
     unsafe {
-        let region = granted(System.alloc(Layout::from_size_align_unchecked(REGION, HUGE_PAGE)), REGION);
-        libc::madvise(region.cast(), REGION, libc::MADV_HUGEPAGE);
-        region
+        libc::madvise(page.cast(), HUGE_PAGE, libc::MADV_HUGEPAGE);
+        page.write_volatile(0);
     }
+    start.elapsed()
 }
 
 /// Makes the C library keep large blocks for reuse, or each pass over a large function would fault in its tables again.
