@@ -53,6 +53,8 @@ pub(crate) struct Stream {
     entries: IdVec<Label, u32>,
     blocks: IdVec<Label, Block>,
     pending: Vec<Label>,
+    is_entered: IdVec<Label, bool>,
+    is_in_order: bool,
     /// For each virtual register, the one that stands for it, or `NONE`.
     renamed: Vec<Reg>,
 }
@@ -157,6 +159,11 @@ impl Stream {
         }
     }
 
+    /// Whether each assembled block comes after one of its predecessors, which the allocator counts on.
+    pub fn is_in_order(&self) -> bool {
+        self.is_in_order
+    }
+
     /// Whether the edge from `exit` to `target` needs a block of its own.
     fn is_critical(&self, exit: &Exit, target: Label) -> bool {
         !exit.is_jump && self.entries[target] > 1
@@ -185,11 +192,15 @@ impl Stream {
     /// Each block is followed by those that split its edges. One that is not reached gets no number.
     fn number_blocks(&mut self) {
         self.blocks.fill(Block::NONE);
+        self.is_entered.reset(self.entries.len(), false);
+        (self.is_entered[Label::ENTRY], self.is_in_order) = (true, true);
         let mut count = 0;
         for (start, exit) in self.starts.iter().zip(&self.exits).rev() {
             if self.entries[start.label] > 0 {
                 self.blocks[start.label] = Block::new(count);
                 let edges = self.edges[exit.successors.range()].iter();
+                self.is_in_order &= self.is_entered[start.label];
+                edges.clone().for_each(|&(target, _)| self.is_entered[target] = true);
                 count += 1 + edges.filter(|(target, _)| self.is_critical(exit, *target)).count();
             }
         }

@@ -19,5 +19,6 @@ mod properties;
 mod random;
 mod reducer;
 mod sandbox;
+mod selection;
 mod surroundings;
 mod vectors;

@@ -75,10 +75,13 @@ impl<'a> Lowering<'a> {
     fn call_inst(&mut self, op: Op, call: Value, uses: &[Binding], defs: &[Binding]) -> Inst {
         self.out.frame.calls = true;
         let callee = self.function.operand(call, 0);
+        let leaves_two_registers = uses.iter().filter(|used| used.physical.class() == Class::Int).count() <= 11;
         let (target, address) = match self.function.direct_callee(call) {
             Some(global) => self.call_target(global),
             // A load may not be folded past the stores of arguments that it could read, but those are private.
-            None if self.can_fold(callee, 8) => (Reg::MEMORY, self.address(self.function.operand(callee, 0))),
+            None if leaves_two_registers && self.can_fold(callee, 8) => {
+                (Reg::MEMORY, self.address(self.function.operand(callee, 0)))
+            }
             None => (self.reg(callee), Address::NONE),
         };
         let clobbers = convention::clobbered(&self.module.context, self.call_signature(call), op == Op::Invoke);
@@ -223,6 +226,8 @@ impl<'a> Lowering<'a> {
             && signature.result.flags.contains(extension)
             && (!leaves_x87_results || signature.result.ty == self.signature.result.ty)
             && Arguments::new(signature).stack_bytes == 0
+            // With this many, no register may be left for the target.
+            && !(signature.params.len() > 8 && signature.params.iter().any(|param| param.flags.contains(ParamFlags::NEST)))
     }
 
     /// Stack arguments overwrite the function's own, which a `musttail` call's signature has room for.
@@ -244,7 +249,11 @@ impl<'a> Lowering<'a> {
             Some(global) => self.call_target(global),
             None => {
                 // The epilogue restores the other registers that hold no argument.
-                let physical = if uses.iter().any(|used| used.physical == Reg::R11) { Reg::R10 } else { Reg::R11 };
+                let is_free = |own: &Reg| uses.iter().all(|used| used.physical != *own);
+                let physical = [Reg::R11, Reg::R10].into_iter().find(is_free).unwrap_or_else(|| {
+                    self.refuse("an indirect `musttail` call with arguments in both r10 and r11");
+                    Reg::R11
+                });
                 uses.push(Binding { value: self.reg(self.function.operand(call, 0)), physical });
                 (physical, Address::NONE)
             }

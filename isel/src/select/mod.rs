@@ -74,6 +74,24 @@ impl Selector {
         optimize: bool,
         out: &mut mir::Function,
     ) -> Result<(), Error> {
+        self.attempt(module, global, function, Mode { optimize, keeps_edges: false }, out)?;
+        if !self.stream.is_in_order() {
+            self.attempt(module, global, function, Mode { optimize, keeps_edges: true }, out)?;
+        }
+        if optimize {
+            crate::flags::drop_repeated_compares(out, &mut self.compares);
+        }
+        Ok(())
+    }
+
+    fn attempt(
+        &mut self,
+        module: &Module,
+        global: Global,
+        function: &Function,
+        Mode { optimize, keeps_edges }: Mode,
+        out: &mut mir::Function,
+    ) -> Result<(), Error> {
         let signature = module.context.signature(function.signature);
         let loops = optimize.then(|| Loops::new(function, &Dominators::new(function)));
         let plain_order = if optimize { Vec::new() } else { reverse_postorder(function) };
@@ -96,6 +114,7 @@ impl Selector {
             signature,
             features: module.globals[global].function().map(|info| info.features).unwrap_or_default(),
             optimize,
+            keeps_edges,
             dag: Dag::new(function, loops.as_ref(), &mut self.chain),
             frequencies: &self.frequencies,
             extensions: &self.extensions,
@@ -120,12 +139,13 @@ impl Selector {
         for &block in order.iter().rev() {
             lowering.select_block(block);
         }
-        lowering.finish()?;
-        if optimize {
-            crate::flags::drop_repeated_compares(out, &mut self.compares);
-        }
-        Ok(())
+        lowering.finish()
     }
+}
+
+struct Mode {
+    optimize: bool,
+    keeps_edges: bool,
 }
 
 /// The state of selecting one function.
@@ -135,6 +155,8 @@ struct Lowering<'a> {
     signature: &'a Signature,
     features: Features,
     optimize: bool,
+    /// Whether a switch keeps the edges that it cannot take. The order of a cycle with two ways in may depend on them.
+    keeps_edges: bool,
     dag: Dag<'a>,
     frequencies: &'a Frequencies,
     extensions: &'a Extensions,

@@ -146,7 +146,7 @@ impl<'a> Lowering<'a> {
         let successors = self.function.successors(self.dag.block);
         let arena = self.arena;
         let targets: Vec<Target> = (0..successors.len()).map(|index| self.target(index)).collect_in(arena);
-        if let Some(order) = self.as_three_way(operand).filter(|_| !self.is_wanted(operand)) {
+        if let Some(order) = self.as_three_way(operand).filter(|_| !self.is_wanted(operand) && !self.keeps_edges) {
             self.switch_on_order(terminator, order, &targets);
             return self.emit_edges(&targets);
         }
@@ -247,7 +247,8 @@ impl<'a> Lowering<'a> {
                     (self.stream.new_label(), later.iter().fold(tree.default, |heat, cluster| heat.join(cluster.heat)))
                 }
             };
-            let covers_all = runs[0].low <= tree.bounds.0 && runs[runs.len() - 1].high >= tree.bounds.1;
+            let covers_all =
+                !self.keeps_edges && runs[0].low <= tree.bounds.0 && runs[runs.len() - 1].high >= tree.bounds.1;
             let check = (!(later.is_empty() && (covers_all || switch.exhaustive))).then_some(miss);
             match cluster.method {
                 Method::Range => self.emit_range(switch, runs[0], check),

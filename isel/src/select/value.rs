@@ -103,9 +103,14 @@ impl Lowering<'_> {
         }
     }
 
-    /// A register with any value.
+    /// A register with any value. That may differ from use to use, unless a `freeze` could get it.
     pub(super) fn undefined(&mut self, class: Class) -> Reg {
-        self.op(if class == Class::Int { Op::UndefinedInt } else { Op::UndefinedVector }, Width::Quad, &[])
+        match (class, self.function.may_have(&[Opcode::Freeze])) {
+            (Class::Int, true) => self.int(0),
+            (Class::Int, false) => self.op(Op::UndefinedInt, Width::Quad, &[]),
+            (Class::Vector, true) => self.zero_vector(),
+            (Class::Vector, false) => self.op(Op::UndefinedVector, Width::Quad, &[]),
+        }
     }
 
     /// The bits of a numeric constant. `undef` is 0, so that all its uses agree.

@@ -4,7 +4,7 @@
 //! *escapes*, being read in another tree, is stored where it is defined. Any other is stored only if a call or a lack of
 //! registers takes its place. A join receives its parameters where its first predecessor had them.
 //!
-//! regalloc2's single-pass mode takes three times as long, and sends every result of a call and every phi through memory.
+//! regalloc2's single-pass mode takes longer, and sends every result of a call and every phi through memory.
 //! It serves the functions with inline assembly, whose operands may be constrained in any way.
 
 mod machine;
@@ -100,8 +100,10 @@ impl LocalAllocator {
         let params = function.block_regs[params.clone()].iter().zip(&self.arrivals[params]);
         for (&param, &arrival) in params.clone() {
             machine.uses.pass(param);
-            if let Arrival::Register(register) = arrival {
-                machine.occupy(register, param, true);
+            match arrival {
+                Arrival::Register(register) => machine.occupy(register, param, true),
+                Arrival::Slot(_) => {}
+                Arrival::Unknown => unreachable!("{block:?} comes before its predecessors"),
             }
         }
         // This is also the first chance to store what a terminator has defined.
