@@ -16,10 +16,13 @@ use crate::unit::Unit;
 /// What a call costs beyond its arguments: the jump and return, and the registers that it clobbers.
 const CALL_COST: u32 = 5;
 /// How much a caller may grow at one site.
-const THRESHOLD: u32 = 45;
+const THRESHOLD: u32 = 30;
 const AGGRESSIVE_THRESHOLD: u32 = 70;
 const HINT_THRESHOLD: u32 = 65;
+const HINTS: Attributes = Attributes::INLINE_HINT.union(Attributes::HOT);
 const SMALL_THRESHOLD: u32 = 8;
+/// In a caller of more blocks, one call outside its loops is a small part of its time, and gets half the allowance.
+const MAX_WRAPPER_BLOCKS: usize = 12;
 /// A callee up to this size is likely to be inlined somewhere, and one up to the next nearly everywhere.
 pub const LIKELY_INLINED_SIZE: u32 = 80;
 const TINY_SIZE: u32 = 8;
@@ -28,6 +31,8 @@ const FREE_VALUES_PER_COST: u32 = 12;
 const MAX_SIMULATED_SIZE: u32 = 600;
 /// The limits for inlining a function at its only call.
 const MAX_SINGLE_CALL_SIZE: u32 = 3000;
+/// Outside loops a larger one gains nothing, and large functions cost more to compile.
+const MAX_COOL_SINGLE_CALL_SIZE: u32 = 200;
 const MAX_SINGLE_CALL_HEIGHT: u32 = 12;
 /// A caller up to this size is worth more inlined itself than with its slow path in it.
 const MAX_FAST_PATH_SIZE: u32 = 24;
@@ -177,6 +182,7 @@ impl Budget {
         if callee.only_caller == Some(unit.global)
             && callee.height < MAX_SINGLE_CALL_HEIGHT
             && callee.size <= self.size_left
+            && (heat == Heat::Hot || unit.level == Level::O3 || callee.size <= MAX_COOL_SINGLE_CALL_SIZE)
             && (heat != Heat::Exceptional || callee.size <= LIKELY_INLINED_SIZE)
             && !attributes.contains(Attributes::COLD)
             && !(callee.size > LIKELY_INLINED_SIZE && heat != Heat::Hot && is_slow_path(function, unit, call))
@@ -194,6 +200,12 @@ impl Budget {
             }
             Heat::Hot if unit.level != Level::O1 => {
                 (threshold(unit, attributes | Attributes::HOT, callee), "in a loop")
+            }
+            _ if unit.level == Level::O2
+                && function.block_count() > MAX_WRAPPER_BLOCKS
+                && !attributes.intersects(HINTS) =>
+            {
+                (threshold(unit, attributes, callee) / 2, "in a long caller")
             }
             _ => (threshold(unit, attributes, callee), "at an ordinary call"),
         };
@@ -230,8 +242,7 @@ fn threshold(unit: &Unit, attributes: Attributes, callee: &Inlinable) -> u32 {
         Level::O3 => AGGRESSIVE_THRESHOLD,
         _ => THRESHOLD,
     };
-    let is_hinted = attributes.intersects(Attributes::INLINE_HINT | Attributes::HOT);
-    let threshold = if is_hinted { usual.max(HINT_THRESHOLD) } else { usual };
+    let threshold = if attributes.intersects(HINTS) { usual.max(HINT_THRESHOLD) } else { usual };
     // Straight-line code merges with its surroundings best.
     if callee.body.block_count() == 1 { threshold * 3 / 2 } else { threshold }
 }
