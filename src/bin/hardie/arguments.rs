@@ -59,6 +59,7 @@ pub struct Arguments {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Compile and link C as `cc` does, with clang as the front end
     Cc(Driver),
