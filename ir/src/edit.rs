@@ -273,8 +273,9 @@ impl Function {
                 self.count_use(self.pool[position as usize], change);
             }
         } else {
-            for &operand in node.operands() {
-                self.count_use(operand, change);
+            // A fixed number of operands costs less than a loop whose end is hard to predict.
+            for (operand, index) in node.padded_operands(instruction).into_iter().zip(0..) {
+                self.count_use(operand, change * i32::from(index < node.opcode.arity()));
             }
         }
     }

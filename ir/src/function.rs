@@ -273,13 +273,23 @@ impl Function {
     /// A copy of the node, with its inline operands resolved.
     #[inline]
     pub fn node(&self, value: Value) -> Node {
-        let mut node = self.values[value].node;
+        let node = &self.values[value].node;
+        if self.has_inline_operand(value, |opcode| opcode == Opcode::Forward) { self.resolved(*node) } else { *node }
+    }
+
+    #[inline(never)]
+    fn resolved(&self, mut node: Node) -> Node {
         if !node.has_list() {
-            for operand in node.operands_mut() {
-                *operand = self.resolve(*operand);
-            }
+            node.operands_mut().iter_mut().for_each(|operand| *operand = self.resolve(*operand));
         }
         node
+    }
+
+    /// Like [`Self::node`], and stores that, which makes later calls quicker.
+    #[inline]
+    pub fn refresh(&mut self, value: Value) -> Node {
+        self.values[value].node = self.node(value);
+        self.values[value].node
     }
 
     #[inline]
@@ -298,11 +308,11 @@ impl Function {
     }
 
     /// Operand `index` of `value`.
-    #[inline]
+    #[inline(always)]
     pub fn operand(&self, value: Value, index: usize) -> Value {
         debug_assert!(index < self.stored_operands(value).len());
         let node = &self.values[value].node;
-        self.resolve(if node.has_list() { self.stored_operands(value)[index] } else { node.words[index] })
+        self.resolve(if node.has_list() { self.pool[node.words[0].0 as usize + index] } else { node.words[index] })
     }
 
     /// The global that a `Call` or `Invoke` names directly. Its signature need not match the call's.

@@ -29,6 +29,13 @@ impl Node {
 }
 
 impl Function {
+    /// Whether `test` holds for the opcode of an inline operand as stored. It may also be asked of `value` itself.
+    #[inline]
+    pub fn has_inline_operand(&self, value: Value, test: impl Fn(Opcode) -> bool) -> bool {
+        let [first, second, third] = self.stored(value).padded_operands(value);
+        test(self.opcode(first)) | test(self.opcode(second)) | test(self.opcode(third))
+    }
+
     /// The values that pass `test`, which sees them all in order, with their nodes as stored.
     #[inline]
     pub fn values_where(&self, mut test: impl FnMut(Value, &Node) -> bool) -> Vec<Value> {

@@ -168,11 +168,11 @@ impl DerefMut for Simplifier<'_> {
 impl Simplifier<'_> {
     /// Whether the block has a new instruction or operand, or follows from a block that is new.
     fn has_news(&self, seen: usize) -> bool {
-        let is_news = |&value: &Value| value.0 as usize >= seen || self.opcode(value) == Opcode::Forward;
+        let is_news = |&value: &Value| (value.0 as usize >= seen) | (self.opcode(value) == Opcode::Forward);
         let uses_news = |instruction: &Value| {
             let node = self.stored(*instruction);
-            instruction.0 as usize >= seen
-                || (!node.has_list() && node.opcode != Opcode::Forward && node.operands().iter().any(is_news))
+            let [first, second, third] = node.padded_operands(*instruction).map(|operand| is_news(&operand));
+            (instruction.0 as usize >= seen) | ((node.opcode != Opcode::Forward) & (first | second | third))
         };
         self.stored_body(self.block).iter().chain([&self.terminator(self.block)]).any(uses_news)
             || matches!(self.predecessors(self.block), [only] if is_news(&self.terminator(only.block)))
@@ -333,12 +333,15 @@ impl Simplifier<'_> {
     /// The node of `value`, after moving a constant to the right and giving undefined integer operands the value zero.
     #[inline]
     fn canonical_node(&mut self, value: Value) -> Node {
-        let original = self.function.node(value);
-        let mut node = original;
-        let is_arithmetic = || matches!(original.opcode.shape(), Shape::Int(_)) || original.opcode == Opcode::ICmp;
-        for operand in node.operands_mut() {
-            if matches!(self.opcode(*operand), Opcode::Undef | Opcode::Poison) && is_arithmetic() {
-                *operand = self.function.zero(self.function.ty(*operand));
+        let original = self.function.refresh(value);
+        let (mut node, is_undefined) = (original, |opcode| (opcode == Opcode::Undef) | (opcode == Opcode::Poison));
+        if self.has_inline_operand(value, is_undefined)
+            && (matches!(node.opcode.shape(), Shape::Int(_)) || node.opcode == Opcode::ICmp)
+        {
+            for operand in node.operands_mut() {
+                if is_undefined(self.opcode(*operand)) {
+                    *operand = self.function.zero(self.function.ty(*operand));
+                }
             }
         }
         if let &[left, right] = node.operands()
