@@ -119,8 +119,23 @@ impl Body<'_> {
             1 => _ = self.terminate(Node::new(Jump, &[]), Type::VOID, &edges),
             2 if !self.one_in(8) => self.branch(self.condition(), &edges),
             _ if self.one_in(8) => self.indirect_branch(&edges),
+            ..=5 if self.one_in(5) => self.switch_with_dead_edges(&edges),
             _ => self.switch(&edges),
         }
+    }
+
+    /// A switch that never takes its default: on two bits, or on the order of two numbers, which never gives 2 either.
+    fn switch_with_dead_edges(&self, edges: &[Edge]) {
+        let ty = self.pick(&NATIVE_INTS);
+        let (left, right) = (self.value(ty), self.value(ty));
+        let bit = |predicate| self.cast(ZExt, self.icmp(predicate, left, right), Type::I8);
+        let subject =
+            if self.one_in(2) { self.cast(Trunc, left, Type::int(2)) } else { self.apply(Sub, &[bit(Sgt), bit(Slt)]) };
+        let (ones, turn) = (mask(self.ty(subject).bits()), self.below(4) as u32);
+        let case = |(value, index): (u64, u32)| Case { value, successor: 1 + index % (edges.len() as u32 - 1) };
+        let cases = [0, 1, 2, ones].into_iter().zip(turn..).map(case).collect();
+        let node = self.edit().switch_node(subject, cases);
+        self.terminate(node, Type::VOID, edges);
     }
 
     fn switch(&self, edges: &[Edge]) {

@@ -139,6 +139,13 @@ impl Body<'_> {
         let (index, bound) = self.index(steps / scale);
         let (offset, factor) = (near(steps - bound * scale), (scale * stride) as u32);
         let address = match self.below(6) {
+            // Longer than the chains that alias analysis follows.
+            _ if self.one_in(24) => {
+                let back = self.apply(Sub, &[self.zero(Type::I64), index]);
+                let step =
+                    |base, count: usize| self.advance(Node::index(base, [index, back][count % 2], factor), false);
+                self.offset((0..11).fold(region.base, step), offset)
+            }
             0..=2 => self.offset(self.advance(Node::index(region.base, index, factor), true), offset),
             3 => self.advance(Node::index(self.offset(region.base, offset), index, factor), true),
             4 => {
