@@ -209,7 +209,7 @@ impl Pass {
 
     /// Whether it leaves the dominator tree valid, or else discards it itself.
     pub(crate) fn keeps_dominators(self) -> bool {
-        matches!(self, Scopes | Sroa | Expect | Simplify | Tidy | Dce | Lower | Divide | Reduce)
+        matches!(self, Scopes | Sroa | Expect | Simplify | Tidy | Dce | Lower | Divide | Reduce | Hoist | Induction)
             || matches!(self, Specialize | Reshape | Copies | Propagate | Reassociate | Stores | Sink | Carry | Bundle)
     }
 
