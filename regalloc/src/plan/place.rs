@@ -97,6 +97,8 @@ pub(super) struct Placer {
     stays: Vec<Stay>,
     /// One for each of its edges.
     crossings: Vec<Crossing>,
+    /// The claims in the blocks that are no nodes, each after the last node before them.
+    passed: Vec<(usize, Span)>,
     steps: Vec<Step>,
     pending: Vec<usize>,
     /// The joins that have been given a phi.
@@ -133,7 +135,7 @@ impl Placer {
             }
             self.replaced[variable] = true;
             let ranges = context.variables.ranges(context.liveness, variable);
-            let hull = self.gather_stays(function, context, ranges, &mut choice.spare);
+            let hull = self.gather_stays(function, context, ranges);
             self.place_reloads(function);
             if recipe.is_none() {
                 self.place_stores(function, context);
@@ -177,10 +179,11 @@ impl Placer {
     }
 
     /// Builds the region, and gives the instructions from the first of the variable's blocks to the last.
-    fn gather_stays(&mut self, function: &Function, context: Context, ranges: &[Range], spare: &mut [u32]) -> Range {
+    fn gather_stays(&mut self, function: &Function, context: Context, ranges: &[Range]) -> Range {
         let block_of = |inst: u32| context.liveness.blocks[inst as usize];
         let action_block = |actions: &[Action], at: usize| actions.get(at).map(|action| block_of(action.event.inst));
         self.region.start();
+        self.passed.clear();
         reset(&mut self.stays, LOST + 1, Stay::default());
         let (mut done, mut busy, mut next) = (0, action_block(&self.actions, 0), Block(0));
         let lowest = block_of(ranges[0].start / 2).min(busy.expect("it loses somewhere"));
@@ -202,7 +205,7 @@ impl Placer {
                     done += 1;
                     busy = action_block(&self.actions, done);
                 }
-                self.add_block(function, block, predecessors, Span::new(start, done), spare);
+                self.add_block(function, block, predecessors, Span::new(start, done));
             }
             next = Block(last.0 + 1);
         }
@@ -212,12 +215,14 @@ impl Placer {
     }
 
     #[inline]
-    fn add_block(&mut self, function: &Function, block: Block, sources: &[Block], actions: Span, spare: &mut [u32]) {
+    fn add_block(&mut self, function: &Function, block: Block, sources: &[Block], actions: Span) {
         let (arrival, own) = (self.region.arrival(block, sources), &self.actions[actions.range()]);
         let starts_lost = arrival.is_some_and(|trail| trail.node() == LOST);
-        if let Some(trail) = arrival.filter(|_| own.iter().all(|action| starts_lost && action.claim.is_some())) {
-            let won = own.iter().filter(|action| !action.loses).filter_map(|action| action.claim);
-            won.for_each(|place| spare[place as usize] += 1);
+        let is_idle = |action: &Action| action.claim.is_some() && (starts_lost || !action.loses);
+        if let Some(trail) = arrival.filter(|_| own.iter().all(is_idle)) {
+            if !own.is_empty() {
+                self.passed.push((trail.node(), actions));
+            }
             return self.region.pass(block, trail);
         }
         let ends_lost = reload_outcome(own).map_or(starts_lost, |is_resident| !is_resident);
@@ -317,6 +322,11 @@ impl Placer {
 
     /// Offers to weaker variables the registers that this one has claimed but does not need.
     fn return_registers(&self, choice: &mut Choice) {
+        for (_, claims) in self.passed.iter().filter(|&&(node, _)| node == LOST || !self.stays[node].needed_on_exit) {
+            let won =
+                self.actions[claims.range()].iter().filter(|action| !action.loses).filter_map(|action| action.claim);
+            won.for_each(|place| choice.spare[place as usize] += 1);
+        }
         for stay in &self.stays {
             let mut is_needed = stay.needed_on_exit;
             for action in self.actions[stay.actions.range()].iter().rev() {
