@@ -126,11 +126,32 @@ pub(super) fn float_bits(ty: Type, number: f64) -> u128 {
         (0x7ff, _) => (0x7fff, 1 << 63 | fraction),
         _ => (exponent + 16383 - 1023, 1 << 63 | fraction),
     };
-    let top = u128::from(sign << 15 | exponent);
     match ty.held().bits() {
         32 => (number as f32).to_bits().into(),
         64 => bits.into(),
-        80 => top << 64 | u128::from(significand),
-        _ => top << 112 | u128::from(significand << 1) << 48,
+        _ => wide_float_bits(ty, sign, exponent, significand),
+    }
+}
+
+/// The same for an integer, which a `double` on the way could round.
+pub(super) fn float_bits_of_integer(ty: Type, number: i128) -> Checked<u128> {
+    let zeros = number.unsigned_abs().leading_zeros();
+    Ok(match ty.held().bits() {
+        32 => (number as f32).to_bits().into(),
+        bits if bits == 64 || number == 0 => float_bits(ty, number as f64),
+        _ => {
+            let significand = number.unsigned_abs() << zeros;
+            require!(significand as u64 == 0, "{number} has over 64 significant bits; make it with `convert`");
+            wide_float_bits(ty, (number < 0).into(), (16383 + 127 - zeros).into(), (significand >> 64) as u64)
+        }
+    })
+}
+
+fn wide_float_bits(ty: Type, sign: u64, exponent: u64, significand: u64) -> u128 {
+    let top = u128::from(sign << 15 | exponent);
+    if ty.held().bits() == 80 {
+        top << 64 | u128::from(significand)
+    } else {
+        top << 112 | u128::from(significand << 1) << 48
     }
 }

@@ -3,7 +3,7 @@
 use hardie_ir as ir;
 
 use super::body::Body;
-use super::data::float_bits;
+use super::data::{float_bits, float_bits_of_integer};
 use super::{Checked, Type, Value, require};
 
 /// A [`Value`], or a Rust number or `bool` that becomes a constant of whichever type is needed.
@@ -91,7 +91,7 @@ impl Body {
                 check_fits(lane, number)?;
                 (number as u128, (number >> 127) as u64)
             }
-            Source::Int(number) if lane.is_float() => (float_bits(lane, number as f64), 0),
+            Source::Int(number) if lane.is_float() => (float_bits_of_integer(lane, number)?, 0),
             Source::Float(number) if lane.is_float() => (float_bits(lane, number), 0),
             Source::Bool(truth) if lane == Type::BOOL => (truth.into(), 0),
             Source::Bool(_) => return Err(format!("a `bool` is given, but `{ty}` is expected")),
