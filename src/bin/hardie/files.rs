@@ -4,7 +4,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
 use std::ops::Deref;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, linkat};
@@ -89,6 +89,11 @@ pub fn load(path: &Path) -> Result<Contents, Failure> {
 /// [`write()`], with a finished message.
 pub fn save(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
     write(path, bytes).map_err(|error| Failure::io("write", path, &error))
+}
+
+/// What all names of one regular file have in common.
+pub fn identity(path: &Path) -> Option<(u64, u64)> {
+    fs::metadata(path).ok().filter(|found| found.is_file() && path != STANDARD).map(|found| (found.dev(), found.ino()))
 }
 
 pub fn make_folder(path: &Path) -> Result<(), Failure> {

@@ -114,7 +114,9 @@ fn a_failure_leaves_an_older_output() {
     let sandbox = Sandbox::new(&[("bad.c", "int x = ;"), ("good.c", "int x;"), ("old.o", "old"), ("loop", "@loop")]);
     assert_contains(&sandbox.fail("hardie cc -c bad.c -o old.o"), "bad.c:1:9");
     assert_contains(&sandbox.fail("hardie cc -m32 -c good.c -o old.o"), "hardie compiles for x86-64");
-    assert_contains(&sandbox.fail("hardie cc -c good.c -o good.c"), "would replace");
+    for words in ["-c good.c -o good.c", "-c good.c -o ./good.c", "-shared good.c -o good.c"] {
+        assert_contains(&sandbox.fail(&format!("hardie cc {words}")), "would replace `good.c`");
+    }
     assert_contains(&sandbox.fail("hardie cc -c good.c other.s -o old.o"), "several sources");
     assert_contains(&sandbox.fail("hardie cc @loop"), "includes itself");
     assert_eq!(sandbox.run("cat old.o"), "old");

@@ -10,6 +10,7 @@ mod sanitizers;
 mod side_files;
 mod unmerged;
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
@@ -42,6 +43,7 @@ pub fn run(language: Language, words: Vec<OsString>) -> Result<(), Failure> {
     } else if flags.goal == Goal::NoCode || flags.has(&["-dumpmachine", "-dumpversion", "--help"]) {
         return Err(tools::replace_process(clang.command().args(words)));
     }
+    protect_inputs(&flags)?;
     if flags.lto && sanitizers::has_cfi(&flags) {
         // Without it, clang neither describes types nor links their run-time library.
         flags.items.push(Item::Option("-flto".into(), None));
@@ -56,6 +58,21 @@ pub fn run(language: Language, words: Vec<OsString>) -> Result<(), Failure> {
         link(&clang, &flags, scratch.path())
     } else {
         compile_each(&clang, &flags, scratch.path())
+    }
+}
+
+fn protect_inputs(flags: &Flags) -> Result<(), Failure> {
+    let outputs: HashSet<_> = match flags.goal {
+        Goal::Link => flags.output.iter().filter_map(|path| files::identity(path)).collect(),
+        _ => flags
+            .inputs()
+            .filter(|input| input.is_compiled())
+            .filter_map(|input| files::identity(&flags.product(input)))
+            .collect(),
+    };
+    match flags.inputs().find(|input| files::identity(&input.path).is_some_and(|own| outputs.contains(&own))) {
+        Some(input) => Err(Failure::new(format_args!("the output would replace `{}`", input.path.display()))),
+        None => Ok(()),
     }
 }
 
@@ -109,10 +126,7 @@ fn compile(
     if has_cfi {
         settings.instrument(unmerged::NeedsMerging);
     }
-    let to_ir = |(input, product): &(&Input, PathBuf)| -> Result<Contents, Failure> {
-        if input.path == *product && *product != *files::STANDARD {
-            return Err(Failure::new(format_args!("the output would replace `{}`", product.display())));
-        }
+    let to_ir = |(input, _): &(&Input, PathBuf)| -> Result<Contents, Failure> {
         match input.kind {
             Kind::Ir | Kind::Bitcode => files::load(&input.path),
             _ => clang.translate(flags, input, scratch),
