@@ -91,8 +91,9 @@ fn completions_and_the_man_page_cover_every_command() {
         let script = sandbox.run(&format!("hardie completions {shell}"));
         ["time-passes", "keep-defined", "c++"].iter().for_each(|word| assert_contains(&script, word));
     }
+    assert_contains(&sandbox.run("hardie run -h"), "Compile a module in memory");
     let page = sandbox.run("hardie man");
-    [".TH hardie 1", "HARDIE C++", "HARDIE REDUCE", r"keep\-defined", "Exit status"]
+    [".TH hardie 1", "Compile and link C as", "HARDIE C++", "HARDIE REDUCE", r"keep\-defined", "Exit status"]
         .iter()
         .for_each(|part| assert_contains(&page, part));
 }

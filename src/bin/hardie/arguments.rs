@@ -88,7 +88,7 @@ pub enum Command {
     },
 }
 
-/// Only for the help, the completions and the man page: the words are not parsed here.
+// Only for the help, the completions and the man page: the words are not parsed here.
 #[derive(Args)]
 #[command(disable_help_flag = true)]
 pub struct Driver {
@@ -192,7 +192,7 @@ pub struct Run {
     pub words: Vec<OsString>,
 }
 
-/// What applies wherever the code ends up.
+// What applies wherever the code ends up. A doc comment would replace the description of each subcommand.
 #[derive(Args)]
 pub struct Common {
     /// The optimization level
