@@ -100,6 +100,14 @@ pub struct LocalData {
     pub home: Term,
 }
 
+impl LocalData {
+    /// How many bits it has; `u32::MAX` if that is more, or unknown.
+    pub fn bits(&self, metadata: &Metadata) -> u32 {
+        let whole = || metadata.size_of(self.node)?.try_into().ok();
+        self.fragment.map(|part| part.size).or_else(whole).unwrap_or(u32::MAX)
+    }
+}
+
 /// The debug information of one function.
 #[derive(Clone, Debug)]
 pub struct Source {

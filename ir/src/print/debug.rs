@@ -61,11 +61,7 @@ impl Printer<'_> {
         if block == Block::ENTRY {
             let stale = StaleBytes::new(source);
             for (local, data) in source.locals.entries().filter(|(_, data)| data.home != Term::NONE) {
-                let bits = data
-                    .fragment
-                    .map(|part| part.size.into())
-                    .or_else(|| self.module.context.metadata.size_of(data.node));
-                let size = bits.map_or(u32::MAX, |bits| bits.div_ceil(8).min(u32::MAX.into()) as u32);
+                let size = data.bits(&self.module.context.metadata).div_ceil(8);
                 if stale.intact(source, data.home, size).first() == Some(&(0..size)) {
                     self.record("declare", local, data.home, out);
                 }

@@ -117,8 +117,7 @@ impl Finder<'_> {
                 self.parts.push(whole);
                 continue;
             }
-            let bits = || data.fragment.map(|part| part.size).or_else(|| metadata.size_of(data.node)?.try_into().ok());
-            let size = if stale.is_empty() { None } else { bits() }.unwrap_or(u32::MAX) / 8;
+            let size = if stale.is_empty() { u32::MAX } else { data.bits(metadata) } / 8;
             for range in stale.intact(source, data.home, size.max(1)) {
                 let offset = data.fragment.map_or(0, |outer| outer.offset).saturating_add(8 * range.start);
                 let fragment = match range.end - range.start {
