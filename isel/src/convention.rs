@@ -74,6 +74,14 @@ pub(crate) fn refusal(signature: &Signature) -> Option<&'static str> {
     let by_reference = |param: &hardie_ir::Param| {
         param.flags.contains(ParamFlags::BY_VALUE) || param.ty.bits() > Type::I64.bits() || param.ty.is_vector()
     };
-    (signature.convention == Convention::Win64 && signature.params.iter().any(by_reference))
-        .then_some("a `byval`, vector, `x86_fp80` or `fp128` argument under `win64cc`")
+    match signature.convention {
+        Convention::Win64 if signature.params.iter().any(by_reference) => {
+            Some("a `byval`, vector, `x86_fp80` or `fp128` argument under `win64cc`")
+        }
+        // LLVM passes the address and makes no copy, which is neither System V's way nor what `byval` means.
+        Convention::PreserveNone if signature.params.iter().any(|param| param.flags.contains(ParamFlags::BY_VALUE)) => {
+            Some("a `byval` argument under `preserve_nonecc`")
+        }
+        _ => None,
+    }
 }

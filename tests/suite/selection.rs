@@ -44,6 +44,12 @@ fn a_call_that_takes_nearly_all_registers_leaves_one_for_its_target() {
         Sandbox::new(&[("plain.ll", &crowded_call("call", 12)), ("last.ll", &crowded_call("musttail call", 11))]);
     for level in LEVELS {
         assert_contains(&sandbox.run(&format!("hardie {level} --check-allocation plain.ll --emit=asm -o -")), "call");
-        assert_contains(&sandbox.run(&format!("! hardie {level} last.ll 2>&1")), "arguments in both r10 and r11");
+        assert_contains(&sandbox.fail(&format!("hardie {level} last.ll")), "arguments in both r10 and r11");
     }
+}
+
+#[test]
+fn a_copied_argument_is_refused_where_llvm_passes_its_address() {
+    let sandbox = Sandbox::new(&[("copy.ll", "define preserve_nonecc void @f(ptr byval([32 x i8]) %p) { ret void }")]);
+    assert_contains(&sandbox.fail("hardie copy.ll"), "a `byval` argument under `preserve_nonecc`");
 }

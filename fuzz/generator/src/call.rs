@@ -108,8 +108,9 @@ fn any_signature(world: &World) -> Signature {
             param.ty.is_scalar() && param.ty.bits() <= 64 && !param.flags.contains(ParamFlags::BY_VALUE)
         };
         let last = if signature.params.iter().all(is_word) { Win64 } else { Fast };
-        signature.convention =
-            entropy.pick(&[Fast, Cold, PreserveMost, if world.mix.realigns { Fast } else { PreserveNone }, last]);
+        let has_copies = signature.params.iter().any(|param| param.flags.contains(ParamFlags::BY_VALUE));
+        let free = if world.mix.realigns || has_copies { Fast } else { PreserveNone };
+        signature.convention = entropy.pick(&[Fast, Cold, PreserveMost, free, last]);
     }
     signature
 }
