@@ -28,8 +28,7 @@ const FIRST_BYTES: usize = 1 << 20;
 /// Small pages cost less than a huge one that takes this long, because the kernel has to compact memory for it, or a
 /// virtual machine has to get it back from its host.
 const SLOW_PAGE: Duration = Duration::from_millis(1);
-/// Each class keeps its blocks, so larger ones are better merged and split by the C library.
-const LARGEST: usize = 32 << 10;
+const LARGEST: usize = 256 << 10;
 const ALIGN: usize = 16;
 const CLASSES: usize = class_of(LARGEST) + 1;
 
