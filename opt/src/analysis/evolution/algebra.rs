@@ -1,9 +1,11 @@
 //! Arithmetic on expressions, which keeps them in normal form.
 
+use std::ops::Range;
+
 use hardie_ir::{Loop, Opcode, Type, mask};
 use smallvec::{SmallVec, smallvec};
 
-use super::{Affine, Core, Evolution, Expr, Form, Terms};
+use super::{Affine, Core, Evolution, Expr, Form, List, Terms};
 
 /// The type in which `ty` is added to.
 pub(super) fn numeric(ty: Type) -> Type {
@@ -11,34 +13,44 @@ pub(super) fn numeric(ty: Type) -> Type {
 }
 
 impl Evolution<'_> {
-    pub(super) fn terms(&self, expr: Expr) -> Terms {
-        match expr.core.some().map(|core| &self.cores[core].form) {
-            None => Terms::new(),
-            Some(Form::Sum(terms)) => terms.clone(),
-            Some(_) => smallvec![(expr.core, 1)],
-        }
+    /// Where its terms are in `listed`, and stay.
+    #[inline]
+    pub(super) fn terms(&self, expr: Expr) -> Range<usize> {
+        expr.core.some().map_or(0..0, |core| self.cores[core].terms.range())
     }
 
     /// The sum of `terms`, which may repeat and come in any order. It is an address if one of them is.
-    pub(super) fn sum(&mut self, ty: Type, mut terms: Terms, offset: u64) -> Expr {
-        terms.sort_unstable();
-        terms.dedup_by(|later, earlier| {
-            let is_same = later.0 == earlier.0;
-            earlier.1 = earlier.1.wrapping_add(if is_same { later.1 } else { 0 });
-            is_same
-        });
-        terms.retain(|(_, coefficient)| {
-            *coefficient &= mask(ty.bits());
-            *coefficient != 0
-        });
-        let is_address = terms.iter().any(|&(atom, _)| self.cores[atom].ty == Type::PTR);
+    pub(super) fn sum(&mut self, ty: Type, terms: &[(Core, u64)], offset: u64) -> Expr {
+        let start = self.listed.len();
+        self.listed.extend_from_slice(terms);
+        self.sum_from(ty, start, offset)
+    }
+
+    /// The same for the terms that have been listed from `start` on.
+    fn sum_from(&mut self, ty: Type, start: usize, offset: u64) -> Expr {
+        let terms = &mut self.listed[start..];
+        terms.sort_unstable_by_key(|&(atom, _)| atom);
+        let (mut count, mut total, mut is_address) = (0, 0u64, false);
+        for position in 0..terms.len() {
+            let (atom, coefficient) = terms[position];
+            total = total.wrapping_add(coefficient) & mask(ty.bits());
+            if total != 0 && terms.get(position + 1).is_none_or(|next| next.0 != atom) {
+                terms[count] = (atom, std::mem::take(&mut total));
+                count += 1;
+                is_address |= self.cores[atom].ty == Type::PTR;
+            }
+        }
         let ty = if is_address { Type::PTR } else { numeric(ty) };
-        let variable = match terms[..] {
-            [] => Expr::int(ty, 0),
-            [(atom, 1)] => self.whole(atom),
-            _ => self.intern(Form::Sum(terms), ty),
+        let core = match terms[..count] {
+            [] => Core::NONE,
+            [(atom, 1)] => atom,
+            _ => {
+                self.listed.truncate(start + count);
+                return self.intern(Form::Sum(List(start as u32, (start + count) as u32)), ty).plus(offset as i64);
+            }
         };
-        variable.plus(offset as i64)
+        self.listed.truncate(start);
+        Expr { core, ty, offset: 0 }.plus(offset as i64)
     }
 
     /// The sum of two integers of one type, or of an address and an `i64`.
@@ -70,9 +82,14 @@ impl Evolution<'_> {
         if left.core == Core::NONE && factor == 1 {
             return Expr { offset: left.offset, ..right };
         }
-        let mut terms = self.terms(left);
-        terms.extend(self.terms(right).into_iter().map(|(atom, own)| (atom, own.wrapping_mul(factor as u64))));
-        self.sum(left.ty, terms, left.offset)
+        let start = self.listed.len();
+        for (side, factor) in [(left, 1), (right, factor as u64)] {
+            for at in self.terms(side) {
+                let (atom, own) = self.listed[at];
+                self.listed.push((atom, own.wrapping_mul(factor)));
+            }
+        }
+        self.sum_from(left.ty, start, left.offset)
     }
 
     /// The product of two integers of one type.
@@ -83,20 +100,23 @@ impl Evolution<'_> {
             _ => {}
         }
         let mut terms = Terms::new();
-        for (first, first_coefficient) in self.terms(left) {
-            for (second, second_coefficient) in self.terms(right) {
+        for first in self.terms(left) {
+            for second in self.terms(right) {
+                let [(first, first_coefficient), (second, second_coefficient)] =
+                    [first, second].map(|at| self.listed[at]);
                 let mut factors = self.factors(first);
                 factors.extend(self.factors(second));
                 terms.push((self.product(left.ty, factors).core, first_coefficient.wrapping_mul(second_coefficient)));
             }
         }
-        let products = self.sum(left.ty, terms, 0);
+        let products = self.sum(left.ty, &terms, 0);
         let partial = self.add_scaled(products, left.without_offset(), right.offset());
         self.add_scaled(partial, right, left.offset())
     }
 
     pub(super) fn factors(&self, atom: Core) -> SmallVec<[Core; 4]> {
-        if let Form::Product(factors) = &self.cores[atom].form { factors.clone() } else { smallvec![atom] }
+        let Form::Product(factors) = self.cores[atom].form else { return smallvec![atom] };
+        self.list(factors).iter().map(|&(factor, _)| factor).collect()
     }
 
     fn product(&mut self, ty: Type, mut factors: SmallVec<[Core; 4]>) -> Expr {
@@ -104,7 +124,10 @@ impl Evolution<'_> {
         match factors[..] {
             [] => Expr::int(ty, 1),
             [only] => self.whole(only),
-            _ => self.intern(Form::Product(factors), ty),
+            _ => {
+                let factors = self.add_list(factors.iter().map(|&factor| (factor, 1)));
+                self.intern(Form::Product(factors), ty)
+            }
         }
     }
 
@@ -144,11 +167,8 @@ impl Evolution<'_> {
 
     /// The pointer that `expr` is derived from, if it is an address.
     pub fn pointer(&self, expr: Expr) -> Option<Expr> {
-        let atom = match &self.cores[expr.core.some().filter(|_| expr.ty == Type::PTR)?].form {
-            Form::Sum(terms) => terms.iter().map(|&(atom, _)| atom).find(|&atom| self.cores[atom].ty == Type::PTR)?,
-            _ => expr.core,
-        };
-        Some(self.whole(atom))
+        let terms = (expr.ty == Type::PTR).then(|| &self.listed[self.terms(expr)])?;
+        terms.iter().map(|&(atom, _)| self.whole(atom)).find(|atom| atom.ty == Type::PTR)
     }
 
     /// An address as the pointer that it is derived from, and an `i64` to add to that.
@@ -156,10 +176,10 @@ impl Evolution<'_> {
         if !matches!(self.cores[address.core].form, Form::Sum(_)) {
             return (address.without_offset(), Expr::int(Type::I64, address.offset as i64));
         }
-        let mut terms = self.terms(address);
+        let mut terms = Terms::from_slice(&self.listed[self.terms(address)]);
         let position = terms.iter().position(|&(atom, _)| self.cores[atom].ty == Type::PTR);
         let (base, _) = terms.remove(position.expect("an address has a pointer among its terms"));
-        (self.whole(base), self.sum(Type::I64, terms, address.offset))
+        (self.whole(base), self.sum(Type::I64, &terms, address.offset))
     }
 
     /// An address as an `i64`; an integer itself.
@@ -178,7 +198,8 @@ impl Evolution<'_> {
             return expr;
         }
         let mut result = Expr::int(ty, expr.offset as i64);
-        for (atom, coefficient) in self.terms(expr) {
+        for at in self.terms(expr) {
+            let (atom, coefficient) = self.listed[at];
             let narrow = self.truncate_atom(atom, ty);
             result = self.add_scaled(result, narrow, coefficient as i64);
         }
@@ -187,9 +208,9 @@ impl Evolution<'_> {
 
     fn truncate_atom(&mut self, atom: Core, ty: Type) -> Expr {
         use Opcode::*;
-        match self.cores[atom].form.clone() {
+        match self.cores[atom].form {
             form @ (Form::Iteration(_) | Form::Triangle(_)) => self.intern(form, ty),
-            Form::Product(factors) => factors.into_iter().fold(Expr::int(ty, 1), |product, factor| {
+            Form::Product(_) => self.factors(atom).into_iter().fold(Expr::int(ty, 1), |product, factor| {
                 let narrow = self.truncate_atom(factor, ty);
                 self.multiply(product, narrow)
             }),
@@ -218,7 +239,8 @@ impl Evolution<'_> {
             return Some(Affine { start: expr, step: Expr::int(ty, 0) });
         }
         let (mut start, mut step) = (Terms::new(), Expr::int(ty, 0));
-        for (atom, coefficient) in self.terms(expr) {
+        for at in self.terms(expr) {
+            let (atom, coefficient) = self.listed[at];
             if self.is_invariant_core(atom, of) {
                 start.push((atom, coefficient));
                 continue;
@@ -235,7 +257,7 @@ impl Evolution<'_> {
             let rate = self.product(ty, factors);
             step = self.add_scaled(step, rate, coefficient as i64);
         }
-        Some(Affine { start: self.sum(ty, start, expr.offset), step })
+        Some(Affine { start: self.sum(ty, &start, expr.offset), step })
     }
 
     /// What `expr` is in the iteration whose number is the `i64` `iteration`, unless it depends on an opaque value of
@@ -268,7 +290,8 @@ impl Evolution<'_> {
             return Some(expr);
         }
         let mut result = Expr::int(numeric(expr.ty), expr.offset as i64);
-        for (atom, coefficient) in self.terms(expr) {
+        for at in self.terms(expr) {
+            let (atom, coefficient) = self.listed[at];
             let atom = self.whole(atom);
             let new = match self.is_invariant(atom, of) {
                 true => atom,
@@ -285,10 +308,10 @@ impl Evolution<'_> {
         of: Loop,
         replace: &mut dyn FnMut(&mut Self, Expr) -> Option<Expr>,
     ) -> Option<Expr> {
-        Some(match self.form(atom)?.clone() {
-            Form::Product(factors) => {
+        Some(match *self.form(atom)? {
+            Form::Product(_) => {
                 let mut product = Expr::int(atom.ty, 1);
-                for factor in factors {
+                for factor in self.factors(atom.core) {
                     let factor = self.whole(factor);
                     let new = self.rewrite(factor, of, replace)?;
                     // A step that is poison does not harm the first iteration.
@@ -339,7 +362,7 @@ impl Evolution<'_> {
 
     /// How many of the lowest bits are zero, as far as the coefficients tell.
     pub fn trailing_zeros(&self, expr: Expr) -> u32 {
-        let bits = self.terms(expr).iter().fold(expr.offset, |bits, &(_, coefficient)| bits | coefficient);
+        let bits = self.listed[self.terms(expr)].iter().fold(expr.offset, |bits, &(_, coefficient)| bits | coefficient);
         bits.trailing_zeros().min(expr.ty.bits())
     }
 }

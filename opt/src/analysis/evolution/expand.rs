@@ -108,7 +108,7 @@ impl Expander {
             }
         }
         let ty = evolution.cores[core].ty;
-        let value = match evolution.cores[core].form.clone() {
+        let value = match evolution.cores[core].form {
             Form::Value(value) => {
                 let value = function.resolve(value);
                 if !self.freezes || matches!(function.opcode(value), Opcode::Slot | Opcode::Freeze | Opcode::Const) {
@@ -125,8 +125,9 @@ impl Expander {
                 let counter = self.counter(function, evolution, of, ty);
                 self.accumulate(function, evolution, of, counter)
             }
-            Form::Sum(terms) => self.expand_sum(function, evolution, core, terms, block),
-            Form::Product(mut factors) => {
+            Form::Sum(_) => self.expand_sum(function, evolution, core, block),
+            Form::Product(_) => {
+                let mut factors = evolution.factors(core);
                 factors.sort_by_key(|&factor| evolution.block_depth(evolution.cores[factor].home));
                 let last = factors.pop().expect("a product has factors");
                 let rest = factors
@@ -163,15 +164,8 @@ impl Expander {
     }
 
     /// Splits off the terms that share the coefficient of the deepest one, so that the rest can leave more loops.
-    fn expand_sum(
-        &mut self,
-        function: &mut Function,
-        evolution: &mut Evolution,
-        core: Core,
-        terms: Terms,
-        block: Block,
-    ) -> Value {
-        let ty = evolution.cores[core].ty;
+    fn expand_sum(&mut self, function: &mut Function, evolution: &mut Evolution, core: Core, block: Block) -> Value {
+        let (ty, terms) = (evolution.cores[core].ty, evolution.list(evolution.cores[core].terms));
         let signed = |coefficient: u64| sign_extend(coefficient, ty.bits());
         let is_pointer = |atom: Core| evolution.cores[atom].ty == Type::PTR;
         // Of terms in the same loops, one that is subtracted goes last, which spares a negation.
@@ -195,7 +189,7 @@ impl Expander {
         }
         let is_negative = alike.iter().all(|&(_, own)| signed(own) < 0);
         alike.iter_mut().for_each(|(_, own)| *own = if (signed(*own) < 0) == is_negative { 1 } else { u64::MAX });
-        let [rest, alike] = [rest, alike].map(|terms| evolution.sum(numeric(ty), terms, 0));
+        let [rest, alike] = [rest, alike].map(|terms| evolution.sum(numeric(ty), &terms, 0));
         let [rest, alike] = [rest, alike].map(|side| self.expand(function, evolution, side, block));
         add_multiple(&mut self.builder(function, evolution, core, block), rest, alike, factor, is_negative)
     }

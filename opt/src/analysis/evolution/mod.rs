@@ -28,8 +28,10 @@ mod range;
 mod tests;
 mod values;
 
-use hardie_ir::{Block, Global, IdVec, IntPredicate, Loop, Opcode, Type, Value, define_id, mask, sign_extend};
-use hashbrown::HashMap;
+use std::ops::Range;
+
+use hardie_ir::{Block, Global, Id, IdVec, IntPredicate, Loop, Opcode, Type, Value, define_id, mask, sign_extend};
+use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 pub use self::expand::Expander;
@@ -113,20 +115,32 @@ pub struct Relation {
     pub right: Expr,
 }
 
-/// Atoms with their coefficients, by ascending number. An address has one atom that is a pointer, with coefficient 1.
-type Terms = SmallVec<[(Core, u64); 4]>;
+/// An atom with its coefficient.
+type Term = (Core, u64);
+type Terms = SmallVec<[Term; 4]>;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// A run of `Evolution::listed`, by ascending atom.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct List(u32, u32);
+
+impl List {
+    fn range(self) -> Range<usize> {
+        self.0 as usize..self.1 as usize
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Form {
-    Sum(Terms),
+    /// An address has one atom that is a pointer, with coefficient 1.
+    Sum(List),
     Value(Value),
     Global(Global),
     /// How often the loop has gone round since it was entered, truncated.
     Iteration(Loop),
     /// The sum of all earlier iteration numbers: `k·(k - 1) / 2`.
     Triangle(Loop),
-    /// Two or more atoms that are not products, by ascending number.
-    Product(SmallVec<[Core; 4]>),
+    /// Two or more atoms that are not products, each with coefficient 1.
+    Product(List),
     /// `Trunc`, `ZExt`, `SExt`, `PtrToInt`, `Freeze`, `Ctlz` or `Ctpop`.
     Unary(Opcode, Expr),
     /// `UDiv`, `UMin`, `UMax`, `SMin` or `SMax`. A divisor of zero counts as one.
@@ -136,6 +150,9 @@ enum Form {
 struct CoreData {
     form: Form,
     ty: Type,
+    hash: u64,
+    /// Those of a sum, or else just itself.
+    terms: List,
     /// The deepest block that defines a part of it, or heads a loop in which it counts.
     home: Block,
     /// Its nodes, as a tree.
@@ -149,7 +166,8 @@ pub struct Evolution<'a> {
     /// The loops that it speaks of.
     pub nest: &'a Nest,
     cores: IdVec<Core, CoreData>,
-    interned: HashMap<(Form, Type), Core>,
+    listed: Vec<Term>,
+    interned: HashTable<Core>,
     views: values::Views,
     counts: IdVec<Loop, count::Progress>,
     /// How deep the present question has led.
@@ -162,7 +180,8 @@ impl<'a> Evolution<'a> {
         Self {
             nest,
             cores: Vec::with_capacity(USUAL_CORES).into(),
-            interned: HashMap::with_capacity(USUAL_CORES),
+            listed: Vec::with_capacity(4 * USUAL_CORES),
+            interned: HashTable::with_capacity(USUAL_CORES),
             views: values::Views::default(),
             counts: nest.loops.all().map(|_| count::Progress::Unasked).collect(),
             depth: 0,
@@ -188,21 +207,22 @@ impl<'a> Evolution<'a> {
     pub fn cost(&self, expr: Expr) -> u32 {
         let Some(core) = expr.core.some() else { return 0 };
         let of = |core: Core| self.cost(self.whole(core));
-        let own = match &self.cores[core].form {
+        let parts = |list: List, each: u32| self.list(list).iter().map(|&(atom, _)| of(atom) + each).sum::<u32>();
+        let own = match self.cores[core].form {
             Form::Value(_) | Form::Global(_) | Form::Iteration(_) | Form::Triangle(_) => 0,
-            Form::Sum(terms) => terms.iter().map(|&(atom, _)| of(atom) + 1).sum::<u32>().max(2) - 1,
-            Form::Product(factors) => factors.iter().map(|&factor| of(factor) + 2).sum::<u32>() - 2,
-            &Form::Unary(opcode, operand) => {
+            Form::Sum(terms) => parts(terms, 1).max(2) - 1,
+            Form::Product(factors) => parts(factors, 2) - 2,
+            Form::Unary(opcode, operand) => {
                 self.cost(operand)
                     + match opcode {
                         Opcode::Ctlz | Opcode::Ctpop => 8,
                         _ => u32::from(matches!(opcode, Opcode::SExt | Opcode::ZExt)),
                     }
             }
-            &Form::Binary(Opcode::UDiv, left, right) => {
+            Form::Binary(Opcode::UDiv, left, right) => {
                 self.cost(left) + right.as_bits().map_or(20, |divisor| if divisor.is_power_of_two() { 1 } else { 6 })
             }
-            &Form::Binary(_, left, right) => self.cost(left) + self.cost(right) + 3,
+            Form::Binary(_, left, right) => self.cost(left) + self.cost(right) + 3,
         };
         own + u32::from(expr.offset != 0)
     }
@@ -229,25 +249,76 @@ impl<'a> Evolution<'a> {
         expr.core.some().filter(|_| expr.offset == 0).map(|core| &self.cores[core].form)
     }
 
-    fn intern(&mut self, form: Form, ty: Type) -> Expr {
-        let parts: SmallVec<[Core; 4]> = match &form {
-            Form::Sum(terms) => terms.iter().map(|&(atom, _)| atom).collect(),
-            Form::Product(factors) => factors.clone(),
-            Form::Unary(_, operand) => operand.core.some().into_iter().collect(),
-            Form::Binary(_, left, right) => left.core.some().into_iter().chain(right.core.some()).collect(),
-            &Form::Iteration(of) | &Form::Triangle(of) => {
-                return self.intern_at(form, ty, self.nest.loops.header(of), 1);
-            }
-            Form::Value(_) | Form::Global(_) => SmallVec::new(),
-        };
-        let home = parts.iter().map(|&part| self.cores[part].home).max_by_key(|&home| self.block_depth(home));
-        let size = parts.iter().fold(1u32, |size, &part| size.saturating_add(self.cores[part].size));
-        self.intern_at(form, ty, home.unwrap_or(Block::ENTRY), size)
+    fn list(&self, list: List) -> &[Term] {
+        &self.listed[list.range()]
     }
 
-    fn intern_at(&mut self, form: Form, ty: Type, home: Block, size: u32) -> Expr {
-        let add =
-            |(form, _): &(Form, Type)| self.cores.add(CoreData { form: form.clone(), ty, home, size, region: None });
-        Expr { core: *self.interned.entry((form, ty)).or_insert_with_key(add), ty, offset: 0 }
+    /// The list of a sum or a product must be the last one, and goes if the form is known already.
+    fn intern(&mut self, form: Form, ty: Type) -> Expr {
+        self.intern_at(form, ty, Block::ENTRY)
+    }
+
+    /// `home` is that of an opaque value.
+    #[inline]
+    fn intern_at(&mut self, form: Form, ty: Type, home: Block) -> Expr {
+        let hash = self.hash(form, ty);
+        let is_same = |&other: &Core| {
+            self.cores[other].ty == ty
+                && match (self.cores[other].form, form) {
+                    (Form::Sum(old), Form::Sum(new)) | (Form::Product(old), Form::Product(new)) => {
+                        self.list(old) == self.list(new)
+                    }
+                    (old, new) => old == new,
+                }
+        };
+        let Some(&core) = self.interned.find(hash, is_same) else { return self.add_core(form, ty, hash, home) };
+        if let Form::Sum(list) | Form::Product(list) = form {
+            self.listed.truncate(list.range().start);
+        }
+        Expr { core, ty, offset: 0 }
+    }
+
+    #[inline]
+    fn hash(&self, form: Form, ty: Type) -> u64 {
+        let mix = |hash: u64, word: u64| (hash.rotate_left(26) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let with = |hash: u64, expr: Expr| mix(hash, expr.offset.rotate_left(32) ^ u64::from(expr.core.0));
+        let seed = u64::from(ty.bits());
+        let hash = match form {
+            Form::Sum(list) | Form::Product(list) => {
+                self.list(list).iter().fold(seed, |hash, &(core, offset)| with(hash, Expr { core, ty, offset }))
+            }
+            Form::Value(Value(number)) | Form::Global(Global(number)) => mix(seed, number.into()),
+            Form::Iteration(of) | Form::Triangle(of) => mix(!seed, of.0.into()),
+            Form::Unary(opcode, operand) => with(seed << 8 | opcode as u64, operand),
+            Form::Binary(opcode, left, right) => with(with(seed << 8 | opcode as u64, left), right),
+        };
+        hash ^ hash >> 32
+    }
+
+    fn add_core(&mut self, form: Form, ty: Type, hash: u64, mut home: Block) -> Expr {
+        let mut size = 1u32;
+        let mut add_part = |part: Core| {
+            let Some(part) = self.cores.get(part.index()) else { return };
+            size = size.saturating_add(part.size);
+            home = std::cmp::max_by_key(home, part.home, |&home| self.block_depth(home));
+        };
+        match form {
+            Form::Sum(list) | Form::Product(list) => self.list(list).iter().for_each(|&(atom, _)| add_part(atom)),
+            Form::Unary(_, operand) => add_part(operand.core),
+            Form::Binary(_, left, right) => [left.core, right.core].into_iter().for_each(add_part),
+            Form::Iteration(of) | Form::Triangle(of) => home = self.nest.loops.header(of),
+            Form::Value(_) | Form::Global(_) => {}
+        }
+        let core = Core::new(self.cores.len());
+        let terms = if let Form::Sum(terms) = form { terms } else { self.add_list([(core, 1)]) };
+        self.cores.push(CoreData { form, ty, hash, terms, home, size, region: None });
+        self.interned.insert_unique(hash, core, |&other| self.cores[other].hash);
+        Expr { core, ty, offset: 0 }
+    }
+
+    fn add_list(&mut self, terms: impl IntoIterator<Item = Term>) -> List {
+        let start = self.listed.len();
+        self.listed.extend(terms);
+        List(start as u32, self.listed.len() as u32)
     }
 }

@@ -39,6 +39,9 @@ fn wrapped((least, greatest): (i128, i128), width: u32) -> Region {
 }
 
 fn times(left: (i128, i128), right: (i128, i128)) -> (i128, i128) {
+    if right == (1, 1) {
+        return left;
+    }
     let corners = [(left.0, right.0), (left.0, right.1), (left.1, right.0), (left.1, right.1)];
     let corners = corners.map(|(left, right)| left.saturating_mul(right).clamp(-(1 << 100), 1 << 100));
     // A product that was clamped says nothing of its low bits.
@@ -110,9 +113,10 @@ impl Evolution<'_> {
     /// The outcome of a scalar `ICmp`, if it is always the same.
     pub fn decide(&mut self, function: &Function, compare: Value) -> Option<bool> {
         let block = function.block_of(compare);
-        let relations = self.relations(function, compare, true, Type::I64, true);
+        let mut relations = Facts::new();
+        self.add_relations(function, (compare, true), Type::I64, true, &mut relations);
         let facts = self.facts(function, block, Type::I64);
-        relations.into_iter().find_map(|relation| {
+        relations.iter().find_map(|&relation| {
             [(relation, true), (relation.inverse(), false)]
                 .into_iter()
                 .find(|&(claim, _)| self.proves_inductively(function, claim, &facts, MAX_INDUCTIONS))
@@ -120,16 +124,22 @@ impl Evolution<'_> {
         })
     }
 
-    /// The ways to say that `compare` is `holds`: in its own type, and extended if `ty` is wider.
-    fn relations(&mut self, function: &Function, compare: Value, holds: bool, ty: Type, is_asked: bool) -> Facts {
-        let mut relations = Facts::new();
+    /// Adds the ways to say that `compare` is `holds`: in its own type, and extended if `ty` is wider.
+    fn add_relations(
+        &mut self,
+        function: &Function,
+        (compare, holds): (Value, bool),
+        ty: Type,
+        is_asked: bool,
+        relations: &mut Facts,
+    ) {
         let node = function.node(compare);
         if node.opcode != Opcode::ICmp || !Self::describes(function.ty(node.operands()[0])) {
-            return relations;
+            return;
         }
         let own = function.ty(node.operands()[0]);
         if own == Type::PTR && !is_asked && function.opcode(node.operands()[1]).is_constant() {
-            return relations;
+            return;
         }
         let predicate = if holds { node.int_predicate() } else { node.int_predicate().inverse() };
         let [left, right] = [0, 1].map(|index| {
@@ -144,7 +154,6 @@ impl Evolution<'_> {
                 relations.push(Relation { predicate, left, right });
             }
         }
-        relations
     }
 
     /// What the nearest branches above `block` say, for questions about integers of type `ty`.
@@ -163,10 +172,10 @@ impl Evolution<'_> {
         }
         // Deep in a question, finding facts must not ask for more of them.
         self.depth += MAX_DEPTH / 4;
-        let facts = conditions
-            .into_iter()
-            .flat_map(|(compare, holds)| self.relations(function, compare, holds, ty, false))
-            .collect();
+        let mut facts = Facts::new();
+        for &(compare, holds) in &conditions {
+            self.add_relations(function, (compare, holds), ty, false, &mut facts);
+        }
         self.depth -= MAX_DEPTH / 4;
         facts
     }
@@ -202,7 +211,7 @@ impl Evolution<'_> {
 
     fn region_of_form(&mut self, function: &Function, core: Core, facts: &[Relation]) -> Region {
         let width = self.cores[core].ty.bits();
-        let exact = match self.cores[core].form.clone() {
+        let exact = match self.cores[core].form {
             Form::Value(value) => {
                 let known = || {
                     let known = KnownBits::of(function, function.resolve(value));
@@ -214,14 +223,15 @@ impl Evolution<'_> {
                 return Region::all(width);
             }
             Form::Iteration(of) => (0, self.max_backedges(function, of).into()),
-            Form::Sum(terms) => terms.into_iter().fold((0, 0), |(least, greatest), (atom, coefficient)| {
+            Form::Sum(terms) => terms.range().fold((0, 0), |(least, greatest), at| {
+                let (atom, coefficient) = self.listed[at];
                 let coefficient = sign_extend(coefficient, width).into();
                 let own =
                     times(tightest(self.region(function, self.whole(atom), facts), width), (coefficient, coefficient));
                 (least + own.0, greatest + own.1)
             }),
-            Form::Product(factors) => factors.into_iter().fold((1, 1), |product, factor| {
-                times(product, tightest(self.region(function, self.whole(factor), facts), width))
+            Form::Product(factors) => factors.range().fold((1, 1), |product, at| {
+                times(product, tightest(self.region(function, self.whole(self.listed[at].0), facts), width))
             }),
             Form::Unary(Opcode::Ctlz | Opcode::Ctpop, _) => (0, width.into()),
             Form::Unary(Opcode::Trunc, operand) => tightest(self.region(function, operand, facts), operand.ty.bits()),
@@ -271,7 +281,8 @@ impl Evolution<'_> {
     fn extend_terms(&mut self, function: &Function, expr: Expr, signed: bool, facts: &[Relation]) -> Option<Expr> {
         let width = expr.ty.bits();
         let (mut wide, mut least, mut greatest) = (Expr::int(Type::I64, 0), 0, 0);
-        for (atom, coefficient) in self.terms(expr) {
+        for at in self.terms(expr) {
+            let (atom, coefficient) = self.listed[at];
             let (own, own_bounds) = match self.cores[atom].form {
                 Form::Iteration(of) => (self.iteration(of, Type::I64), (0, self.max_backedges(function, of).into())),
                 _ => {
@@ -367,18 +378,18 @@ impl Evolution<'_> {
         if predicate.is_equality() {
             return facts.iter().any(|&fact| fact == claim || fact == claim.swapped());
         }
-        let mut orders: Facts = facts.iter().map(|fact| fact.ascending()).collect();
+        let mut orders = Facts::new();
         orders.push(Relation::at_most(left, left, predicate.is_signed()));
         self.add_own_orders(left, &mut orders);
         self.add_own_orders(right, &mut orders);
         let claim = Relation { predicate, left, right };
-        orders.into_iter().any(|order| self.follows(function, claim, order, facts))
+        facts.iter().map(|fact| fact.ascending()).chain(orders).any(|order| self.follows(function, claim, order, facts))
     }
 
     /// Adds what the form of `expr` says of its size.
     fn add_own_orders(&self, expr: Expr, orders: &mut Facts) {
         let whole = expr.without_offset();
-        let [(atom, coefficient)] = self.terms(whole)[..] else { return };
+        let [(atom, coefficient)] = self.listed[self.terms(whole)] else { return };
         let Form::Binary(opcode, left, right) = self.cores[atom].form else { return };
         let signed = matches!(opcode, Opcode::SMin | Opcode::SMax);
         match opcode {

@@ -201,7 +201,7 @@ impl Evolution<'_> {
 
     fn opaque(&mut self, function: &Function, value: Value, view: View) -> Expr {
         let home = function.block_of(value).some().unwrap_or(Block::ENTRY);
-        let plain = self.intern_at(Form::Value(value), function.ty(value), home, 1);
+        let plain = self.intern_at(Form::Value(value), function.ty(value), home);
         if view == View::Plain { plain } else { self.extend_opaquely(plain, view == View::Signed) }
     }
 
