@@ -178,10 +178,11 @@ impl Form {
     /// `None` for a pseudo-instruction, and at a width that the row does not come in.
     #[inline]
     pub fn of(inst: &Inst) -> Option<&'static Form> {
-        // A small module uses few rows, and should not pay for the others.
-        static FORMS: [OnceLock<[Option<Form>; 4]>; Op::ALL.len()] = [const { OnceLock::new() }; Op::ALL.len()];
-        let digest =
-            || [Width::Byte, Width::Word, Width::Long, Width::Quad].map(|width| Form::of_row(inst.op.row(), width));
+        // A small module uses few rows, and should not pay for the others, nor for copying the pages of a large table.
+        static FORMS: [OnceLock<Box<[Option<Form>; 4]>>; Op::ALL.len()] = [const { OnceLock::new() }; Op::ALL.len()];
+        let digest = || {
+            [Width::Byte, Width::Word, Width::Long, Width::Quad].map(|width| Form::of_row(inst.op.row(), width)).into()
+        };
         FORMS[inst.op as usize].get_or_init(digest)[inst.width.bytes().trailing_zeros() as usize].as_ref()
     }
 
