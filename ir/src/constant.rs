@@ -23,7 +23,7 @@ impl<'a> Key<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn hash(self, ty: Type) -> u64 {
         let mix = |hash: u64, word: u64| {
             let product = u128::from(hash ^ word) * 0x9e37_79b9_7f4a_7c15;
@@ -31,7 +31,7 @@ impl<'a> Key<'a> {
         };
         let seed = u64::from(ty.bits()) << 40 | 0x55 << 32;
         match self {
-            Key::Plain(node) => mix(mix(seed, u64::from(node.words[0].0)), node.bits()),
+            Key::Plain(node) => mix(seed ^ u64::from(node.words[0].0) << 16, node.bits()),
             Key::Wide(words) => words.iter().copied().fold(seed, mix),
             Key::Compound(elements) => elements.iter().map(|element| element.0.into()).fold(seed, mix),
         }
@@ -39,7 +39,16 @@ impl<'a> Key<'a> {
 }
 
 impl Function {
+    /// Most constants are one node, and finding those takes no branch on their kind.
     #[inline]
+    fn intern_plain(&mut self, ty: Type, node: Node) -> Value {
+        let hash = Key::Plain(node).hash(ty);
+        match self.constants.find(hash, |&value| (self.values[value].ty == ty) & (self.values[value].node == node)) {
+            Some(&value) => value,
+            None => self.add_constant(ty, Key::Plain(node), hash),
+        }
+    }
+
     fn intern(&mut self, ty: Type, key: Key) -> Value {
         let hash = key.hash(ty);
         let same = |&value: &Value| {
@@ -74,7 +83,7 @@ impl Function {
         if ty.bits() > 64 {
             return self.wide_constant(ty, &[bits]);
         }
-        self.intern(ty, Key::Plain(Node::wide(Opcode::Const, 0, bits & mask(ty.bits()))))
+        self.intern_plain(ty, Node::wide(Opcode::Const, 0, bits & mask(ty.bits())))
     }
 
     /// The scalar of type `ty` with these words, least significant first, truncated or zero-extended.
@@ -130,13 +139,13 @@ impl Function {
     }
 
     fn bare(&mut self, opcode: Opcode, ty: Type) -> Value {
-        self.intern(ty, Key::Plain(Node::raw(opcode, [0; 3])))
+        self.intern_plain(ty, Node::raw(opcode, [0; 3]))
     }
 
     /// The address `offset` bytes into `global`.
     #[inline]
     pub fn global(&mut self, global: Global, offset: i64) -> Value {
-        self.intern(Type::PTR, Key::Plain(Node::wide(Opcode::Global, global.0, offset as u64)))
+        self.intern_plain(Type::PTR, Node::wide(Opcode::Global, global.0, offset as u64))
     }
 
     /// Refers to each global by the number that `renumbered` gives it. No two may get the same one.
@@ -156,7 +165,7 @@ impl Function {
 
     /// The callee that stands for inline assembly.
     pub fn assembly(&mut self, id: AssemblyId) -> Value {
-        self.intern(Type::PTR, Key::Plain(Node::wide(Opcode::Assembly, id.0, 0)))
+        self.intern_plain(Type::PTR, Node::wide(Opcode::Assembly, id.0, 0))
     }
 
     /// The inline assembly that the `Call` `call` runs, if it runs any.
@@ -182,6 +191,7 @@ impl Function {
                 let own: Vec<Value> = elements.iter().map(|&element| self.import_constant(other, element)).collect();
                 self.intern(other.ty(value), Key::Compound(&own))
             }
+            Key::Plain(node) => self.intern_plain(other.ty(value), node),
             key => self.intern(other.ty(value), key),
         }
     }

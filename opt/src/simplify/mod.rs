@@ -333,11 +333,11 @@ impl Simplifier<'_> {
     /// The node of `value`, after moving a constant to the right and giving undefined integer operands the value zero.
     #[inline]
     fn canonical_node(&mut self, value: Value) -> Node {
-        let original = self.function.refresh(value);
-        let (mut node, is_undefined) = (original, |opcode| (opcode == Opcode::Undef) | (opcode == Opcode::Poison));
-        if self.has_inline_operand(value, is_undefined)
-            && (matches!(node.opcode.shape(), Shape::Int(_)) || node.opcode == Opcode::ICmp)
-        {
+        let is_undefined = |opcode| (opcode == Opcode::Undef) | (opcode == Opcode::Poison);
+        let is_unusual = self.has_inline_operand(value, |opcode| is_undefined(opcode) | (opcode == Opcode::Forward));
+        let original = if is_unusual { self.function.refresh(value) } else { *self.stored(value) };
+        let mut node = original;
+        if is_unusual && (matches!(node.opcode.shape(), Shape::Int(_)) || node.opcode == Opcode::ICmp) {
             for operand in node.operands_mut() {
                 if is_undefined(self.opcode(*operand)) {
                     *operand = self.function.zero(self.function.ty(*operand));
