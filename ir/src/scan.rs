@@ -6,6 +6,9 @@
 use crate::opcode::LIST;
 use crate::{Function, Node, Opcode, Value};
 
+/// How many values are tested before those that pass go to the heap.
+const CHUNK: usize = 128;
+
 /// Moves the items that pass `test` to the front, in order, and gives their number.
 #[inline]
 pub(crate) fn pack<T: Copy>(items: &mut [T], mut test: impl FnMut(T) -> bool) -> usize {
@@ -39,12 +42,16 @@ impl Function {
     /// The values that pass `test`, which sees them all in order, with their nodes as stored.
     #[inline]
     pub fn values_where(&self, mut test: impl FnMut(Value, &Node) -> bool) -> Vec<Value> {
-        let (mut found, mut count) = (vec![Value(0); self.values.len()], 0);
-        for (value, data) in self.values.entries() {
-            found[count] = value;
-            count += usize::from(test(value, &data.node));
+        let (mut found, mut buffer, mut next) = (Vec::new(), [Value(0); CHUNK], 0);
+        for chunk in self.values.chunks(CHUNK) {
+            let mut count = 0;
+            for data in chunk {
+                buffer[count % CHUNK] = Value(next);
+                count += usize::from(test(Value(next), &data.node));
+                next += 1;
+            }
+            found.extend_from_slice(&buffer[..count]);
         }
-        found.truncate(count);
         found
     }
 

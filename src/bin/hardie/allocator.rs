@@ -21,6 +21,8 @@ use std::time::{Duration, Instant};
 const HUGE_PAGE: usize = 2 << 20;
 /// How much of a region a thread takes at once.
 const SLAB: usize = 64 << 10;
+/// A free block of this size is cut up before new memory is touched. The largest functions come first and leave many.
+const LEAST_SLAB: usize = 4 << 10;
 /// The C library is asked for this much at once. What is never touched costs nothing.
 const REGION: usize = 8 * HUGE_PAGE;
 /// So much comes from small pages first, which is all that a tiny module needs.
@@ -30,7 +32,8 @@ const FIRST_BYTES: usize = 1 << 20;
 const SLOW_PAGE: Duration = Duration::from_millis(1);
 const LARGEST: usize = 256 << 10;
 const ALIGN: usize = 16;
-const CLASSES: usize = class_of(LARGEST) + 1;
+/// Enough for [`LARGEST`], and a power of two, which spares a bounds check.
+const CLASSES: usize = 64;
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
@@ -52,13 +55,21 @@ thread_local! {
 
 struct Allocator;
 
-/// Sizes go up by 16 bytes to 128, and then by four steps to each doubling.
+/// The smallest class that holds `size` bytes.
 #[inline]
-const fn class_of(size: usize) -> usize {
-    let step = ((size - 1) | 64).ilog2() as usize - 2;
-    4 * (step - 4) + ((size - 1) >> step)
+fn class_of(size: usize) -> usize {
+    static BY_SIZE: [u8; LARGEST / ALIGN] = {
+        let (mut table, mut index, mut class) = ([0; LARGEST / ALIGN], 0, 0);
+        while index < table.len() {
+            class += (index * ALIGN == size_of_class(class)) as usize;
+            (table[index], index) = (class as u8, index + 1);
+        }
+        table
+    };
+    usize::from(BY_SIZE[(size - 1) / ALIGN % BY_SIZE.len()]) % CLASSES
 }
 
+/// Sizes go up by 16 bytes to 128, and then by four steps to each doubling.
 const fn size_of_class(class: usize) -> usize {
     if class < 8 { 16 * (class + 1) } else { (5 + class % 4) << (3 + class / 4) }
 }
@@ -70,13 +81,38 @@ fn is_small(layout: Layout) -> bool {
 
 #[cold]
 fn cut(class: usize) -> *mut u8 {
-    let size = size_of_class(class);
-    if size > SLAB / 8 {
-        return take(size);
+    let (size, (mut start, mut left)) = (size_of_class(class), OWN.get());
+    if left < size {
+        let idle =
+            (class.max(class_of(LEAST_SLAB))..CLASSES).find_map(|larger| Some((pop(larger)?, size_of_class(larger))));
+        let fresh = size.max(SLAB);
+        let (old, rest) = (start, left);
+        (start, left) = idle.unwrap_or_else(|| (take(fresh), fresh));
+        if rest > 0 {
+            // SAFETY: nobody else has the rest of the slab, which is aligned and holds a block of that class.
+            unsafe { push(class_of(rest + 1) - 1, old) };
+        }
     }
-    let (start, left) = Some(OWN.get()).filter(|&(_, left)| left >= size).unwrap_or_else(|| (take(SLAB), SLAB));
     OWN.set((start.wrapping_add(size), left - size));
     start
+}
+
+#[inline]
+fn pop(class: usize) -> Option<*mut u8> {
+    FREE.with(|free| {
+        // SAFETY: `push` wrote the first word of a listed block.
+        let before = unsafe { free[class].get().cast::<*mut u8>().as_ref() }?;
+        Some(free[class].replace(*before))
+    })
+}
+
+/// # Safety
+///
+/// `block` must be unused, aligned, and at least as long as those of `class`.
+#[inline]
+unsafe fn push(class: usize, block: *mut u8) {
+    // SAFETY: any block holds an aligned word.
+    unsafe { block.cast::<*mut u8>().write(FREE.with(|free| free[class].replace(block))) }
 }
 
 /// New bytes from the region that all threads share.
@@ -141,12 +177,7 @@ unsafe impl GlobalAlloc for Allocator {
             return granted(unsafe { System.alloc(layout) }, layout.size());
         }
         let class = class_of(layout.size());
-        let reuse = |free: &[Cell<*mut u8>; CLASSES]| {
-            // SAFETY: `dealloc` wrote the first word of a listed block.
-            let before = unsafe { free[class].get().cast::<*mut u8>().as_ref() }?;
-            Some(free[class].replace(*before))
-        };
-        FREE.with(reuse).unwrap_or_else(|| cut(class))
+        pop(class).unwrap_or_else(|| cut(class))
     }
 
     #[inline]
@@ -164,12 +195,12 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the caller gives the block up, and a small one holds an aligned word.
+        // SAFETY: the caller gives the block up, and a small one has the size of its class.
         unsafe {
             if !is_small(layout) {
                 return System.dealloc(block, layout);
             }
-            block.cast::<*mut u8>().write(FREE.with(|free| free[class_of(layout.size())].replace(block)));
+            push(class_of(layout.size()), block);
         }
     }
 
