@@ -4,7 +4,7 @@
 //! stable. Positions among successors are.
 
 use crate::function::BlockData;
-use crate::{Block, Function, Node, Opcode, Predecessor, Successor, Type, Value};
+use crate::{Block, Function, IdVec, Node, Opcode, Predecessor, Successor, Type, Value};
 
 impl Function {
     /// Adds an empty block.
@@ -34,6 +34,22 @@ impl Function {
         let index = self.link(Predecessor { block: from, index: self.successors(from).len() as u32 }, to);
         self.blocks[from].successors.push(Successor { block: to, index: index as u32, weight });
         index
+    }
+
+    /// Gives `blocks`, one for each of `other`'s, its edges in their positions. They have no successors yet, and all but the
+    /// first have no predecessors or phis.
+    pub fn import_edges(&mut self, other: &Function, blocks: &IdVec<Block, Block>) {
+        for (theirs, &block) in other.blocks.iter().zip(blocks.iter()) {
+            let own = &mut self.blocks[block];
+            theirs
+                .predecessors
+                .iter()
+                .for_each(|&edge| own.predecessors.push(Predecessor { block: blocks[edge.block], ..edge }));
+            theirs
+                .successors
+                .iter()
+                .for_each(|&edge| own.successors.push(Successor { block: blocks[edge.block], ..edge }));
+        }
     }
 
     /// Leads successor `index` of `from` to `to`, and returns its position among the predecessors there.
@@ -109,7 +125,7 @@ impl Function {
 
     /// Removes the blocks that the entry does not reach, and says whether there were any.
     pub fn remove_unreachable_blocks(&mut self) -> bool {
-        let mut reached = crate::IdVec::filled(self.block_count(), false);
+        let mut reached = IdVec::filled(self.block_count(), false);
         let (mut queue, mut done, mut queued) = (vec![Block::ENTRY; self.block_count() + 1], 0, 1);
         reached[Block::ENTRY] = true;
         while done < queued {

@@ -3,6 +3,8 @@
 //! Until then a copied value is like a variable with one definition in each copy: a use outside its block still names the
 //! original, and means whichever definition ran last.
 
+use std::rc::Rc;
+
 use hardie_ir::{Block, Builder, Dominators, Function, IdVec, Node, Opcode, Predecessor, Type, Value};
 use smallvec::SmallVec;
 
@@ -79,22 +81,28 @@ impl Duplicator {
         copy
     }
 
-    /// Gives each outside use its definition, and says whether anything was copied.
-    pub fn finish(mut self, function: &mut Function) -> bool {
-        if self.current.is_empty() {
-            return false;
+    /// Whether nothing has been copied.
+    pub fn is_empty(&self) -> bool {
+        self.current.is_empty()
+    }
+
+    /// Gives each outside use its definition. Returns the new dominator tree, if that took one.
+    pub fn finish(mut self, function: &mut Function) -> Option<Rc<Dominators>> {
+        if self.is_empty() {
+            return None;
         }
         let mut uses = self.outside_uses(function);
         let located = self.copies.iter().map(|&(original, copy)| (original, function.block_of(copy), copy));
         let mut definitions: Vec<_> = if function.source.is_present() { located.collect() } else { Vec::new() };
-        if !uses.is_empty() {
+        let tree = (!uses.is_empty()).then(|| Rc::new(Dominators::new(function)));
+        if let Some(dominators) = &tree {
             uses.sort_unstable();
             self.copies.sort_unstable();
-            self.connect(function, &uses, &mut definitions);
+            self.connect(function, dominators, &uses, &mut definitions);
         }
         function.follow_copies(&definitions);
         function.remove_unreachable_blocks();
-        true
+        tree
     }
 
     /// Each copied value with a user and an operand position where another definition may reach.
@@ -112,9 +120,14 @@ impl Duplicator {
     }
 
     /// Adds the phis that it makes to `all`, each with its original and its block.
-    fn connect(&self, function: &mut Function, uses: &[(Value, Value, usize)], all: &mut Vec<(Value, Block, Value)>) {
-        let dominators = Dominators::new(function);
-        let mut ssa = Ssa::new(function, &dominators);
+    fn connect(
+        &self,
+        function: &mut Function,
+        dominators: &Dominators,
+        uses: &[(Value, Value, usize)],
+        all: &mut Vec<(Value, Block, Value)>,
+    ) {
+        let mut ssa = Ssa::new(function, dominators);
         for group in uses.chunk_by(|first, second| first.0 == second.0) {
             let original = group[0].0;
             let copies = &self.copies[self.copies.partition_point(|&(other, _)| other < original)..];

@@ -207,10 +207,11 @@ impl Pass {
         if list == "none" { Ok(Vec::new()) } else { list.split(',').map(|name| name.trim().parse()).collect() }
     }
 
-    /// Whether it leaves the dominator tree valid, or else discards it itself.
+    /// Whether it leaves the dominator tree valid, or else sees to that itself.
     pub(crate) fn keeps_dominators(self) -> bool {
         matches!(self, Scopes | Sroa | Expect | Simplify | Tidy | Dce | Lower | Divide | Reduce | Hoist | Induction)
             || matches!(self, Specialize | Reshape | Copies | Propagate | Reassociate | Stores | Sink | Carry | Bundle)
+            || matches!(self, Thread | Rotate | Loads)
     }
 
     /// Whether the standard pipeline of `level` has it.

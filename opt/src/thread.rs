@@ -46,7 +46,12 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
             threader.branch_early(function, block);
         }
     }
-    threader.duplicator.finish(function) | is_joined
+    let duplicator = threader.duplicator;
+    let changed = is_joined || !duplicator.is_empty();
+    if changed {
+        unit.tree = duplicator.finish(function);
+    }
+    changed
 }
 
 struct Threader<'a> {

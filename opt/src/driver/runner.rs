@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use hardie_ir::{
-    Attributes, Bodies, Error, Function, Global, IdVec, Module, print, verify, verify_definition, verify_structure,
+    Attributes, Bodies, Dominators, Error, Function, Global, IdVec, Module, print, verify, verify_definition,
+    verify_structure,
 };
 
 use super::batch::{Member, Subset};
@@ -265,6 +266,11 @@ impl<'a> Runner<'a> {
                 .and_then(|()| verify(unit.module, function))
                 .and_then(|()| verify_definition(unit.module, unit.global, function));
             verdict.unwrap_or_else(|fault| panic!("the pass left invalid IR: {fault}"));
+            if let Some(kept) = &unit.tree {
+                let fresh = Dominators::new(function);
+                let is_true = function.blocks().all(|block| kept.parent(block) == fresh.parent(block));
+                assert!(is_true, "the pass left a stale dominator tree");
+            }
         }
         changed
     }

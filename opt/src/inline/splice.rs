@@ -4,7 +4,7 @@
 //! call goes to a new block. No instruction moves twice, however many calls a block has.
 
 use hardie_ir::{
-    Attributes, Block, Builder, Flags, Function, Id, IdVec, Location, Node, Opcode, ParamFlags, Successor, Type, Value,
+    Attributes, Block, Builder, Flags, Function, Id, IdVec, Location, Node, Opcode, ParamFlags, Type, Value,
 };
 
 use super::Inlinable;
@@ -185,15 +185,7 @@ impl Splicer {
         self.blocks.push(entry);
         self.blocks.extend((1..body.block_count()).map(|_| function.add_block()));
         // Edges come first, so that each phi is made at its full size.
-        let mut positions = Vec::new();
-        for original in body.block_ids() {
-            for &Successor { block: target, index, weight } in body.successors(original) {
-                let position = function.add_edge(self.blocks[original], self.blocks[target], weight);
-                if !body.stored_phis(target).is_empty() {
-                    positions.push((target, index as usize, position));
-                }
-            }
-        }
+        function.import_edges(body, &self.blocks);
         for original in body.block_ids() {
             let block = self.blocks[original];
             for instruction in body.instructions(original) {
@@ -216,9 +208,9 @@ impl Splicer {
                 self.values[instruction] = copy;
             }
         }
-        for (target, index, position) in positions {
-            for phi in body.phis(target) {
-                let operand = self.map(function, body, body.operand(phi, index));
+        for phi in body.block_ids().flat_map(|block| body.phis(block)) {
+            for (position, operand) in body.operands(phi).enumerate() {
+                let operand = self.map(function, body, operand);
                 function.set_operand(self.values[phi], position, operand);
             }
         }

@@ -31,7 +31,11 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
         duplicator.copy(function, header, &entries, None);
         origins.resize(function.block_count(), header);
     }
-    duplicator.finish(function)
+    let changed = !duplicator.is_empty();
+    if changed {
+        unit.tree = duplicator.finish(function);
+    }
+    changed
 }
 
 /// The successor by which the header stays in the loop, if the loop should be rotated.

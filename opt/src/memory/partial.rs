@@ -44,6 +44,9 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
             }
         }
     }
+    if function.block_count() != repeats.len() {
+        unit.tree = None;
+    }
     changed
 }
 
