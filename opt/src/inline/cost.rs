@@ -16,13 +16,14 @@ use crate::unit::Unit;
 /// What a call costs beyond its arguments: the jump and return, and the registers that it clobbers.
 const CALL_COST: u32 = 5;
 /// How much a caller may grow at one site.
-const THRESHOLD: u32 = 30;
+const THRESHOLD: u32 = 50;
 const AGGRESSIVE_THRESHOLD: u32 = 70;
 const HINT_THRESHOLD: u32 = 65;
 const HINTS: Attributes = Attributes::INLINE_HINT.union(Attributes::HOT);
 const SMALL_THRESHOLD: u32 = 8;
-/// In a caller of more blocks, one call outside its loops is a small part of its time, and gets half the allowance.
+/// In a caller of more blocks, one call outside its loops is a small part of its time, and gets less.
 const MAX_WRAPPER_BLOCKS: usize = 12;
+const LONG_CALLER_THRESHOLD: u32 = 20;
 /// A callee up to this size is likely to be inlined somewhere, and one up to the next nearly everywhere.
 pub const LIKELY_INLINED_SIZE: u32 = 80;
 const TINY_SIZE: u32 = 8;
@@ -205,7 +206,7 @@ impl Budget {
                 && function.block_count() > MAX_WRAPPER_BLOCKS
                 && !attributes.intersects(HINTS) =>
             {
-                (threshold(unit, attributes, callee) / 2, "in a long caller")
+                (LONG_CALLER_THRESHOLD, "in a long caller")
             }
             _ => (threshold(unit, attributes, callee), "at an ordinary call"),
         };
