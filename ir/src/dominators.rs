@@ -71,7 +71,7 @@ impl Dominators {
             numbers[block] = own;
             vertices.push(Vertex { block, parent: numbers[from], ancestor: numbers[from], semi: own, least: own });
         });
-        let mut path = Vec::new();
+        let mut path = Vec::with_capacity(vertices.len());
         for current in (1..vertices.len()).rev() {
             let mut semi = vertices[current].parent;
             for edge in function.predecessors(vertices[current].block) {

@@ -9,6 +9,9 @@ use crate::function::ValueData;
 use crate::scan::pack;
 use crate::{Align, Block, Case, Flags, Function, IdVec, Location, Node, Opcode, SignatureId, Type, Value};
 
+/// A buffer for bodies starts at this size, so that it seldom grows.
+const USUAL_BODY: usize = 64;
+
 impl Function {
     #[inline]
     pub(crate) fn add_value(&mut self, node: Node, ty: Type) -> Value {
@@ -57,7 +60,7 @@ impl Function {
     #[inline]
     pub fn create(&mut self, node: Node, ty: Type) -> Value {
         let value = self.add_value(node, ty);
-        self.count_operands(value, 1);
+        self.count_operands_of(&node, value, 1);
         value
     }
 
@@ -150,10 +153,15 @@ impl Function {
     /// Moves `block`'s body, without the values that are gone, into `body`. Append or remove each of them.
     #[inline]
     pub fn take_body(&mut self, block: Block, body: &mut Vec<Value>) {
+        let (old, mut count) = (&self.blocks[block].body[..], 0);
         body.clear();
-        body.extend_from_slice(&self.blocks[block].body);
-        let count = pack(body, |value| !self.is_gone(value));
-        body.truncate(count);
+        body.reserve(old.len().max(USUAL_BODY));
+        // The copy and the test share a loop, whose end is hard to predict.
+        for &value in old {
+            body.push(value);
+            count += usize::from(!self.is_gone(value));
+            body.truncate(count);
+        }
         self.blocks[block].body.clear();
     }
 
@@ -267,7 +275,11 @@ impl Function {
 
     #[inline]
     fn count_operands(&mut self, instruction: Value, change: i32) {
-        let node = self.values[instruction].node;
+        self.count_operands_of(&{ self.values[instruction].node }, instruction, change);
+    }
+
+    #[inline(always)]
+    fn count_operands_of(&mut self, node: &Node, instruction: Value, change: i32) {
         if node.has_list() {
             for position in node.words[0].0..node.words[0].0 + node.words[1].0 {
                 self.count_use(self.pool[position as usize], change);

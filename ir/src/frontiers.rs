@@ -15,7 +15,7 @@ impl Frontiers {
     /// `None` if they are too large.
     pub fn new(function: &Function, dominators: &Dominators) -> Option<Self> {
         let mut first = IdVec::filled(function.block_count(), u32::MAX);
-        let mut entries: Vec<(Block, u32)> = Vec::new();
+        let mut entries: Vec<(Block, u32)> = Vec::with_capacity(function.block_count());
         for &join in dominators.preorder() {
             for edge in function.predecessors(join).iter().filter(|edge| dominators.is_reachable(edge.block)) {
                 let mut block = edge.block;

@@ -271,7 +271,7 @@ impl Function {
     }
 
     /// A copy of the node, with its inline operands resolved.
-    #[inline]
+    #[inline(always)]
     pub fn node(&self, value: Value) -> Node {
         let node = &self.values[value].node;
         if self.has_inline_operand(value, |opcode| opcode == Opcode::Forward) { self.resolved(*node) } else { *node }

@@ -139,13 +139,20 @@ impl<K: Id, T> Index<K> for IdVec<K, T> {
 
     #[inline]
     fn index(&self, id: K) -> &T {
-        &self.0[id.index()]
+        self.0.get(id.index()).unwrap_or_else(|| out_of_range())
     }
 }
 
 impl<K: Id, T> IndexMut<K> for IdVec<K, T> {
     #[inline]
     fn index_mut(&mut self, id: K) -> &mut T {
-        &mut self.0[id.index()]
+        self.0.get_mut(id.index()).unwrap_or_else(|| out_of_range())
     }
+}
+
+/// It takes no place and no numbers, so all the checks in a function share one call and hold no registers for it.
+#[cold]
+#[inline(never)]
+fn out_of_range() -> ! {
+    panic!("an id is past the end of its table")
 }

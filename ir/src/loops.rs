@@ -44,8 +44,11 @@ impl Loops {
             function.predecessors(block).iter().map(|edge| edge.block).filter(|&source| dominators.is_reachable(source))
         };
         let mut outermost = IdVec::<Loop, Loop>::default();
-        let mut pending = Vec::new();
+        let mut pending = Vec::with_capacity(function.block_count());
         for &header in dominators.reverse_postorder().iter().rev() {
+            if function.predecessors(header).len() < 2 {
+                continue;
+            }
             pending.extend(sources(header).filter(|&latch| dominators.dominates(header, latch)));
             if pending.is_empty() {
                 continue;
