@@ -93,7 +93,7 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
     let nest = crate::loops::find(function, unit);
     let mut rebuilder = Rebuilder {
         unit,
-        nest: nest.as_ref().map(|(tree, loops)| (&**tree, loops)),
+        nest: nest.as_ref().map(|(tree, loops)| (&**tree, &**loops)),
         timing: IdVec::default(),
         added: Vec::new(),
     };

@@ -117,7 +117,7 @@ fn can_loop(function: &Function, unit: &Unit, sites: &[Site]) -> bool {
         return false;
     }
     let touches = Touches::new(function, unit);
-    let is_slot = |argument| function.opcode(touches.source(function, root_of(function, argument))) == Opcode::Slot;
+    let is_slot = |argument| function.opcode(touches.source(root_of(function, argument))) == Opcode::Slot;
     !touches.returns_twice
         && !function.slots().any(|slot| touches.of(slot).contains(Touch::ESCAPE))
         && !sites.iter().any(|site| function.operands(site.call).any(is_slot))

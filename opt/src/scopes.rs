@@ -3,7 +3,7 @@
 //! A body has been simplified with its own `noalias` parameters before it is inlined, so only its loops can still gain
 //! from them. Other accesses get no scopes, and a scope that helps no loop is dropped: most functions have none.
 
-use hardie_ir::{Block, Context, Function, IdVec, Loop, Loops, Node, Opcode, ParamFlags, Scopes, Type, Value};
+use hardie_ir::{Block, Context, Function, IdVec, Loop, Node, Opcode, ParamFlags, Scopes, Type, Value};
 
 use crate::analysis::bases::{Bases, MAX_ROOTS};
 use crate::analysis::scopes::may_repeat;
@@ -40,7 +40,7 @@ pub fn prune(function: &mut Function, unit: &mut Unit) -> bool {
     if starts.is_empty() {
         return false;
     }
-    let (context, loops) = (&unit.module.context, Loops::new(function, &unit.dominators(function)));
+    let (context, loops) = (&unit.module.context, unit.loops(function));
     let mut restarted: IdVec<Loop, u64> = IdVec::filled(loops.all().len(), 0);
     for &(start, set) in &starts {
         let mut around = loops.innermost(function.block_of(start));

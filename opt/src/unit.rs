@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use hardie_ir::{
-    Attributes, Block, Dominators, Function, Global, MemoryEffects, Module, ParamFlags, Signature, Value,
+    Attributes, Block, Dominators, Function, Global, Loops, MemoryEffects, Module, ParamFlags, Signature, Value,
     reverse_postorder,
 };
 
@@ -91,6 +91,8 @@ pub struct Unit<'a> {
     pub settled: Settled,
     /// The dominator tree, while it is valid.
     pub tree: Option<Rc<Dominators>>,
+    /// The loops that were found last, with the tree that they were found from.
+    pub loops: Option<(Rc<Dominators>, Rc<Loops>)>,
     /// The canonical loops, until a pass changes anything.
     pub nest: Option<Rc<Nest>>,
 }
@@ -154,12 +156,19 @@ impl<'a> Unit<'a> {
             weighed_calls: Vec::new(),
             settled: Settled::default(),
             tree: None,
+            loops: None,
             nest: None,
         }
     }
 
     pub fn dominators(&mut self, function: &Function) -> Rc<Dominators> {
         self.tree.get_or_insert_with(|| Dominators::new(function).into()).clone()
+    }
+
+    pub fn loops(&mut self, function: &Function) -> Rc<Loops> {
+        let tree = self.dominators(function);
+        self.loops.take_if(|(own, _)| !Rc::ptr_eq(own, &tree));
+        self.loops.get_or_insert_with(|| (tree.clone(), Loops::new(function, &tree).into())).1.clone()
     }
 
     pub fn reverse_postorder(&self, function: &Function) -> Vec<Block> {

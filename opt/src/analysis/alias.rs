@@ -3,6 +3,7 @@
 //! Two addresses that name the same SSA value are taken to see the same instance of it. That holds between an access and
 //! one that it dominates, and for an address that is invariant in the loop in question.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use hardie_ir::{
@@ -225,19 +226,35 @@ enum Origin {
 
 pub struct Aliases<'a> {
     unit: &'a Unit<'a>,
-    touches: Rc<Touches>,
+    touches: Rc<OnceCell<Touches>>,
     scopes: TrustedScopes,
 }
 
 impl<'a> Aliases<'a> {
     pub fn new(function: &Function, unit: &'a Unit<'a>) -> Self {
-        let is_local = |&param: &Value| {
-            declared_flags(function, unit, param).intersects(ParamFlags::NO_ALIAS | ParamFlags::BY_VALUE)
-        };
-        let has_locals = function.slots().next().is_some() || function.params().iter().any(is_local);
-        // After a second return, memory holds whatever was stored since the first, so nothing is private.
-        let touches = has_locals.then(|| Touches::new(function, unit)).filter(|touches| !touches.returns_twice);
-        Self { unit, touches: touches.unwrap_or_default().into(), scopes: TrustedScopes::new(function, unit) }
+        let aliases = Self::lazy(function, unit);
+        aliases.survey(function);
+        aliases
+    }
+
+    /// It looks for escapes only once a question depends on them. So the function must mean the same at every question.
+    pub fn lazy(function: &Function, unit: &'a Unit<'a>) -> Self {
+        Self { unit, touches: Rc::default(), scopes: TrustedScopes::new(function, unit) }
+    }
+
+    #[inline]
+    fn survey(&self, function: &Function) -> &Touches {
+        self.touches.get_or_init(|| {
+            let is_local = |&param: &Value| {
+                declared_flags(function, self.unit, param).intersects(ParamFlags::NO_ALIAS | ParamFlags::BY_VALUE)
+            };
+            let has_locals = function.slots().next().is_some() || function.params().iter().any(is_local);
+            // After a second return, memory holds whatever was stored since the first, so nothing is private.
+            has_locals
+                .then(|| Touches::new(function, self.unit))
+                .filter(|touches| !touches.returns_twice)
+                .unwrap_or_default()
+        })
     }
 
     /// An analysis that knows more, but only about accesses in one run of the loop `of`, in any of its iterations.
@@ -246,22 +263,23 @@ impl<'a> Aliases<'a> {
     }
 
     fn source(&self, function: &Function, object: Object) -> Object {
-        if let Object::Value(root) = object { Object::Value(self.touches.source(function, root)) } else { object }
+        if let Object::Value(root) = object { Object::Value(self.source_of(function, root)) } else { object }
     }
 
     /// The slot, parameter or call that a root lies in, or else the root itself.
     pub fn source_of(&self, function: &Function, root: Value) -> Value {
-        self.touches.source(function, root)
+        if is_choice(function.opcode(root)) { self.survey(function).source(root) } else { root }
     }
 
     /// Whether a root may point even into objects that have not escaped.
     pub fn is_untraced(&self, function: &Function, root: Value) -> bool {
-        is_derivation(function.opcode(root)) || (is_choice(function.opcode(root)) && !self.touches.has_seen(root))
+        is_derivation(function.opcode(root))
+            || (is_choice(function.opcode(root)) && !self.survey(function).has_seen(root))
     }
 
     /// What the function does with a slot or a parameter.
-    pub fn touches(&self, root: Value) -> Touch {
-        self.touches.of(root)
+    pub fn touches(&self, function: &Function, root: Value) -> Touch {
+        self.survey(function).of(root)
     }
 
     fn origin(&self, function: &Function, object: Object) -> Origin {
@@ -280,8 +298,8 @@ impl<'a> Aliases<'a> {
             _ => return Origin::Unknown,
         };
         match (is_local, function.opcode(root)) {
-            (true, _) if self.touches.of(root).contains(Touch::ESCAPE_TO_WRITER) => Origin::Local,
-            (true, _) if self.touches.of(root).contains(Touch::ESCAPE) => Origin::Lent,
+            (true, _) if self.touches(function, root).contains(Touch::ESCAPE_TO_WRITER) => Origin::Local,
+            (true, _) if self.touches(function, root).contains(Touch::ESCAPE) => Origin::Lent,
             (true, _) => Origin::Private,
             (false, Opcode::Param) => Origin::Parameter,
             _ => Origin::Unknown,

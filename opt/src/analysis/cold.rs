@@ -39,14 +39,16 @@ pub enum Heat {
 pub fn heat(function: &Function, unit: &Unit) -> IdVec<Block, Heat> {
     let order = unit.reverse_postorder(function);
     let mut cold = IdVec::filled(function.block_count(), false);
+    for value in function.values_with([Opcode::Call, Opcode::LandingPad, Opcode::Unreachable]) {
+        let block = function.block_of(value);
+        if block != Block::ENTRY && !cold[block] {
+            cold[block] = function.opcode(value) != Opcode::Call
+                || unit.call(function, value).attributes.contains(Attributes::COLD);
+        }
+    }
     for &block in order[1..].iter().rev() {
         let successors = function.successors(block);
-        let is_cold = |value| match function.opcode(value) {
-            Opcode::Call => unit.call(function, value).attributes.contains(Attributes::COLD),
-            opcode => matches!(opcode, Opcode::LandingPad | Opcode::Unreachable),
-        };
-        cold[block] = function.instructions(block).any(is_cold)
-            || (!successors.is_empty() && successors.iter().all(|edge| cold[edge.block]));
+        cold[block] |= !successors.is_empty() && successors.iter().all(|edge| cold[edge.block]);
     }
     // A program may well do all its work on the way to `exit`.
     if function.successors(Block::ENTRY).iter().all(|edge| cold[edge.block]) {

@@ -57,14 +57,15 @@ pub struct Nest {
     /// The dominator tree.
     pub dominators: Rc<Dominators>,
     /// The forest of loops.
-    pub loops: Loops,
+    pub loops: Rc<Loops>,
     pub(crate) outlines: IdVec<Loop, Option<Outline>>,
     block_count: usize,
 }
 
 impl Nest {
     /// Describes the loops as they are. None counts as closed.
-    pub fn new(function: &Function, dominators: Rc<Dominators>, loops: Loops) -> Self {
+    pub fn new(function: &Function, dominators: Rc<Dominators>, loops: impl Into<Rc<Loops>>) -> Self {
+        let loops: Rc<Loops> = loops.into();
         let mut outlines = IdVec::filled(loops.all().len(), None);
         for found in loops.all().filter_map(|each| outline(function, &loops, each)).take(MAX_OUTLINES) {
             let of = found.of;

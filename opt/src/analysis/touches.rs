@@ -154,8 +154,8 @@ impl Touches {
 
     /// The object that a root lies in, which is the root itself unless it is a choice within one object.
     #[inline]
-    pub fn source(&self, function: &Function, root: Value) -> Value {
-        if is_choice(function.opcode(root)) { source_in(&self.sources, root).unwrap_or(root) } else { root }
+    pub fn source(&self, root: Value) -> Value {
+        source_in(&self.sources, root).unwrap_or(root)
     }
 
     /// Whether `value` was there when the analysis was made.

@@ -23,7 +23,7 @@ pub fn run(function: &mut Function, unit: &mut Unit) -> bool {
         found = super::find(function, unit).expect("the loops are still there");
     }
     let (dominators, loops) = &found;
-    let aliases = Aliases::new(function, unit);
+    let aliases = Aliases::lazy(function, unit);
     // An inner loop's preheader is one of the outer loop's own blocks, so a value can move out level by level.
     let mut own_blocks: Vec<Block> = loops.order().iter().copied().filter(|&block| loops.depth(block) > 0).collect();
     own_blocks.sort_by_key(|&block| loops.innermost(block));

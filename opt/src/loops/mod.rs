@@ -33,9 +33,9 @@ fn dominators_if_looping(function: &Function, unit: &mut Unit) -> Option<Rc<Domi
 }
 
 /// The dominators and loops of a function that has any loops.
-pub fn find(function: &Function, unit: &mut Unit) -> Option<(Rc<Dominators>, Loops)> {
+pub fn find(function: &Function, unit: &mut Unit) -> Option<(Rc<Dominators>, Rc<Loops>)> {
     let dominators = dominators_if_looping(function, unit)?;
-    let loops = Loops::new(function, &dominators);
+    let loops = unit.loops(function);
     (loops.all().len() > 0).then_some((dominators, loops))
 }
 

@@ -154,7 +154,10 @@ impl<'a> Merger<'a> {
     fn new(function: &Function, unit: &'a Unit, dominators: &'a Dominators) -> Self {
         let aliases = Aliases::new(function, unit);
         let describe = |slot| {
-            (slot, SlotUse { is_observed: aliases.touches(slot).contains(Touch::OBSERVE), ..SlotUse::default() })
+            (
+                slot,
+                SlotUse { is_observed: aliases.touches(function, slot).contains(Touch::OBSERVE), ..SlotUse::default() },
+            )
         };
         let mut slots: Vec<_> = function.slots().map(describe).collect();
         slots.sort_unstable_by_key(|&(slot, _)| slot);

@@ -14,6 +14,7 @@ const MAX_DEPTH: u32 = 3;
 /// The largest switch whose edges are learned from, and the largest phi whose operands are looked at.
 const MAX_CASES: usize = 16;
 const MAX_OPERANDS: usize = 4;
+const USUAL_FACTS: usize = 64;
 const NO_FACT: u32 = u32::MAX;
 
 /// `subject + addend predicate other` holds. For a floating-point subject, `other` is a compare of it, which holds if the predicate
@@ -38,7 +39,10 @@ pub struct Conditions {
 
 impl Conditions {
     pub fn new(function: &Function) -> Self {
-        Self { facts: Vec::new(), latest: Table::new(function, NO_FACT) }
+        Self {
+            facts: Vec::with_capacity(function.block_count().min(USUAL_FACTS)),
+            latest: Table::new(function, NO_FACT),
+        }
     }
 
     fn truncate(&mut self, length: usize) {
@@ -58,7 +62,10 @@ impl Simplifier<'_> {
     /// Forgets what does not hold in the current block, and learns from the edge into it.
     pub(super) fn update_conditions(&mut self) {
         let depth = self.dominators.depth(self.block);
-        self.conditions.truncate(self.conditions.facts.partition_point(|fact| fact.depth < depth));
+        let Conditions { facts, latest } = &mut self.conditions;
+        while let Some(fact) = facts.pop_if(|fact| fact.depth >= depth) {
+            latest.set(fact.subject, fact.previous);
+        }
         let &[edge] = self.predecessors(self.block) else { return };
         let terminator = self.terminator(edge.block);
         match self.opcode(terminator) {

@@ -64,7 +64,7 @@ impl Simplifier<'_> {
         }
         let mut slots: SmallVec<[Value; 16]> = self.slots().take(Slots::BITS as usize).collect();
         slots.sort_unstable();
-        let escapes = |&(_, &slot): &(usize, &Value)| self.aliases.touches(slot).contains(Touch::ESCAPE);
+        let escapes = |&(_, &slot): &(usize, &Value)| self.aliases.touches(self, slot).contains(Touch::ESCAPE);
         let escaped = slots.iter().enumerate().filter(escapes).fold(0, |set, (position, _)| set | 1 << position);
         let tops = IdVec::filled(self.block_count(), (0, 0..0));
         let mut sweep = Sweep { slots, escaped, tops, places: Vec::new() };
@@ -88,7 +88,7 @@ impl Simplifier<'_> {
             return Dead { slots: Slots::MAX, ..Dead::default() };
         };
         let (slots, places) = sweep.top(first.block);
-        let mut dead = Dead { slots, places: places.into() };
+        let mut dead = Dead { slots, places: SmallVec::from_slice(places) };
         for (slots, places) in others.iter().map(|edge| sweep.top(edge.block)) {
             dead.slots &= slots;
             dead.places.retain(|place| self.is_dead(sweep, slots, places, place));

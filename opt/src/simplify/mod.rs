@@ -111,7 +111,7 @@ fn walk(function: &mut Function, unit: &mut Unit, seen: usize, removes_stores: b
     let mut simplifier = Simplifier {
         unit,
         dominators: &dominators,
-        aliases: Aliases::new(function, unit),
+        aliases: Aliases::lazy(function, unit),
         block: Block::ENTRY,
         location: Location::NONE,
         depth: 0,

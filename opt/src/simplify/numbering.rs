@@ -12,7 +12,7 @@ pub struct Numbering(HashTable<(u32, Value)>);
 
 impl Numbering {
     pub fn new(function: &Function) -> Self {
-        Self(HashTable::with_capacity(function.value_count() / 4))
+        Self(HashTable::with_capacity(function.value_count() / 3))
     }
 }
 

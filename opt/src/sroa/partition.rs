@@ -90,7 +90,7 @@ impl Partition {
             pointers: IdVec::filled(function.value_count(), NOWHERE),
             slots: Vec::new(),
             pieces: Vec::new(),
-            accesses: Vec::new(),
+            accesses: Vec::with_capacity(function.value_count() / 4),
             copies: Vec::new(),
         };
         for value in function.slots() {

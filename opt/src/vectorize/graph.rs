@@ -159,7 +159,7 @@ impl Graph {
 impl Graph {
     /// The term just as it is given.
     pub fn push(&mut self, form: Form, operands: &[Term], ty: Type) -> Term {
-        let key = (form, Terms::from(operands), ty);
+        let key = (form, Terms::from_slice(operands), ty);
         if let Some(&known) = self.known.get(&key) {
             return known;
         }
@@ -173,7 +173,7 @@ impl Graph {
             varies: !is_alike || operands.iter().any(|&operand| self[operand].varies),
             carried: operands.iter().fold(own, |all, &operand| all | self[operand].carried),
             location: self.location,
-            operands: operands.into(),
+            operands: Terms::from_slice(operands),
             form,
             ty,
         });

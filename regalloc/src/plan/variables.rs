@@ -41,7 +41,8 @@ impl Variables {
                 self.copies.push((frequency, mention.register, receiver));
             }
         }
-        self.copies.sort_by(|first, second| second.0.total_cmp(&first.0));
+        // Frequencies are not negative, so their bits order them.
+        self.copies.sort_by_key(|&(frequency, ..)| !frequency.to_bits());
         for index in 0..self.copies.len() {
             let (_, argument, param) = self.copies[index];
             let ends = [argument, param].map(|end| self.partition.find(end.virtual_index()));
