@@ -9,7 +9,7 @@ use crate::abi::{self, INT_ARGUMENTS};
 pub(crate) const WIN64_ARGUMENTS: [Reg; 4] = [Reg::RCX, Reg::RDX, Reg::R8, Reg::R9];
 
 #[rustfmt::skip]
-const PRESERVE_NONE_ARGUMENTS: [Reg; 12] = [
+pub(crate) const PRESERVE_NONE_ARGUMENTS: [Reg; 12] = [
     Reg::gpr(12), Reg::gpr(13), Reg::gpr(14), Reg::gpr(15), Reg::RDI, Reg::RSI, Reg::RDX, Reg::RCX, Reg::R8, Reg::R9,
     Reg::R11, Reg::RAX,
 ];

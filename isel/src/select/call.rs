@@ -19,6 +19,9 @@ pub(super) type Bindings = SmallVec<[Binding; 8]>;
 /// How many lifetime markers may lie between a tail call and a shared return, which each predecessor looks through.
 const MOST_SKIPPED: usize = 64;
 
+/// Where the target of an indirect tail call can wait. The epilogue restores the other registers that hold no argument.
+const TAIL_TARGETS: [Reg; 2] = [Reg::R11, Reg::R10];
+
 /// Where the unwinder leaves the exception and its selector.
 const EXCEPTION_REGISTERS: [Reg; 2] = [Reg::RAX, Reg::RDX];
 
@@ -75,7 +78,8 @@ impl<'a> Lowering<'a> {
     fn call_inst(&mut self, op: Op, call: Value, uses: &[Binding], defs: &[Binding]) -> Inst {
         self.out.frame.calls = true;
         let callee = self.function.operand(call, 0);
-        let leaves_two_registers = uses.iter().filter(|used| used.physical.class() == Class::Int).count() <= 11;
+        let taken = uses.iter().filter(|used| used.physical.class() == Class::Int).count();
+        let leaves_two_registers = taken < convention::PRESERVE_NONE_ARGUMENTS.len();
         let (target, address) = match self.function.direct_callee(call) {
             Some(global) => self.call_target(global),
             // A load may not be folded past the stores of arguments that it could read, but those are private.
@@ -225,9 +229,10 @@ impl<'a> Lowering<'a> {
             && self.struct_return().is_none()
             && signature.result.flags.contains(extension)
             && (!leaves_x87_results || signature.result.ty == self.signature.result.ty)
-            && Arguments::new(signature).stack_bytes == 0
-            // With this many, no register may be left for the target.
-            && !(signature.params.len() > 8 && signature.params.iter().any(|param| param.flags.contains(ParamFlags::NEST)))
+            && {
+                let Arguments { places, stack_bytes, .. } = Arguments::new(signature);
+                stack_bytes == 0 && TAIL_TARGETS.iter().any(|&register| !places.contains(&Place::Reg(register)))
+            }
     }
 
     /// Stack arguments overwrite the function's own, which a `musttail` call's signature has room for.
@@ -248,9 +253,8 @@ impl<'a> Lowering<'a> {
         let (target, address) = match self.function.direct_callee(call) {
             Some(global) => self.call_target(global),
             None => {
-                // The epilogue restores the other registers that hold no argument.
                 let is_free = |own: &Reg| uses.iter().all(|used| used.physical != *own);
-                let physical = [Reg::R11, Reg::R10].into_iter().find(is_free).unwrap_or_else(|| {
+                let physical = TAIL_TARGETS.into_iter().find(is_free).unwrap_or_else(|| {
                     self.refuse("an indirect `musttail` call with arguments in both r10 and r11");
                     Reg::R11
                 });
