@@ -43,12 +43,14 @@ pub fn build(
             graph[call.callee].only_caller = (is_first && uses[call.callee].is_empty()).then_some(caller);
         }
     }
-    let size = |global: Global| usages[global].as_ref().map_or(0, |usage| usage.size);
-    let is_small = |global: Global| usages[global].is_some() && size(global) <= LIKELY_INLINED_SIZE;
-    let named = |global: Global| references(usages, global).filter(|&other| usages[other].is_some());
+    // The walks below ask this of every edge, and the usages are too large to stay in the cache.
+    let sizes: IdVec<Global, Option<u32>> = usages.iter().map(|usage| Some(usage.as_ref()?.size)).collect();
+    let size = |global: Global| sizes[global].unwrap_or(0);
+    let is_small = |global: Global| sizes[global].is_some_and(|size| size <= LIKELY_INLINED_SIZE);
+    let named = |global: Global| references(usages, global).filter(|&other| sizes[other].is_some());
     let possible = |global: Global| {
         let arguments = callers[global].iter().flat_map(|known| known.arguments.iter().flatten());
-        let tables = references(usages, global).filter(|&other| usages[other].is_none());
+        let tables = references(usages, global).filter(|&other| sizes[other].is_none());
         let addresses = tables.chain(arguments.filter_map(Constant::global));
         addresses.flat_map(|address| possible_callees(module, address)).filter(|&other| is_small(other))
     };
@@ -57,7 +59,8 @@ pub fn build(
     order = postorder(usages, order, named);
     let is_wanted = |&callee: &Global| is_small(callee) || graph[callee].only_caller.is_some();
     order = postorder(usages, order, |global| named(global).filter(is_wanted));
-    order = postorder(usages, order, |global| named(global).filter(|&callee| is_always_inline(module, callee)));
+    let insists: IdVec<Global, bool> = module.globals.ids().map(|global| is_always_inline(module, global)).collect();
+    order = postorder(usages, order, |global| named(global).filter(|&callee| insists[callee]));
     let mut is_later = IdVec::filled(module.globals.len(), false);
     for &global in order.iter().rev() {
         is_later[global] = true;
