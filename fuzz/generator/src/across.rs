@@ -138,17 +138,39 @@ impl Body<'_> {
 }
 
 /// Makes a `main` that never ends: it reaches an empty endless loop through functions that may assume their own loops end.
+/// What follows that loop would access a null pointer.
 pub(crate) fn define_endless<'a>(world: &'a World<'a>) -> (Global, Function) {
     let main = crate::call::declare(world, "main", Linkage::External, &Signature::new(Type::I32, &[]));
-    let signature = |attributes| Signature { attributes, ..Signature::new(Type::VOID, &[Type::I1]) };
+    let signature = |attributes| Signature { attributes, ..Signature::new(Type::VOID, &[Type::I1, Type::PTR]) };
     // It is sure to be inlined, as `mustprogress` does speak of a call that stays.
     let mut callee = main.helper(signature(Attributes::ALWAYS_INLINE), |body, params| {
-        let (again, done): (Block, Block) = body.build(|builder| (builder.add_block(), builder.add_block()));
-        for block in [Block::ENTRY, again] {
-            body.block.set(block);
-            body.build(|builder| builder.branch(params[0], again, done));
+        let spin = || {
+            let (again, done): (Block, Block) = body.build(|builder| (builder.add_block(), builder.add_block()));
+            for block in [body.block.get(), again] {
+                body.block.set(block);
+                body.build(|builder| builder.branch(params[0], again, done));
+            }
+            body.block.set(done);
+        };
+        match body.below(3) {
+            0 => spin(),
+            1 => {
+                let (temporary, length) = (body.slot(64, 8), body.int(Type::I64, 64));
+                let filler =
+                    Signature { attributes: Attributes::NO_INLINE, ..Signature::new(Type::VOID, &[Type::PTR]) };
+                let filler = body.helper(filler, |body, params| {
+                    body.bulk(Memset, (params[0], 8), (body.int(Type::I8, 1), 1), body.int(Type::I64, 64));
+                    None
+                });
+                body.call_helper(&filler, &[temporary]);
+                spin();
+                body.bulk(Memcpy, (params[1], 8), (temporary, 8), length);
+            }
+            _ => body.plain_loop(body.int(Type::I64, 1000), |_| {
+                spin();
+                body.store(params[1], body.apply_int(Mul, body.load(Type::I64, params[1], 8), 3), 8);
+            }),
         }
-        body.block.set(done);
         None
     });
     let mut may_assume = true;
@@ -162,7 +184,8 @@ pub(crate) fn define_endless<'a>(world: &'a World<'a>) -> (Global, Function) {
             None
         });
     }
-    main.call_helper(&callee, &[main.icmp_int(Eq, main.cast(ZExt, main.never(), Type::I8), 0)]);
+    let zero = main.cast(ZExt, main.never(), Type::I64);
+    main.call_helper(&callee, &[main.icmp_int(Eq, zero, 0), main.cast(IntToPtr, zero, Type::PTR)]);
     let status = main.zero(Type::I32);
     main.build(|builder| builder.ret(Some(status)));
     (main.global, main.into_function())

@@ -233,6 +233,22 @@ impl Body<'_> {
         }
     }
 
+    /// A cycle with two ways in, one of them the default of a switch that has a case for every number.
+    pub fn dead_way_into_cycle(&self) {
+        let ([dead, live], exit) = ([(); 2].map(|()| self.add_target(Some(Type::I64), &[])), self.plain_target());
+        let cases = (0..2).map(|value| Case { value, successor: value as u32 + 1 }).collect();
+        let (subject, zero) = (self.condition(), self.zero(Type::I64));
+        let node = self.edit().switch_node(subject, cases);
+        self.terminate(node, Type::VOID, &[dead, live, exit].map(|target| self.edge(target, Some(zero))));
+        self.scoped(|start| self.jump(start, live, self.enter(dead)));
+        self.scoped(|_| {
+            let next = self.apply_int(Add, self.enter(live).expect("it counts"), 1);
+            self.observe(next);
+            self.branch(self.icmp_int(Ult, next, 3), &[dead, exit].map(|target| self.edge(target, Some(next))));
+        });
+        self.enter(exit);
+    }
+
     /// Picks constants by the value of one integer, through compares or a switch: what becomes a switch or a table.
     pub fn chain_of_tests(&self) {
         let (ty, result) = (self.pick(&NATIVE_INTS), self.any_type());

@@ -162,6 +162,24 @@ impl Body<'_> {
         self.keep(more);
     }
 
+    /// A loop whose counter has one bit, in which a step of 1 is also one of -1.
+    pub fn one_bit_loop(&self) {
+        let (predicate, bound) = (self.pick(IntPredicate::ALL), self.below(2) as i64);
+        if (0..2).all(|number| holds(predicate, number, bound, Type::I1)) {
+            return;
+        }
+        let [start, step, bound] = [self.below(2) as i64, 1, bound].map(|bits| self.disguised(Type::I1, bits));
+        let header = self.edit().add_block();
+        self.build(|builder| builder.jump(header));
+        self.block.set(header);
+        let [counter, count] = [Type::I1, Type::I32].map(|ty| self.edit().add_phi(header, ty));
+        let (next, more) = (self.apply(Add, &[counter, step]), self.apply_int(Add, count, 1));
+        let stays = self.icmp(predicate, self.pick(&[counter, next]), bound);
+        self.continue_in_new_block(|exit| _ = self.build(|builder| builder.branch(stays, header, exit)));
+        self.connect(&[[counter, start, next], [count, self.zero(Type::I32), more]]);
+        self.keep(more);
+    }
+
     /// Gives each phi its first and its next value.
     fn connect(&self, carried: &[[Value; 3]]) {
         for &[phi, first, next] in carried {

@@ -29,6 +29,7 @@ mod library;
 mod machine;
 mod memory;
 mod palette;
+mod promises;
 mod redundancy;
 mod stack;
 mod statement;
