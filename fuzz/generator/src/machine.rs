@@ -2,7 +2,7 @@
 
 use hardie_ir::IntPredicate::{self, *};
 use hardie_ir::Opcode::*;
-use hardie_ir::{Case, Node, Signature, Type, Value};
+use hardie_ir::{Attributes, Case, Node, Signature, Type, Value};
 
 use crate::body::Body;
 
@@ -33,16 +33,18 @@ impl Body<'_> {
         self.keep(result);
     }
 
-    /// Calls a function that may return before it needs a frame, and otherwise keeps its arguments across a call.
+    /// Calls a function that may return before it needs a frame. Otherwise it keeps its arguments across a call, or gives
+    /// that call's result to the shared return.
     pub fn guarded_call(&self) {
         let signature = |count| Signature::new(Type::I64, &vec![Type::I64; count]);
         let mix = |body: &Body, values: &[Value]| {
             let step = |sum, &value| body.apply(Add, &[body.apply_int(Mul, sum, 31), value]);
             values[1..].iter().fold(values[0], step)
         };
-        let inner = self.helper(signature(2), |body, params| Some(mix(body, params)));
+        let attributes = self.pick(&[Attributes::NO_INLINE, Attributes::empty()]);
+        let inner = self.helper(Signature { attributes, ..signature(2) }, |body, params| Some(mix(body, params)));
         let count = self.between(2, 7) as usize;
-        let outer = self.helper(signature(count), |body, params| {
+        let outer = self.helper(Signature { attributes, ..signature(count) }, |body, params| {
             let (join, mut values) = (body.add_target(Some(Type::I64), &[]), params.to_vec());
             let (left, right) = (body.apply_int(And, params[0], 3), body.apply_int(And, params[1], 3));
             for _ in 0..body.between(1, 3) {
@@ -51,8 +53,9 @@ impl Body<'_> {
                 body.divert(test, |start| body.jump(start, join, Some(body.pick(&values))));
             }
             let first = body.select(body.icmp(body.pick(&ORDERS), left, right), params[0], params[1]);
-            values.push(body.call_helper(&inner, &[first, body.pick(&values)]));
-            body.jump(body.scope_size(), join, Some(mix(body, &values)));
+            let called = body.call_helper(&inner, &[first, body.pick(&values)]);
+            values.push(called);
+            body.jump(body.scope_size(), join, Some(if body.one_in(3) { called } else { mix(body, &values) }));
             body.enter(join)
         });
         self.keep(self.call_helper(&outer, &(0..count).map(|_| self.value(Type::I64)).collect::<Vec<_>>()));
