@@ -1,6 +1,6 @@
 //! The intrinsics of the target, from the table `x86.intrinsics`. To the middle end each is an opaque operation.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use smallvec::SmallVec;
 
@@ -19,8 +19,14 @@ pub struct Parameter {
     pub is_immediate: bool,
 }
 
-struct Entry {
+/// A line of the table. A module uses few, so the columns after the name are parsed when they are first needed.
+struct Row {
     name: &'static str,
+    columns: &'static str,
+    entry: OnceLock<Box<Entry>>,
+}
+
+struct Entry {
     results: SmallVec<[Type; 2]>,
     params: SmallVec<[Parameter; 5]>,
     has_effects: bool,
@@ -28,21 +34,21 @@ struct Entry {
 }
 
 /// Sorted by name.
-static TABLE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+static TABLE: LazyLock<Vec<Row>> = LazyLock::new(|| {
     include_str!("x86.intrinsics")
         .lines()
         .filter(|line| !line.is_empty() && !line.starts_with("//"))
-        .map(parse)
+        .map(|line| line.split_once('|').expect("four columns"))
+        .map(|(name, columns)| Row { name: name.trim_ascii_end(), columns, entry: OnceLock::new() })
         .collect()
 });
 
-fn parse(line: &'static str) -> Entry {
-    let mut columns = line.split('|').map(str::trim);
-    let [name, results, params, recipe] = [(); 4].map(|()| columns.next().expect("four columns"));
+fn parse(columns: &'static str) -> Entry {
+    let mut columns = columns.split('|').map(str::trim);
+    let [results, params, recipe] = [(); 3].map(|()| columns.next().expect("four columns"));
     let param =
         |word: &str| Parameter { ty: parse_type(word.trim_start_matches('#')), is_immediate: word.starts_with('#') };
     Entry {
-        name,
         results: results.split_whitespace().map(parse_type).collect(),
         params: params.trim_end_matches('!').split_whitespace().map(param).collect(),
         has_effects: params.ends_with('!'),
@@ -73,7 +79,7 @@ impl Intrinsic {
 
     /// The one with this [name](Self::name).
     pub fn named(name: &[u8]) -> Option<Intrinsic> {
-        TABLE.binary_search_by_key(&name, |entry| entry.name.as_bytes()).ok().map(|index| Intrinsic(index as u16))
+        TABLE.binary_search_by_key(&name, |row| row.name.as_bytes()).ok().map(|index| Intrinsic(index as u16))
     }
 
     /// The one that `node` applies.
@@ -85,6 +91,11 @@ impl Intrinsic {
     /// Its position in [`Self::all`].
     pub fn index(self) -> usize {
         self.0.into()
+    }
+
+    fn entry(self) -> &'static Entry {
+        let row = &TABLE[self.index()];
+        row.entry.get_or_init(|| parse(row.columns).into())
     }
 
     /// Its name without `llvm.x86.`.
@@ -99,12 +110,12 @@ impl Intrinsic {
 
     /// Its parameters.
     pub fn params(self) -> &'static [Parameter] {
-        &TABLE[self.index()].params
+        &self.entry().params
     }
 
     /// The types of its results.
     pub(crate) fn results(self) -> &'static [Type] {
-        &TABLE[self.index()].results
+        &self.entry().results
     }
 
     /// The type of its result.
@@ -118,13 +129,13 @@ impl Intrinsic {
 
     /// How the back end does it, as the source of an expression there.
     pub fn recipe(self) -> &'static str {
-        TABLE[self.index()].recipe
+        self.entry().recipe
     }
 
     /// The opcode of its nodes.
     pub fn opcode(self) -> Opcode {
         match self.params().len() {
-            _ if TABLE[self.index()].has_effects => Opcode::OpaqueIntrinsic,
+            _ if self.entry().has_effects => Opcode::OpaqueIntrinsic,
             1 => Opcode::UnaryIntrinsic,
             2 => Opcode::BinaryIntrinsic,
             3 => Opcode::TernaryIntrinsic,
