@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 
 use hardie_ir::{Context, mask};
 
@@ -10,8 +9,9 @@ use super::Scope;
 use super::constants::{Constants, Slot};
 use super::stream::{Bits, Block, Extent, Item, Record, Stream, damaged, sound};
 use crate::Result;
+use crate::translate::access_types::TagCache;
 use crate::translate::debug::{NodeMap, UNITS};
-use crate::translate::metadata::{NodeId, Operand, Operands, Source, TagCache};
+use crate::translate::metadata::{NodeId, Operand, Operands, Source};
 
 pub const VALUE: u64 = 2;
 pub const TUPLE: u64 = 3;
@@ -169,6 +169,10 @@ impl<'v> View<'v> {
             let text = stream.bytes.get(range).ok_or_else(|| damaged("a string of metadata is out of bounds"))?;
             return Ok(Operand::String(text.into()));
         }
+        // A node may be long, and be named by many others.
+        if table.code(stream, id).is_some_and(|code| code != VALUE) {
+            return Ok(Operand::Node(id));
+        }
         Ok(match (table.record(stream, id, record)?, record.code, &*record.operands) {
             (false, ..) => Operand::Other,
             (_, VALUE, &[_, value]) => match self.scope.constants.get(value as u32) {
@@ -197,8 +201,8 @@ impl Source for View<'_> {
     }
 
     #[inline]
-    fn cached_tag(&self, node: NodeId) -> Option<&AtomicU32> {
+    fn tag_cache(&self, node: NodeId) -> (&TagCache, usize) {
         let table = self.table(node);
-        table.tags.get(node.wrapping_sub(table.first_node()))
+        (&table.tags, node.wrapping_sub(table.first_node()))
     }
 }

@@ -1,12 +1,11 @@
 //! The syntax of metadata. A node is named by its number, or if it is written in place, by where it stands.
 
-use std::sync::atomic::AtomicU32;
-
 use hardie_ir::{Context, Type, TypeKey};
 
 use super::cursor::{Cursor, in_name};
 use super::parser::{Parser, Scope};
 use crate::Result;
+use crate::translate::access_types::TagCache;
 use crate::translate::metadata::{NodeId, Operand, Operands, Source};
 use crate::translate::{Form, Kind, TypeCache};
 
@@ -98,7 +97,7 @@ impl Source for Scope<'_> {
     }
 
     #[inline]
-    fn cached_tag(&self, node: NodeId) -> Option<&AtomicU32> {
-        self.tags.get(node)
+    fn tag_cache(&self, node: NodeId) -> (&TagCache, usize) {
+        (&self.tags, node)
     }
 }

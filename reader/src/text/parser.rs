@@ -9,10 +9,11 @@ use smallvec::SmallVec;
 
 use super::cursor::{Cursor, Name, ends_type};
 use super::numbered::Numbered;
+use crate::translate::access_types::TagCache;
 use crate::translate::attributes::FunctionAttributes;
 use crate::translate::debug::NodeMap;
 use crate::translate::membership::TypeKeys;
-use crate::translate::metadata::{NodeId, TagCache};
+use crate::translate::metadata::NodeId;
 use crate::translate::symbol::Symbol;
 use crate::translate::{Kind, SourceType, TypeCache, check_address_space, refuse_type};
 use crate::{Result, limits};

@@ -3,15 +3,15 @@
 //! A node is decoded only when something asks for it. A hint of an unexpected shape is ignored.
 
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use bstr::ByteSlice;
-use hardie_ir::{AliasType, AliasTypeData, Context, Error, Facts, Flags, Module, Opcode, Scopes, Type, Value};
+use hardie_ir::{Context, Error, Facts, Flags, Module, Opcode, Type, Value};
 use smallvec::SmallVec;
 
+use super::access_types::{TagCache, access_type};
 use super::scopes::ScopeUse;
 use super::{Body, Label};
-use crate::{Result, limits};
+use crate::Result;
 
 /// Names a node to its [`Source`]. Most ids should be dense.
 pub type NodeId = usize;
@@ -30,28 +30,8 @@ pub type Operands<'a> = SmallVec<[Operand<'a>; 4]>;
 pub trait Source {
     /// The operands of a tuple; none for any other node.
     fn operands(&self, context: &Context, node: NodeId) -> Result<Operands<'_>>;
-    /// Its entry in a [`TagCache`], if it has one.
-    fn cached_tag(&self, node: NodeId) -> Option<&AtomicU32>;
-}
-
-/// The access type of each node that has been used as a TBAA tag or type. All threads fill it, with equal answers.
-#[derive(Default)]
-pub struct TagCache(Box<[AtomicU32]>);
-
-const UNSEEN: u32 = 0;
-const UNTYPED: u32 = 1;
-const FIRST_TYPE: u32 = 2;
-
-impl TagCache {
-    /// For the nodes numbered below `count`.
-    pub fn new(count: usize) -> Self {
-        Self((0..count).map(|_| AtomicU32::new(UNSEEN)).collect())
-    }
-
-    #[inline]
-    pub fn get(&self, index: usize) -> Option<&AtomicU32> {
-        self.0.get(index)
-    }
+    /// The cache for `node`, and its number there.
+    fn tag_cache(&self, node: NodeId) -> (&TagCache, usize);
 }
 
 /// What an attachment to an instruction says.
@@ -111,7 +91,7 @@ impl Body<'_> {
         let is_load = self.function.opcode(access) == Opcode::Load;
         match kind {
             Attachment::AccessType => {
-                let alias_type = remembered(source, node, || decode_tag(context, source, node))?;
+                let alias_type = access_type(context, source, node)?;
                 self.function.set_facts(access, Facts { alias_type, ..facts });
             }
             Attachment::Range if is_load => {
@@ -154,62 +134,6 @@ fn range(bounds: &[Operand], ty: Type) -> Option<(u64, u64)> {
         }
         _ => None,
     }
-}
-
-#[inline]
-fn remembered(
-    source: &(impl Source + ?Sized),
-    node: NodeId,
-    decode: impl FnOnce() -> Result<Option<AliasType>>,
-) -> Result<Option<AliasType>> {
-    let cached = source.cached_tag(node);
-    let mut code = cached.map_or(UNSEEN, |code| code.load(Ordering::Acquire));
-    if code == UNSEEN {
-        code = decode()?.map_or(UNTYPED, |ty| ty.0 + FIRST_TYPE);
-        cached.inspect(|cached| cached.store(code, Ordering::Release));
-    }
-    Ok(code.checked_sub(FIRST_TYPE).map(AliasType))
-}
-
-/// A tag is `{base, access type, offset}` or, in the oldest form, the type itself.
-#[inline(never)]
-fn decode_tag(context: &Context, source: &dyn Source, tag: NodeId) -> Result<Option<AliasType>> {
-    match *source.operands(context, tag)? {
-        [Operand::Node(base), Operand::Node(_), Operand::Int(_, offset), ..] => {
-            decode_path(context, source, base, offset)
-        }
-        _ => decode_path(context, source, tag, 0),
-    }
-}
-
-/// A type is a name, then its fields or its parent, each with an offset that may be left out. A root is `{name}`.
-///
-/// A field becomes a child of its own type. Two accesses then overlap only if one's path is the end of the other's.
-fn decode_path(context: &Context, source: &dyn Source, mut node: NodeId, mut offset: u64) -> Result<Option<AliasType>> {
-    let mut names: Vec<Box<[u8]>> = Vec::new();
-    while names.len() < limits::ALIAS_TYPE_DEPTH {
-        match &*source.operands(context, node)? {
-            [Operand::String(name), fields @ ..] if !fields.is_empty() => {
-                let suffix = if offset == 0 { String::new() } else { format!("+{offset}") };
-                names.push([name, suffix.as_bytes()].concat().into());
-                let around = fields.chunks(2).rev().find_map(|field| match *field {
-                    [Operand::Node(ty)] => Some((ty, offset)),
-                    [Operand::Node(ty), Operand::Int(_, start)] => Some((ty, offset.checked_sub(start)?)),
-                    _ => None,
-                });
-                let Some(inner) = around else { break };
-                (node, offset) = inner;
-            }
-            [Operand::String(root)] => {
-                names.push((**root).into());
-                let scopes = Scopes::default();
-                let child = |parent, name| Some(context.intern_alias_type(&AliasTypeData { name, parent, scopes }));
-                return Ok(names.into_iter().rev().fold(None, child));
-            }
-            _ => break,
-        }
-    }
-    Ok(None)
 }
 
 /// Whether [`apply_named`] wants to see the list called `name`.

@@ -3,6 +3,7 @@
 //! Nothing here trusts its caller with types: whatever the verifier would not catch, or would be too late for, is
 //! checked on the way. Errors have no place yet; the parser adds it.
 
+pub mod access_types;
 mod address;
 pub mod assembly;
 pub mod attributes;
