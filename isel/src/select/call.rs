@@ -317,6 +317,9 @@ impl<'a> Lowering<'a> {
     }
 
     fn handler(&mut self, pad: Value) -> u32 {
+        if let Some(&known) = self.handlers.get(&pad) {
+            return known;
+        }
         let function = self.function;
         let clause = |this: &mut Self, clause: Value| match function.ty(clause) {
             Type::PTR => Clause::Catch(this.caught_type(clause)),
@@ -330,17 +333,18 @@ impl<'a> Lowering<'a> {
         if self.out.handlers.last() != Some(&handler) {
             self.out.handlers.push(handler);
         }
-        self.out.handlers.len() as u32 - 1
+        let position = self.out.handlers.len() as u32 - 1;
+        self.handlers.insert(pad, position);
+        position
     }
 
     /// The position of a type's description in the function's list. Whatever is not a global is the null that matches all.
     fn caught_type(&mut self, description: Value) -> u32 {
         let global = self.function.as_global(description).map(|(global, _)| global);
-        let types = &mut self.out.caught_types;
-        types.iter().position(|&known| known == global).unwrap_or_else(|| {
-            types.push(global);
-            types.len() - 1
-        }) as u32
+        *self.caught_types.entry(global).or_insert_with(|| {
+            self.out.caught_types.push(global);
+            self.out.caught_types.len() as u32 - 1
+        })
     }
 
     pub(super) fn select_type_id(&mut self, description: Value) -> Reg {

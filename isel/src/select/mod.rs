@@ -125,6 +125,8 @@ impl Selector {
             regs: &mut self.regs,
             slots: &mut self.slots,
             literals: &mut self.literals,
+            handlers: Default::default(),
+            caught_types: Default::default(),
             root: Value::NONE,
             position: 0,
             dominates_rest: true,
@@ -170,6 +172,9 @@ struct Lowering<'a> {
     /// The frame slot of each `Slot`, and of each value that lives in memory.
     slots: &'a mut IdVec<Value, Slot>,
     literals: &'a mut hashbrown::HashMap<mir::Literal, mir::Constant>,
+    /// The positions in the output's lists of each landing pad's handler, and of each type that is caught.
+    handlers: hashbrown::HashMap<Value, u32>,
+    caught_types: hashbrown::HashMap<Option<Global>, u32>,
     /// The instruction being covered.
     root: Value,
     /// How much of the block's body precedes it.

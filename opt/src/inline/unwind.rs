@@ -84,13 +84,9 @@ impl Handler {
     /// The unwinder sees one frame now, so an inner pad must ask for all that the outer one did.
     fn extend_clauses(&self, function: &mut Function, inner: Value) {
         let outer = landing_pad(function, self.pad).expect("an unwind edge leads to a landing pad");
-        let clauses: Vec<Value> = function.operands(inner).chain(function.operands(outer)).collect();
-        let mut distinct = Vec::new();
-        for clause in clauses {
-            if !distinct.contains(&clause) {
-                distinct.push(clause);
-            }
-        }
+        let mut seen = hashbrown::HashSet::new();
+        let distinct: Vec<Value> =
+            function.operands(inner).chain(function.operands(outer)).filter(|&clause| seen.insert(clause)).collect();
         let flags = function.flags(inner) | function.flags(outer);
         let node = function.list_node(Opcode::LandingPad, &distinct).with_flags(flags);
         function.set_node(inner, node);
