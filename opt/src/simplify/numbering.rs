@@ -50,8 +50,11 @@ impl Simplifier<'_> {
         let first = wanted.operands().first().map_or(0, |operand| operand.0);
         let mixed = (u64::from(first) << 8 | wanted.opcode as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ wanted.bits();
         let hash = ((mixed ^ mixed >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32;
-        let function = &mut *self.function;
+        let (function, mut gone) = (&mut *self.function, None);
         let is_same = |&(own, other): &(u32, Value)| {
+            if own == hash && function.is_gone(other) {
+                gone = Some(other);
+            }
             own == hash && function.ty(other) == ty && key(function.node(other)) == wanted
         };
         match self.numbering.0.entry(spread(hash), is_same, |&(own, _)| spread(own)) {
@@ -63,7 +66,11 @@ impl Simplifier<'_> {
                 }
                 entry.get_mut().1 = value;
             }
-            Entry::Vacant(entry) => _ = entry.insert((hash, value)),
+            Entry::Vacant(entry) => match gone {
+                None => _ = entry.insert((hash, value)),
+                // An operation may be made and removed again and again, and its entries would form one long chain.
+                Some(gone) => entry.into_table().find_mut(spread(hash), |&known| known == (hash, gone))?.1 = value,
+            },
         }
         None
     }
