@@ -124,6 +124,23 @@ def invokes(m: Module, size: int) -> None:
     m.finish(state)
 
 
+def catch_list(m: Module, size: int) -> None:
+    """Many calls that share one landing pad, which catches as many types. None throws."""
+    m.declare("declare i32 @__gcc_personality_v0(...)\n@callee = global ptr @opaque")
+    state = m.begin_run("personality ptr @__gcc_personality_v0")
+    callee = m.value("load volatile ptr, ptr @callee")
+    count = size // 4
+    for index in range(count):
+        m.declare(f"@type{index} = global i8 0")
+        result = m.value(f"invoke i64 {callee}(i64 {state}) to label %ok{index} unwind label %pad")
+        m.label(f"ok{index}")
+        state = m.mix(result)
+    m.emit(f"ret i64 {state}")
+    m.label("pad")
+    m.value("landingpad {ptr, i32} " + " ".join(f"catch ptr @type{index}" for index in range(count)))
+    m.finish("0")
+
+
 def twin_switches(m: Module, size: int) -> None:
     """Two switches with the same targets, a long chain apart: the worst case of simple dominator algorithms."""
     count = size // 6

@@ -79,3 +79,26 @@ def reloads(m: Module, size: int) -> None:
         m.emit(f"store i64 {state}, ptr {cell(m, m.random.randrange(16), hidden)}")
         m.fall_into(f"join{index}")
     m.finish(m.close_loop("again", state, m.value("add i64 %one, 2")))
+
+
+def tagged_fields(m: Module, size: int) -> None:
+    """A struct with thousands of fields, each of which is accessed under its own TBAA tag."""
+    count = size // 6
+    fields = ", ".join(f"!1, i64 {8 * index}" for index in range(count))
+    m.declare(f'!0 = !{{!"root"}}\n!1 = !{{!"long", !0, i64 0}}\n!2 = !{{!"wide", {fields}}}')
+    hidden, state = begin_with_cells(m, count), "%seed"
+    for index in range(count):
+        m.declare(f"!{3 + index} = !{{!2, !1, i64 {8 * index}}}")
+        other = m.random.randrange(count)
+        state = m.mix(state, m.value(f"load i64, ptr {cell(m, other, hidden)}, !tbaa !{3 + other}"))
+        m.emit(f"store i64 {state}, ptr {cell(m, index, hidden)}, !tbaa !{3 + index}")
+    m.finish(state)
+
+
+def nested_fields(m: Module, size: int) -> None:
+    """One field of a field, again and again: the outer address is made each time, and dies once it is folded."""
+    hidden, state = begin_with_cells(m, 4), "%seed"
+    for _ in range(size // 5):
+        m.emit(f"store volatile i64 {state}, ptr {cell(m, 1, cell(m, 2, hidden))}")
+        state = m.mix(state)
+    m.finish(state)
