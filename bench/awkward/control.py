@@ -103,11 +103,15 @@ def irreducible(m: Module, size: int) -> None:
     m.finish(f"%state{count - 1}")
 
 
+def begin_unwinding_run(m: Module) -> tuple[str, str]:
+    """Start `@run` with a personality, and return its seed and a callee that might throw."""
+    m.declare("declare i32 @__gcc_personality_v0(...)\n@callee = global ptr @opaque")
+    return m.begin_run("personality ptr @__gcc_personality_v0"), m.value("load volatile ptr, ptr @callee")
+
+
 def invokes(m: Module, size: int) -> None:
     """Constructors in sequence; each landing pad joins one chain of destructors. None throws."""
-    m.declare("declare i32 @__gcc_personality_v0(...)\n@callee = global ptr @opaque")
-    state = m.begin_run("personality ptr @__gcc_personality_v0")
-    callee = m.value("load volatile ptr, ptr @callee")
+    state, callee = begin_unwinding_run(m)
     count = size // 8
     for index in range(count):
         edges = f"to label %ok{index} unwind label %pad{index}"
@@ -126,9 +130,7 @@ def invokes(m: Module, size: int) -> None:
 
 def catch_list(m: Module, size: int) -> None:
     """Many calls that share one landing pad, which catches as many types. None throws."""
-    m.declare("declare i32 @__gcc_personality_v0(...)\n@callee = global ptr @opaque")
-    state = m.begin_run("personality ptr @__gcc_personality_v0")
-    callee = m.value("load volatile ptr, ptr @callee")
+    state, callee = begin_unwinding_run(m)
     count = size // 4
     for index in range(count):
         m.declare(f"@type{index} = global i8 0")
