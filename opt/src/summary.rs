@@ -21,6 +21,8 @@ const UNTOUCHED: ParamFlags =
 const MAX_ROUNDS: usize = 4;
 /// How many values a result is traced to, behind returns, phis and selects.
 const MAX_RESULTS: usize = MAX_ROOTS;
+/// How many clauses of a landing pad are looked at, for each call that unwinds to it.
+const MAX_CLAUSES: usize = 64;
 
 pub struct Summary {
     /// The signature that it is compiled with, with all that could be inferred.
@@ -227,7 +229,7 @@ fn infer_result(function: &Function, unit: &Unit, ty: Type) -> ParamFlags {
     flags
 }
 
-/// Whether `call` is an `Invoke` whose landing pad stops every exception.
+/// Whether `call` is an `Invoke` whose landing pad is known to stop every exception.
 pub fn catches_everything(function: &Function, unit: &Unit, call: Value) -> bool {
     // A null pointer catches everything, and an empty filter lets nothing pass.
     let catches_all = |clause| match function.ty(clause) {
@@ -238,7 +240,7 @@ pub fn catches_everything(function: &Function, unit: &Unit, call: Value) -> bool
         && function
             .body(function.successors(function.block_of(call))[1].block)
             .take(1)
-            .flat_map(|pad| function.operands(pad))
+            .flat_map(|pad| function.operands(pad).take(MAX_CLAUSES))
             .any(catches_all)
 }
 
